@@ -1,0 +1,145 @@
+//! Decides whether a history without violations proves anything.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::history::{Function, HarnessNote, Header, Key};
+use crate::holds::Fact;
+use crate::properties::Tally;
+use crate::report::{Finding, Property, Verdict};
+
+const FEWEST_GRANTS: u64 = 10;
+
+#[derive(Default)]
+pub(crate) struct Coverage {
+    recorded: bool,
+    tokens_declared: bool,
+    planned_faults: Vec<String>,
+    acquired: bool,
+    tokens_seen: bool,
+    grants: u64,
+    /// How many processes wait for or hold each key.
+    interest: HashMap<Key, u64>,
+    contended: bool,
+    /// Whether each fault, by name and shape, ever landed.
+    faults: BTreeMap<(String, String), bool>,
+    unhealed: bool,
+    ended: bool,
+}
+
+impl Coverage {
+    pub(crate) fn new(header: &Header) -> Self {
+        Self {
+            recorded: header.model.is_some(),
+            tokens_declared: header.capabilities.iter().any(|capability| capability == "tokens"),
+            planned_faults: header.params.faults.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
+        match *fact {
+            Fact::Acquired { grant, .. } => {
+                self.acquired = true;
+                self.tokens_seen |= grant.token.is_some();
+            }
+            Fact::Began(_) => self.grants += 1,
+            Fact::Harness(note) => self.note(note),
+            _ => {}
+        }
+        if !self.contended {
+            self.look_for_contention(fact);
+        }
+    }
+
+    fn look_for_contention(&mut self, fact: &Fact<'_>) {
+        let (arriving, leaving): (&[Key], &[Key]) = match *fact {
+            Fact::Invoked(call) if call.function == Function::Acquire && !call.nested => {
+                (&call.keys, &[])
+            }
+            Fact::Completed { call, .. } if call.function == Function::Acquire && !call.nested => {
+                (&[], &call.keys)
+            }
+            Fact::Began(hold) => (std::slice::from_ref(&hold.key), &[]),
+            Fact::Ended(hold, _) => (&[], std::slice::from_ref(&hold.key)),
+            _ => return,
+        };
+        for key in arriving {
+            let interest = self.interest.entry(key.clone()).or_default();
+            *interest += 1;
+            self.contended |= *interest > 1;
+        }
+        for key in leaving {
+            self.interest.remove(key);
+        }
+    }
+
+    fn note(&mut self, note: &HarnessNote) {
+        let field = |name: &str| note.value[name].as_str().unwrap_or_default().to_owned();
+        match note.name.as_str() {
+            "landed" => _ = self.faults.insert((field("fault"), field("shape")), true),
+            "not-landed" => _ = self.faults.entry((field("fault"), field("shape"))).or_default(),
+            "not-healed" => self.unhealed = true,
+            "end" => self.ended = true,
+            name => {
+                if let Some(fault) = name.strip_prefix("start-") {
+                    self.faults.entry((fault.to_owned(), field("shape"))).or_default();
+                }
+            }
+        }
+    }
+
+    pub(crate) fn grants(&self) -> u64 {
+        self.grants
+    }
+
+    pub(crate) fn doubts(&self) -> Vec<String> {
+        if !self.recorded {
+            return Vec::from_iter((!self.acquired).then(|| "no acquire succeeded".to_owned()));
+        }
+        let mut doubts = Vec::new();
+        if !self.ended {
+            doubts.push("the run did not reach its end".to_owned());
+        }
+        if self.grants < FEWEST_GRANTS {
+            doubts.push(format!("only {} grants, and {FEWEST_GRANTS} are needed", self.grants));
+        }
+        if !self.contended {
+            doubts.push("no two clients ever wanted the same lock".to_owned());
+        }
+        for planned in &self.planned_faults {
+            if !self.faults.keys().any(|(fault, _)| fault == planned) {
+                doubts.push(format!("no {} was started", planned.escape_debug()));
+            }
+        }
+        for ((fault, shape), _) in self.faults.iter().filter(|(_, landed)| !**landed) {
+            let name = if shape.is_empty() { fault.clone() } else { format!("{fault} ({shape})") };
+            doubts.push(format!("the {} never landed", name.escape_debug()));
+        }
+        if self.unhealed {
+            doubts.push("Redis did not recover from a fault".to_owned());
+        }
+        doubts
+    }
+
+    /// Returns `None` for a property that the history cannot speak to.
+    pub(crate) fn judge(
+        &self,
+        property: Property,
+        tally: Tally,
+        doubts: &[String],
+    ) -> Option<Finding> {
+        let lacks_tokens = property != Property::Exclusion && !self.tokens_seen;
+        if lacks_tokens && !self.tokens_declared {
+            return None;
+        }
+        let (verdict, reason) = match (tally.count, doubts) {
+            (1.., _) => (Verdict::Invalid, None),
+            (0, []) if lacks_tokens => {
+                (Verdict::Unknown, Some("no grant carried a token".to_owned()))
+            }
+            (0, []) => (Verdict::Valid, None),
+            (0, _) => (Verdict::Unknown, Some(doubts.join("; "))),
+        };
+        Some(Finding { verdict, violations: tally.count, reason, evidence: tally.evidence })
+    }
+}

@@ -1,0 +1,101 @@
+//! Verdicts, evidence and latencies from a recorded history of lock operations.
+//!
+//! A history is JSON Lines: a header, then events in order of time. [`check`] reads it in one
+//! pass and reports only what is certain, so a slow recorder can hide a violation but never
+//! invent one.
+//!
+//! ```
+//! use lockstorm_checkers::{Property, Verdict, check};
+//!
+//! let history = r#"{"format":"lockstorm-history","version":1}
+//! {"time":1,"process":0,"type":"invoke","f":"acquire","key":"a"}
+//! {"time":2,"process":0,"type":"ok","f":"acquire","key":"a","valid_until":100}
+//! {"time":3,"process":1,"type":"invoke","f":"acquire","key":"a"}
+//! {"time":4,"process":1,"type":"ok","f":"acquire","key":"a","valid_until":100}"#;
+//!
+//! let report = check(history.as_bytes())?;
+//! assert_eq!(report.properties[&Property::Exclusion].verdict, Verdict::Invalid);
+//! # Ok::<(), lockstorm_checkers::HistoryError>(())
+//! ```
+
+/// Gives a name one spelling, in JSON and in text.
+macro_rules! display_as_serialized {
+    ($($name:ty),+) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.serialize(formatter)
+            }
+        }
+    )+};
+}
+
+mod coverage;
+mod history;
+mod holds;
+mod measures;
+mod properties;
+mod report;
+
+use std::collections::BTreeMap;
+use std::io::BufRead;
+use std::time::Duration;
+
+pub use history::{HarnessNote, HistoryError};
+pub use measures::{Completion, Latencies, Latency, Operation, Phase};
+pub use report::{Finding, Grant, Property, Report, Verdict, Violation};
+
+use coverage::Coverage;
+use history::{Entry, Reader};
+use holds::{Fact, Holds};
+use measures::{Availability, LatencyMeter};
+
+/// Checks a history in one pass.
+///
+/// # Errors
+/// Fails, naming the line, if the history cannot be read or breaks the rules of its format. A
+/// last line that a crash cut short is only a [warning](Report::warnings).
+pub fn check(history: impl BufRead) -> Result<Report, HistoryError> {
+    let mut reader = Reader::open(history)?;
+    let mut holds = Holds::default();
+    let mut checkers = properties::all();
+    let mut coverage = Coverage::new(reader.header());
+    let mut latency = LatencyMeter::default();
+    let mut availability = Availability::default();
+    let mut notes = Vec::new();
+
+    let mut observe = |fact: &Fact<'_>| {
+        checkers.iter_mut().for_each(|checker| checker.observe(fact));
+        coverage.observe(fact);
+        latency.observe(fact);
+        availability.observe(fact);
+    };
+    while let Some(entry) = reader.next_entry()? {
+        match entry {
+            Entry::Client(event) => holds.apply(event, &mut observe)?,
+            Entry::Harness(note) => {
+                observe(&Fact::Harness(&note));
+                notes.push(note);
+            }
+        }
+    }
+    holds.finish(reader.time(), &mut observe);
+
+    let doubts = coverage.doubts();
+    let mut properties = BTreeMap::new();
+    for checker in checkers {
+        let (property, tally) = checker.finish();
+        if let Some(finding) = coverage.judge(property, tally, &doubts) {
+            properties.insert(property, finding);
+        }
+    }
+    Ok(Report {
+        properties,
+        grants: coverage.grants(),
+        doubts,
+        duration: Duration::from_nanos(reader.span()),
+        unavailable: availability.finish(),
+        latencies: latency.finish(),
+        notes,
+        warnings: reader.into_warnings(),
+    })
+}

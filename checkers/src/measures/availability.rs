@@ -1,0 +1,65 @@
+//! Time unavailable: for how long some client waited although nobody held any key it asked for.
+//!
+//! Such a wait counts if it ended in an error other than `busy`, or lasted long enough not to be
+//! an ordinary hand-over. Waits that overlap count once.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use super::Completion;
+use crate::history::{Function, Key};
+use crate::holds::Fact;
+
+const LONGEST_HANDOVER: u64 = 250_000_000;
+
+#[derive(Default)]
+pub(crate) struct Availability {
+    keys: HashMap<Key, Use>,
+    /// Disjoint intervals, from start to end.
+    outages: BTreeMap<u64, u64>,
+}
+
+#[derive(Default)]
+struct Use {
+    holders: u64,
+    free_since: u64,
+}
+
+impl Availability {
+    pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
+        match *fact {
+            Fact::Began(hold) => self.keys.entry(hold.key.clone()).or_default().holders += 1,
+            Fact::Ended(hold, time) => {
+                if let Some(key) = self.keys.get_mut(&hold.key) {
+                    key.holders -= 1;
+                    key.free_since = time;
+                }
+            }
+            Fact::Completed { call, time, completion, busy }
+                if call.function == Function::Acquire && !call.nested =>
+            {
+                let uses = call.keys.iter().filter_map(|key| self.keys.get(key));
+                let free_since =
+                    uses.map(|key| if key.holders > 0 { time } else { key.free_since });
+                let start = free_since.fold(call.time, u64::max);
+                let errored = completion != Completion::Ok && !busy;
+                if time - start >= LONGEST_HANDOVER || (errored && time > start) {
+                    self.add_outage(start, time);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends come in order, so only the last intervals can touch a new one.
+    fn add_outage(&mut self, mut start: u64, end: u64) {
+        while let Some(last) = self.outages.last_entry().filter(|last| *last.get() >= start) {
+            start = start.min(last.remove_entry().0);
+        }
+        self.outages.insert(start, end);
+    }
+
+    pub(crate) fn finish(self) -> Duration {
+        Duration::from_nanos(self.outages.iter().map(|(start, end)| end - start).sum())
+    }
+}

@@ -1,0 +1,180 @@
+//! Latency histograms, by operation, completion and phase.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde::Serialize;
+
+use crate::history::Function;
+use crate::holds::Fact;
+
+/// Clients need a moment to notice that Redis is whole again.
+const SETTLING: u64 = 1_000_000_000;
+
+/// What was timed, from invocation to completion.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Operation {
+    /// An outermost acquire, waiting included.
+    Acquire,
+    /// The release that frees the lock.
+    Release,
+    /// An acquire by the holder.
+    Reentry,
+    /// A release that leaves the lock held.
+    InnerRelease,
+}
+
+/// How an operation ended.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Completion {
+    /// It happened.
+    Ok,
+    /// The caller was refused.
+    Fail,
+    /// Unknown.
+    Info,
+}
+
+/// The worst conditions that an operation ran through.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Phase {
+    /// Neither of the others.
+    Calm,
+    /// From a fault's start to its stop.
+    Fault,
+    /// From a fault's stop until one second after Redis was whole again.
+    Recovery,
+}
+
+display_as_serialized!(Operation, Completion, Phase);
+
+/// A distribution of durations, to the microsecond and to three significant digits.
+#[derive(Clone, Debug)]
+pub struct Latency(Histogram<u64>);
+
+impl Latency {
+    fn empty() -> Self {
+        Self(Histogram::new(3).expect("three digits are within HdrHistogram's range"))
+    }
+
+    /// The number of operations.
+    #[must_use]
+    pub fn count(&self) -> u64 {
+        self.0.len()
+    }
+
+    /// The duration that this fraction of the operations did not exceed; 1.0 gives the longest.
+    #[must_use]
+    pub fn quantile(&self, fraction: f64) -> Duration {
+        Duration::from_micros(self.0.value_at_quantile(fraction))
+    }
+
+    /// Writes HdrHistogram's percentile distribution (`.hgrm`), in milliseconds.
+    ///
+    /// # Errors
+    /// Those of `output`.
+    pub fn write_hgrm(&self, mut output: impl io::Write) -> io::Result<()> {
+        let millis = |micros: f64| micros / 1000.0;
+        writeln!(
+            output,
+            "{:>12} {:>14} {:>10} {:>14}\n",
+            "Value", "Percentile", "TotalCount", "1/(1-Percentile)"
+        )?;
+        let mut total = 0;
+        for step in self.0.iter_quantiles(5) {
+            total += step.count_since_last_iteration();
+            let (value, quantile) =
+                (millis(step.value_iterated_to() as f64), step.quantile_iterated_to());
+            write!(output, "{value:12.3} {quantile:.12} {total:10}")?;
+            if quantile < 1.0 {
+                write!(output, " {:14.2}", 1.0 / (1.0 - quantile))?;
+            }
+            writeln!(output)?;
+        }
+        let (mean, deviation, max) =
+            (millis(self.0.mean()), millis(self.0.stdev()), millis(self.0.max() as f64));
+        writeln!(output, "#[Mean    = {mean:12.3}, StdDeviation   = {deviation:12.3}]")?;
+        writeln!(output, "#[Max     = {max:12.3}, Total count    = {total:12}]")
+    }
+}
+
+/// All the latencies of one history.
+#[derive(Clone, Debug, Default)]
+pub struct Latencies(BTreeMap<(Operation, Completion, Option<Phase>), Latency>);
+
+impl Latencies {
+    /// One operation's latency with one completion, over all phases.
+    #[must_use]
+    pub fn overall(&self, operation: Operation, completion: Completion) -> Option<&Latency> {
+        self.0.get(&(operation, completion, None))
+    }
+
+    /// Every distribution that is not empty. No phase means all phases together.
+    pub fn iter(&self) -> impl Iterator<Item = (Operation, Completion, Option<Phase>, &Latency)> {
+        self.0.iter().map(|(&(operation, completion, phase), latency)| {
+            (operation, completion, phase, latency)
+        })
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct LatencyMeter {
+    latencies: Latencies,
+    faults_in_force: u32,
+    last_stop: u64,
+    recovery_end: u64,
+}
+
+impl LatencyMeter {
+    pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
+        match *fact {
+            Fact::Harness(note) if note.name.starts_with("start-") => self.faults_in_force += 1,
+            Fact::Harness(note) if note.name.starts_with("stop-") => {
+                self.faults_in_force = self.faults_in_force.saturating_sub(1);
+                (self.last_stop, self.recovery_end) = (note.time, u64::MAX);
+            }
+            Fact::Harness(note) if note.name == "healed" => {
+                self.recovery_end = note.time.saturating_add(SETTLING)
+            }
+            Fact::Completed { call, time, completion, .. } => {
+                let operation = match (call.function, call.nested) {
+                    (Function::Acquire, false) => Operation::Acquire,
+                    (Function::Acquire, true) => Operation::Reentry,
+                    (Function::Release, false) => Operation::Release,
+                    (Function::Release, true) => Operation::InnerRelease,
+                };
+                for phase in [None, Some(self.phase_since(call.time))] {
+                    let Latency(histogram) = self
+                        .latencies
+                        .0
+                        .entry((operation, completion, phase))
+                        .or_insert_with(Latency::empty);
+                    // The histogram grows to fit, and any u64 of nanoseconds fits as microseconds.
+                    _ = histogram.record((time - call.time) / 1000);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn phase_since(&self, invoked: u64) -> Phase {
+        if self.faults_in_force > 0 || invoked < self.last_stop {
+            Phase::Fault
+        } else if invoked < self.recovery_end {
+            Phase::Recovery
+        } else {
+            Phase::Calm
+        }
+    }
+
+    pub(crate) fn finish(self) -> Latencies {
+        self.latencies
+    }
+}

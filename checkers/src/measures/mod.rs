@@ -1,0 +1,8 @@
+//! Figures that describe a history without judging it.
+
+mod availability;
+mod latency;
+
+pub(crate) use availability::Availability;
+pub(crate) use latency::LatencyMeter;
+pub use latency::{Completion, Latencies, Latency, Operation, Phase};

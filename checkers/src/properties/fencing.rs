@@ -1,0 +1,132 @@
+//! Fencing: no two processes get the same token; no grant's token is below one whose `ok` came
+//! strictly before that grant was invoked; and no reentry's token is below its grant's.
+//!
+//! Acquires without a token, or with an unknown outcome, are skipped. Each process that waits or
+//! holds has a floor, and a token under it is a violation whether or not it is also a repeat. So
+//! tokens under every floor are forgotten, and memory follows what is open.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::{Checker, HighWater, Tally};
+use crate::history::{Function, Key};
+use crate::holds::Fact;
+use crate::report::{Grant, Property};
+
+#[derive(Default)]
+pub(super) struct Fencing {
+    keys: HashMap<Key, Tokens>,
+    tally: Tally,
+}
+
+#[derive(Default)]
+struct Tokens {
+    highest: HighWater,
+    /// For each token, its grants to at most two different processes.
+    given: BTreeMap<u64, (Grant, Option<Grant>)>,
+    floors: HashMap<u64, Floor>,
+    floors_by_token: BTreeSet<(Option<u64>, u64)>,
+}
+
+#[derive(Clone, Copy)]
+enum Floor {
+    /// The highest token when the process invoked its acquire.
+    Waiting(Option<Grant>),
+    /// The process's own grant.
+    Holding(Grant),
+}
+
+impl Floor {
+    fn grant(self) -> Option<Grant> {
+        match self {
+            Self::Waiting(highest) => highest,
+            Self::Holding(own) => Some(own),
+        }
+    }
+
+    fn token(self) -> Option<u64> {
+        self.grant()?.token
+    }
+}
+
+impl Tokens {
+    fn set_floor(&mut self, process: u64, floor: Option<Floor>) {
+        if let Some(old) = self.floors.remove(&process) {
+            self.floors_by_token.remove(&(old.token(), process));
+        }
+        if let Some(floor) = floor {
+            self.floors.insert(process, floor);
+            self.floors_by_token.insert((floor.token(), process));
+        }
+    }
+
+    /// Records a token, and returns the earlier grant that it conflicts with.
+    fn admit(&mut self, grant: Grant) -> Option<Grant> {
+        let token = grant.token?;
+        let floor = self.floors.get(&grant.process).and_then(|floor| floor.grant());
+        let (first, second) = self.given.entry(token).or_insert((grant, None));
+        let twin = if first.process == grant.process {
+            *second
+        } else {
+            second.get_or_insert(grant);
+            Some(*first)
+        };
+        self.highest.add(grant);
+        floor.filter(|floor| floor.token > grant.token).or(twin)
+    }
+
+    fn forget_below_floors(&mut self, now: u64) {
+        let next_floor = self.highest.before(now).and_then(|highest| highest.token);
+        let lowest =
+            self.floors_by_token.first().map_or(next_floor, |&(token, _)| token.min(next_floor));
+        while let Some(oldest) =
+            self.given.first_entry().filter(|entry| Some(*entry.key()) < lowest)
+        {
+            oldest.remove();
+        }
+    }
+}
+
+impl Checker for Fencing {
+    fn observe(&mut self, fact: &Fact<'_>) {
+        match *fact {
+            Fact::Invoked(call) if call.function == Function::Acquire => {
+                for key in &call.keys {
+                    let tokens = self.keys.entry(key.clone()).or_default();
+                    if !tokens.floors.contains_key(&call.process) {
+                        let floor = Floor::Waiting(tokens.highest.before(call.time));
+                        tokens.set_floor(call.process, Some(floor));
+                    }
+                }
+            }
+            Fact::Acquired { key, grant, reentry } => {
+                let Some(tokens) = self.keys.get_mut(key) else { return };
+                if let Some(earlier) = tokens.admit(grant) {
+                    self.tally.add(key, earlier, grant);
+                }
+                if !reentry {
+                    tokens.set_floor(grant.process, Some(Floor::Holding(grant)));
+                }
+                tokens.forget_below_floors(grant.granted);
+            }
+            Fact::Completed { call, .. } if call.function == Function::Acquire => {
+                for key in &call.keys {
+                    if let Some(tokens) = self.keys.get_mut(key)
+                        && let Some(Floor::Waiting(_)) = tokens.floors.get(&call.process)
+                    {
+                        tokens.set_floor(call.process, None);
+                    }
+                }
+            }
+            Fact::Left { key, process } => {
+                if let Some(tokens) = self.keys.get_mut(key) {
+                    tokens.set_floor(process, None);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn finish(self: Box<Self>) -> (Property, Tally) {
+        (Property::Fencing, self.tally)
+    }
+}

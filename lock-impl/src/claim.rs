@@ -1,0 +1,237 @@
+//! One owner's stake in one lock key on one deployment.
+//!
+//! An owner id is never used again once its release has been sent. That is what makes a delayed
+//! or repeated release harmless.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::client::Client;
+use crate::error::{Error, ErrorKind, Result};
+use crate::layout::Layout;
+use crate::net::{Call, Node, Reply, Script};
+use crate::part::{Kind, Part};
+use crate::runtime::{self, Finish, Instant};
+use crate::scripts;
+use crate::settings::Terms;
+
+/// An unanswered acquire can arrive as late as the network heals, whatever the lease.
+const CHASE_UNANSWERED_FOR: Duration = Duration::from_secs(60);
+const LONGEST_LATCH: Duration = Duration::from_secs(30);
+
+pub(crate) struct Claim {
+    pub(crate) client: Client,
+    pub(crate) terms: Terms,
+    pub(crate) id: u64,
+    owner: String,
+    kind: Kind,
+    layout: Layout,
+    /// Locked for the length of each command, so that a release follows the acquire it undoes.
+    trace: tokio::sync::Mutex<Trace>,
+    release_begun: AtomicBool,
+    tenure: Mutex<Tenure>,
+}
+
+/// What Redis may have under this owner's id.
+#[derive(Default)]
+struct Trace {
+    written: bool,
+    unanswered: bool,
+}
+
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Tenure {
+    /// The server said that this owner does not hold the key.
+    Denied,
+    Unconfirmed,
+    Until(Instant),
+}
+
+impl Claim {
+    pub(crate) fn new(client: &Client, part: &Part) -> Result<Arc<Self>> {
+        let (id, owner) = client.next_owner();
+        Ok(Arc::new(Self {
+            layout: client.layout(&part.name)?,
+            client: client.clone(),
+            terms: part.terms,
+            kind: part.kind,
+            id,
+            owner,
+            trace: tokio::sync::Mutex::default(),
+            release_begun: AtomicBool::new(false),
+            tenure: Mutex::new(Tenure::Unconfirmed),
+        }))
+    }
+
+    pub(crate) fn tenure(&self) -> Tenure {
+        *self.tenure.lock()
+    }
+
+    /// Takes in the answer to an acquire or renewal that was sent no earlier than `sent`.
+    pub(crate) fn confirm(&self, sent: Instant, held: bool) {
+        if !held {
+            return self.deny();
+        }
+        let mut tenure = self.tenure.lock();
+        *tenure = Tenure::Until(self.terms.valid_until(sent)).max(*tenure);
+    }
+
+    pub(crate) fn deny(&self) {
+        *self.tenure.lock() = Tenure::Denied;
+    }
+
+    pub(crate) fn primary(&self) -> Result<Arc<Node>> {
+        self.client.router().primary(self.layout.slot)
+    }
+
+    pub(crate) fn is_down(&self) -> bool {
+        self.primary().map_or(true, |node| node.is_down())
+    }
+
+    /// Where this owner hears that the lock may be free.
+    pub(crate) fn channel(&self) -> String {
+        match self.kind {
+            Kind::Fair => self.layout.waiter_channel(&self.owner),
+            Kind::Plain | Kind::Quorum => self.layout.channel(),
+        }
+    }
+
+    /// A yes carries the token; a no, the milliseconds until it is worth asking again.
+    pub(crate) fn acquire(self: &Arc<Self>, join_queue: bool) -> Finish<Result<Reply>> {
+        let claim = Arc::clone(self);
+        self.client.tasks().finish(async move {
+            let mut trace = claim.trace.lock().await;
+            claim.refuse_if_released()?;
+            let sent = Instant::now();
+            let result = claim.client.router().call(&claim.acquire_call(join_queue)).await;
+            match &result {
+                Ok(reply) => {
+                    trace.written = reply.yes || (join_queue && claim.kind == Kind::Fair);
+                    trace.unanswered |= reply.resent;
+                    claim.confirm(sent, reply.yes);
+                }
+                Err(error) => {
+                    trace.written |= error.may_have_run;
+                    trace.unanswered |= error.kind() == ErrorKind::UnknownOutcome;
+                }
+            }
+            result
+        })
+    }
+
+    pub(crate) fn raise_token(self: &Arc<Self>, token: u64) -> Finish<Result<Reply>> {
+        let keys = vec![self.layout.lock.clone(), self.layout.token_counter()];
+        self.send_if_written(self.call(&scripts::RAISE_TOKEN, keys).argument(token).acknowledged())
+    }
+
+    pub(crate) fn set_count(self: &Arc<Self>, count: u32) -> Finish<Result<Reply>> {
+        self.send_if_written(
+            self.call(&scripts::SET_COUNT, vec![self.layout.lock.clone()]).argument(count),
+        )
+    }
+
+    fn send_if_written(self: &Arc<Self>, call: Call) -> Finish<Result<Reply>> {
+        let claim = Arc::clone(self);
+        self.client.tasks().finish(async move {
+            let trace = claim.trace.lock().await;
+            claim.refuse_if_released()?;
+            match trace.written {
+                true => claim.client.router().call(&call).await,
+                false => Ok(Reply::NO),
+            }
+        })
+    }
+
+    fn refuse_if_released(&self) -> Result<()> {
+        match self.release_begun.load(Ordering::Acquire) {
+            true => Err(Error::new(ErrorKind::Closed, "the lock has been released")),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn renewal(&self) -> Call {
+        let call = self.call(&scripts::RENEW, vec![self.layout.lock.clone()]);
+        call.argument(self.terms.lease.as_millis()).acknowledged()
+    }
+
+    /// Removes every trace of this owner, retrying in the background if the first try fails.
+    /// A yes means that the owner held the key, or that an unanswered copy may have freed it.
+    /// Returns `None` if the release has been begun before.
+    pub(crate) fn release(self: &Arc<Self>, announce: bool) -> Option<Finish<Result<Reply>>> {
+        if self.release_begun.swap(true, Ordering::AcqRel) {
+            return None;
+        }
+        let claim = Arc::clone(self);
+        Some(self.client.tasks().finish(async move {
+            let Trace { written, unanswered } = *claim.trace.lock().await;
+            if !written && !unanswered {
+                return Ok(Reply::NO);
+            }
+            let call = claim.release_call(announce, unanswered);
+            let result = claim.client.router().call(&call).await;
+            if result.as_ref().is_err_and(Error::is_transient) {
+                let client = claim.client.clone();
+                client.tasks().spawn_owed(claim.keep_releasing(call, unanswered));
+            }
+            result.map(|reply| Reply { yes: reply.yes || reply.resent, ..reply })
+        }))
+    }
+
+    async fn keep_releasing(self: Arc<Self>, call: Call, unanswered: bool) {
+        let chase = if unanswered { CHASE_UNANSWERED_FOR } else { Duration::ZERO };
+        let give_up = Instant::now() + self.terms.lease + chase;
+        for retry in 0.. {
+            let pause = runtime::sleep(self.client.settings().retry_delay(retry));
+            let last_try = self.client.closing().run_until_cancelled(pause).await.is_none();
+            match self.client.router().call(&call).await {
+                Ok(_) => return,
+                Err(error) if last_try || !error.is_transient() || Instant::now() >= give_up => {
+                    tracing::warn!(lock = self.layout.lock, %error, "not released; it expires with its lease");
+                    return;
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn call(&self, script: &'static Script, keys: Vec<String>) -> Call {
+        Call::new(script, self.layout.slot, keys).argument(&self.owner)
+    }
+
+    fn acquire_call(&self, join_queue: bool) -> Call {
+        let token_rule = match (self.terms.fenced, self.kind) {
+            (false, _) => "none",
+            (true, Kind::Quorum) => "peek",
+            (true, Kind::Plain | Kind::Fair) => "next",
+        };
+        let fair = self.kind == Kind::Fair;
+        let mut keys = self.kind.keys(&self.layout);
+        if fair || self.terms.fenced {
+            keys.push(self.layout.token_counter());
+        }
+        let call = self
+            .call(if fair { &scripts::FAIR_ACQUIRE } else { &scripts::ACQUIRE }, keys)
+            .optional_key(Some(self.layout.latch(&self.owner)))
+            .argument(self.terms.lease.as_millis())
+            .argument(token_rule)
+            .acknowledged();
+        match (fair, join_queue) {
+            (true, true) => call.argument(self.client.settings().waiter_timeout.as_millis()),
+            (true, false) => call.argument(0),
+            (false, _) => call,
+        }
+    }
+
+    fn release_call(&self, announce: bool, unanswered: bool) -> Call {
+        let script =
+            if self.kind == Kind::Fair { &scripts::FAIR_RELEASE } else { &scripts::RELEASE };
+        self.call(script, self.kind.keys(&self.layout))
+            .optional_key(unanswered.then(|| self.layout.latch(&self.owner)))
+            .argument(self.layout.channel())
+            .argument(if announce { self.client.publish_command() } else { "" })
+            .argument((self.terms.lease / 2).min(LONGEST_LATCH).as_millis())
+    }
+}

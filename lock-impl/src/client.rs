@@ -1,0 +1,187 @@
+//! A handle on one Redis deployment.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use redis::{InfoDict, Pipeline};
+use tokio_util::sync::CancellationToken;
+
+use crate::builder::ClientBuilder;
+use crate::error::{Error, ErrorKind, Result};
+use crate::layout::Layout;
+use crate::lock::Lock;
+use crate::net::{Deployment, Router};
+use crate::part::{Kind, Part};
+use crate::runtime::{self, Tasks};
+use crate::settings::Settings;
+use crate::turnstile::Turnstiles;
+use crate::watchdog::Watchdog;
+
+/// Connections to one server, Sentinel group or Cluster. Clones share them.
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    id: String,
+    owners: AtomicU64,
+    settings: Arc<Settings>,
+    router: Arc<Router>,
+    watchdog: Arc<Watchdog>,
+    turnstiles: Turnstiles,
+    tasks: Tasks,
+    closing: CancellationToken,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.tasks.stop_services();
+    }
+}
+
+impl Client {
+    /// Connects to one server with the default settings. [`ClientBuilder`] has the rest.
+    ///
+    /// # Errors
+    /// As [`ClientBuilder::connect`].
+    pub async fn connect(url: &str) -> Result<Self> {
+        ClientBuilder::server(url).connect().await
+    }
+
+    /// The reentrant lock called `name`: Redisson's `RLock`, or `RFencedLock` once fenced.
+    pub fn lock(&self, name: impl AsRef<str>) -> Lock {
+        Lock::of(Part::new(name.as_ref(), Kind::Plain, Arc::new([self.clone()])))
+    }
+
+    /// The lock called `name`, granted first come, first served: Redisson's fair lock.
+    pub fn fair_lock(&self, name: impl AsRef<str>) -> Lock {
+        Lock::of(Part::new(name.as_ref(), Kind::Fair, Arc::new([self.clone()])))
+    }
+
+    /// Ends every wait, sees pending releases through, and stops renewing.
+    ///
+    /// Call it before the runtime ends, or the lock of a guard that was just dropped stays taken
+    /// for its lease. A guard that is still alive keeps its lock until its deadline, since its
+    /// work may still be running.
+    pub async fn shutdown(&self) {
+        self.0.closing.cancel();
+        let limit = self.0.settings.connect_timeout + self.0.settings.response_timeout;
+        _ = runtime::timeout(limit, self.0.tasks.drain()).await;
+        self.0.tasks.stop_services();
+    }
+
+    pub(crate) fn start(settings: Arc<Settings>, router: Arc<Router>, tasks: Tasks) -> Self {
+        let watchdog = Arc::<Watchdog>::default();
+        tasks.spawn_service(Arc::clone(&watchdog).run(tasks.clone(), settings.renewal_batch_size));
+        Self(Arc::new(Shared {
+            id: runtime::client_id(),
+            owners: AtomicU64::new(1),
+            settings,
+            router,
+            watchdog,
+            turnstiles: Turnstiles::default(),
+            tasks,
+            closing: CancellationToken::new(),
+        }))
+    }
+
+    /// Asks a primary about itself, and refuses one that cannot serve these locks.
+    pub(crate) async fn examine(&self) -> Result<InfoDict> {
+        let node = self.router().any_primary()?;
+        let address = node.address();
+        let (info,): (InfoDict,) = node.query(Pipeline::new().cmd("INFO")).await?;
+        let field = |name: &str| info.get::<String>(name).unwrap_or_default();
+        let version = field("redis_version");
+        if version
+            .split('.')
+            .next()
+            .and_then(|major| major.parse::<u32>().ok())
+            .is_some_and(|major| major < 7)
+        {
+            let message =
+                format!("{address} runs Redis {version}; use Redis 7 or later, or Valkey");
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        if *self.router().deployment() == Deployment::Server {
+            let mode = [field("redis_mode"), field("server_mode")].concat();
+            let misfit = match (mode.as_str(), field("role").as_str()) {
+                ("cluster", _) => {
+                    Some("a member of a Cluster; connect with ClientBuilder::cluster")
+                }
+                ("sentinel", _) => Some("a Sentinel; connect with ClientBuilder::sentinel"),
+                (_, "slave") => Some("a replica; connect to its primary"),
+                _ => None,
+            };
+            if let Some(misfit) = misfit {
+                return Err(Error::invalid(format!("{address} is {misfit}")));
+            }
+        }
+        let policy = field("maxmemory_policy");
+        if info.get::<u64>("maxmemory").is_some_and(|limit| limit > 0) && policy != "noeviction" {
+            tracing::warn!(
+                server = address,
+                policy,
+                "Redis may evict held locks; set maxmemory-policy noeviction"
+            );
+        }
+        Ok(info)
+    }
+
+    /// A number that is new to this client, and the owner id made from it.
+    pub(crate) fn next_owner(&self) -> (u64, String) {
+        let number = self.0.owners.fetch_add(1, Ordering::Relaxed);
+        (number, format!("{}:{number}", self.0.id))
+    }
+
+    /// Equal for two clients whose locks of one name are the same key.
+    pub(crate) fn identity(&self) -> (&str, &Deployment, i64, &str) {
+        let router = self.router();
+        (router.label(), router.deployment(), router.database(), &self.0.settings.prefix)
+    }
+
+    pub(crate) fn layout(&self, name: &str) -> Result<Layout> {
+        Layout::new(
+            &self.0.settings.prefix,
+            name,
+            *self.router().deployment() == Deployment::Cluster,
+        )
+    }
+
+    pub(crate) fn publish_command(&self) -> &'static str {
+        if self.0.settings.sharded_channels { "SPUBLISH" } else { "PUBLISH" }
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    pub(crate) fn router(&self) -> &Arc<Router> {
+        &self.0.router
+    }
+
+    pub(crate) fn watchdog(&self) -> &Watchdog {
+        &self.0.watchdog
+    }
+
+    pub(crate) fn turnstiles(&self) -> &Turnstiles {
+        &self.0.turnstiles
+    }
+
+    pub(crate) fn tasks(&self) -> &Tasks {
+        &self.0.tasks
+    }
+
+    pub(crate) fn closing(&self) -> &CancellationToken {
+        &self.0.closing
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut client = formatter.debug_struct("Client");
+        client
+            .field("id", &self.0.id)
+            .field("server", &self.router().label())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,140 @@
+//! The crate's one error type.
+
+use std::fmt;
+
+/// The result of a lock operation.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What went wrong, in terms that a caller can act on.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Someone else held the lock for as long as the caller would wait.
+    Busy,
+    /// The hold ended before the caller let go of it.
+    Lost,
+    /// No primary, or no quorum of servers, could serve the request.
+    Unreachable,
+    /// Too few replicas acknowledged the write.
+    UnderReplicated,
+    /// Redis refused the credentials, or its ACL refused a command or key.
+    Forbidden,
+    /// A command was sent and never answered. The caller does not hold the lock; the client
+    /// removes in the background whatever the command may have left.
+    UnknownOutcome,
+    /// Redis refused the command for another reason, such as a key of the wrong type.
+    Refused,
+    /// A name, lease or setting cannot be used. Nothing was written.
+    InvalidInput,
+    /// The client was shut down.
+    Closed,
+}
+
+impl ErrorKind {
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Busy => "busy",
+            Self::Lost => "lost",
+            Self::Unreachable => "unreachable",
+            Self::UnderReplicated => "under-replicated",
+            Self::Forbidden => "forbidden",
+            Self::UnknownOutcome => "unknown outcome",
+            Self::Refused => "refused",
+            Self::InvalidInput => "invalid input",
+            Self::Closed => "closed",
+        }
+    }
+}
+
+/// What the router can do about an error before the caller sees it.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub(crate) enum Remedy {
+    None,
+    /// The connection was closed or leads to a replica, so a new one may do.
+    Reconnect,
+    SendSource,
+    Moved(String),
+    Ask(String),
+}
+
+/// A failed lock operation. Its message quotes the server and never holds a secret.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    pub(crate) remedy: Remedy,
+    /// The command may have run although it failed.
+    pub(crate) may_have_run: bool,
+}
+
+impl Error {
+    /// The class of this error.
+    #[must_use]
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let may_have_run = kind == ErrorKind::UnknownOutcome;
+        Self { kind, message: message.into(), remedy: Remedy::None, may_have_run }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub(crate) fn with_remedy(self, remedy: Remedy) -> Self {
+        Self { remedy, ..self }
+    }
+
+    /// The error of a command that was sent again because its first copy got no answer.
+    pub(crate) fn after_unanswered_copy(self) -> Self {
+        Self { may_have_run: true, ..self }
+    }
+
+    pub(crate) fn context(self, context: impl fmt::Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    /// Whether the same request may succeed once Redis has recovered.
+    pub(crate) fn is_transient(&self) -> bool {
+        use ErrorKind::{UnderReplicated, UnknownOutcome, Unreachable};
+        matches!(self.kind, Unreachable | UnderReplicated | UnknownOutcome)
+    }
+
+    /// Classifies an error reply, such as `MOVED 12 host:6379`, by its first word.
+    pub(crate) fn from_reply(server: &str, code: &str, details: &str) -> Self {
+        let target = || details.rsplit(' ').next().unwrap_or_default().to_owned();
+        let (kind, remedy) = match code {
+            "MOVED" => (ErrorKind::Unreachable, Remedy::Moved(target())),
+            "ASK" => (ErrorKind::Unreachable, Remedy::Ask(target())),
+            "NOSCRIPT" => (ErrorKind::Unreachable, Remedy::SendSource),
+            "READONLY" => (ErrorKind::Unreachable, Remedy::Reconnect),
+            "BUSY" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN" | "TRYAGAIN" | "UNBLOCKED" => {
+                (ErrorKind::Unreachable, Remedy::None)
+            }
+            "NOREPLICAS" => (ErrorKind::UnderReplicated, Remedy::None),
+            "DENIED" | "NOAUTH" | "NOPERM" | "WRONGPASS" => (ErrorKind::Forbidden, Remedy::None),
+            // Inside a script, an ACL refusal arrives as a plain ERR.
+            _ if details.contains("ACL failure")
+                || details.contains("user executing the script") =>
+            {
+                (ErrorKind::Forbidden, Remedy::None)
+            }
+            _ => (ErrorKind::Refused, Remedy::None),
+        };
+        Self::new(kind, format!("{server} said: {code} {details}")).with_remedy(remedy)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}", self.kind.label(), self.message)
+    }
+}
+
+impl std::error::Error for Error {}

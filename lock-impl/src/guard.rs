@@ -1,0 +1,143 @@
+//! Proof of holding a lock.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use tracing::Instrument;
+
+use crate::error::Result;
+use crate::hold::{Hold, Loss};
+use crate::runtime::Finish;
+
+/// One entry into a held lock. The lock is freed when its last guard is released or dropped.
+///
+/// A guard is owned and `Send`, and belongs to no thread or task. Dropping it never blocks: it
+/// stops renewal and hands the release to the client's runtime.
+#[must_use = "dropping a guard releases the lock"]
+pub struct Guard {
+    hold: Arc<Hold>,
+    left: bool,
+}
+
+impl Guard {
+    pub(crate) fn new(hold: Arc<Hold>) -> Self {
+        Self { hold, left: false }
+    }
+
+    /// The fencing token, if the lock is [fenced](crate::Lock::fenced). Reentry keeps it.
+    ///
+    /// For a MultiLock this is the highest of its members' tokens, which grows from one grant of
+    /// the same set to the next. Fence each resource with [`token_for`](Self::token_for).
+    #[must_use]
+    pub fn token(&self) -> Option<u64> {
+        self.hold.stakes.iter().filter_map(|stake| stake.token).max()
+    }
+
+    /// The fencing token of the member called `name`.
+    #[must_use]
+    pub fn token_for(&self, name: &str) -> Option<u64> {
+        self.hold
+            .stakes
+            .iter()
+            .filter(|stake| &*stake.part.name == name)
+            .find_map(|stake| stake.token)
+    }
+
+    /// The local deadline: when the last confirmed grant or renewal was sent, plus the lease,
+    /// less an allowance for clock drift.
+    #[must_use]
+    pub fn valid_until(&self) -> Instant {
+        self.hold.deadline().into_std()
+    }
+
+    /// Whether the hold has been lost. It may be lost the moment after this says no.
+    #[must_use]
+    pub fn is_lost(&self) -> bool {
+        self.hold.review().is_some()
+    }
+
+    /// How many guards share this hold.
+    #[must_use]
+    pub fn hold_count(&self) -> u32 {
+        self.hold.depth()
+    }
+
+    /// Resolves when the hold is lost: at the deadline even if Redis is silent, or sooner if a
+    /// renewal finds the lock gone. A loss is final.
+    pub async fn lost(&self) -> Loss {
+        loop {
+            if let Err(loss) = self.hold.outlasts(self.hold.deadline()).await {
+                return loss;
+            }
+        }
+    }
+
+    /// Resolves with the new deadline once a renewal has moved it past `deadline`.
+    ///
+    /// # Errors
+    /// Returns the reason if the hold is lost first.
+    pub async fn renewed_past(&self, deadline: Instant) -> std::result::Result<Instant, Loss> {
+        self.hold.outlasts(deadline.into()).await.map(Into::into)
+    }
+
+    /// Runs `work` while the lock is held, and drops it at the moment of a loss.
+    ///
+    /// # Errors
+    /// [`Lost`](crate::ErrorKind::Lost), if the hold ended before the work did.
+    pub async fn run<F: Future>(&self, work: F) -> Result<F::Output> {
+        let mut work = std::pin::pin!(work);
+        // The clock is read before each step of the work: a timer can be late after a pause.
+        let guarded = std::future::poll_fn(|context| {
+            self.hold.check()?;
+            work.as_mut().poll(context).map(Ok)
+        });
+        tokio::select! {
+            output = guarded => output.and_then(|output| self.hold.check().map(|()| output)),
+            loss = self.lost() => Err(self.hold.lost_error(loss)),
+        }
+    }
+
+    /// Enters the lock again. The new guard shares this one's token and lease.
+    ///
+    /// # Errors
+    /// [`Lost`](crate::ErrorKind::Lost), if the hold has ended.
+    pub async fn reenter(&self) -> Result<Self> {
+        self.hold.check()?;
+        self.hold.enter();
+        let guard = Self::new(Arc::clone(&self.hold));
+        self.hold.write_depth().await?;
+        Ok(guard)
+    }
+
+    /// Gives up this guard, and frees the lock if it was the last.
+    ///
+    /// # Errors
+    /// [`Lost`](crate::ErrorKind::Lost) if the hold had ended already, so the work done under it
+    /// may have overlapped another's. Any other error means that Redis did not confirm the
+    /// release: renewal has stopped, and after an outage the client tries again by itself.
+    pub async fn release(mut self) -> Result<()> {
+        let span = tracing::debug_span!("release", lock = self.hold.name());
+        self.leave().instrument(span).await
+    }
+
+    fn leave(&mut self) -> Finish<Result<()>> {
+        self.left = true;
+        self.hold.stakes[0].part.home().tasks().finish(Arc::clone(&self.hold).leave())
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        if !self.left {
+            drop(self.leave());
+        }
+    }
+}
+
+impl fmt::Debug for Guard {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut guard = formatter.debug_struct("Guard");
+        guard.field("lock", &self.hold.name()).field("token", &self.token()).finish_non_exhaustive()
+    }
+}

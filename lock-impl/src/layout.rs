@@ -1,0 +1,99 @@
+//! Redisson's names for the keys and channels of one lock.
+
+use crate::error::{Error, Result};
+
+const LONGEST_NAME: usize = 64 * 1024;
+const SLOT_COUNT: u16 = 16384;
+
+#[derive(Debug)]
+pub(crate) struct Layout {
+    /// The hash of owner to hold count.
+    pub(crate) lock: String,
+    pub(crate) slot: u16,
+    tagged: String,
+}
+
+impl Layout {
+    pub(crate) fn new(prefix: &str, name: &str, on_cluster: bool) -> Result<Self> {
+        if name.is_empty() || name.len() > LONGEST_NAME {
+            return Err(Error::invalid(format!(
+                "a lock's name has {} bytes; give it 1 to {LONGEST_NAME}",
+                name.len()
+            )));
+        }
+        let lock = format!("{prefix}{name}");
+        let tagged = if lock.contains('{') { lock.clone() } else { format!("{{{lock}}}") };
+        if on_cluster && hash_tag(&tagged) != Some(hash_tag(&lock).unwrap_or(&lock)) {
+            return Err(Error::invalid(format!(
+                "the keys of lock {lock:?} would land in different Cluster slots; \
+                 remove its braces, or give it a whole hash tag such as {{order:1}}"
+            )));
+        }
+        Ok(Self { slot: slot_of(&lock), lock, tagged })
+    }
+
+    pub(crate) fn channel(&self) -> String {
+        format!("redisson_lock__channel:{}", self.tagged)
+    }
+
+    pub(crate) fn waiter_channel(&self, owner: &str) -> String {
+        format!("{}:{owner}", self.channel())
+    }
+
+    pub(crate) fn token_counter(&self) -> String {
+        format!("redisson_lock_token:{}", self.tagged)
+    }
+
+    pub(crate) fn queue(&self) -> String {
+        format!("redisson_lock_queue:{}", self.tagged)
+    }
+
+    pub(crate) fn waiter_deadlines(&self) -> String {
+        format!("redisson_lock_timeout:{}", self.tagged)
+    }
+
+    pub(crate) fn latch(&self, owner: &str) -> String {
+        format!("redisson_unlock_latch:{}:{owner}", self.tagged)
+    }
+}
+
+fn hash_tag(key: &str) -> Option<&str> {
+    let (tag, _) = key.split_once('{')?.1.split_once('}')?;
+    (!tag.is_empty()).then_some(tag)
+}
+
+fn slot_of(key: &str) -> u16 {
+    let hashed = hash_tag(key).unwrap_or(key);
+    crc16::State::<crc16::XMODEM>::calculate(hashed.as_bytes()) % SLOT_COUNT
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn derived_names_gain_braces_only_when_the_name_has_none() {
+        let channel = |name| Layout::new("", name, false).unwrap().channel();
+        assert_eq!(channel("a"), "redisson_lock__channel:{a}");
+        assert_eq!(channel("x{t}y"), "redisson_lock__channel:x{t}y");
+    }
+
+    #[test]
+    fn a_name_is_accepted_on_cluster_only_if_all_its_keys_share_a_slot() {
+        for name in ["a", "x{t}y", "{t}", "}{t}", "{{t}}"] {
+            let layout = Layout::new("", name, true).unwrap();
+            for key in [layout.channel(), layout.queue(), layout.latch("o:1")] {
+                assert_eq!(slot_of(&key), layout.slot, "{key}");
+            }
+        }
+        for name in ["a{", "a}b", "a{}b", "{}{t}", "}"] {
+            assert!(Layout::new("", name, true).is_err(), "{name}");
+            assert!(Layout::new("", name, false).is_ok(), "{name}");
+        }
+    }
+
+    #[test]
+    fn slots_use_the_checksum_of_the_cluster_specification() {
+        assert_eq!(slot_of("123456789"), 0x31C3);
+    }
+}

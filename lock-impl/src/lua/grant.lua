@@ -1,0 +1,22 @@
+-- Shared by the acquire scripts.
+-- ARGV: owner, lease in ms, token rule ('none', 'next' or 'peek'), then the script's own.
+local lock, owner, lease, token_rule = KEYS[1], ARGV[1], tonumber(ARGV[2]), ARGV[3]
+
+-- A release that overtook this acquire left the latch, so the caller is gone.
+local function withdrawn(latch)
+  return latch ~= nil and redis.call('EXISTS', latch) == 1
+end
+
+-- The counter goes first: should it be unusable, nothing has been written yet.
+local function grant(counter, resent)
+  local token = 0
+  if token_rule == 'peek' or (token_rule == 'next' and resent) then
+    token = redis.call('INCRBY', counter, 0)
+  elseif token_rule == 'next' then
+    token = redis.call('INCR', counter)
+  end
+  redis.call('HSETNX', lock, owner, 1)
+  -- Always a write, so that a WAIT after a resend has something to wait for.
+  redis.call('PEXPIRE', lock, lease)
+  return {1, token}
+end

@@ -1,0 +1,94 @@
+//! Taking several locks, all or none.
+//!
+//! Parts are kept in one order that all processes share, and a caller that holds some waits only
+//! for later ones, so two callers never wait for each other. That wait is also short: a caller
+//! that runs out of patience lets everything go and queues for the part that stopped it. A peer
+//! with another order therefore causes a delay, never a deadlock.
+
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::part::Part;
+use crate::runtime;
+use crate::stake::{Attempt, Stake};
+use crate::waiting::{self, Wait};
+
+const FIRST_PATIENCE: Duration = Duration::from_millis(250);
+const LONGEST_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Puts parts in the shared order, and merges those that name the same key.
+pub(crate) fn arrange(parts: &mut Vec<Part>) {
+    parts.sort_by(|a, b| (&a.name, a.home().identity()).cmp(&(&b.name, b.home().identity())));
+    parts.dedup_by(|later, kept| {
+        let same = later.name == kept.name && later.home().identity() == kept.home().identity();
+        kept.terms.fenced |= same && later.terms.fenced;
+        same
+    });
+}
+
+pub(crate) async fn acquire(parts: &[Part], wait: Wait) -> Result<Vec<Stake>> {
+    let Some(shortest_lease) = parts.iter().map(|part| part.terms.lease).min() else {
+        return Err(Error::invalid("a MultiLock needs at least one lock"));
+    };
+    let (mut first, mut round, mut failures) = (0, 0, 0);
+    loop {
+        let mut stakes = vec![waiting::acquire(&parts[first], wait).await?];
+        if parts.len() == 1 {
+            return Ok(stakes);
+        }
+        // Nothing is renewed until the whole set is held, so the lease bounds the patience.
+        let patience =
+            runtime::backoff(FIRST_PATIENCE, LONGEST_PATIENCE.min(shortest_lease / 4), round);
+        let Err((obstacle, error)) =
+            take_rest(parts, first, wait.at_most(patience), &mut stakes).await
+        else {
+            return Ok(stakes);
+        };
+        join_all(stakes.into_iter().map(Stake::abandon)).await;
+        failures = if error.kind() == ErrorKind::Busy { 0 } else { failures + 1 };
+        let may_retry =
+            error.is_transient() && failures <= parts[0].home().settings().retry_attempts;
+        if wait.is_over() || !(may_retry || error.kind() == ErrorKind::Busy) {
+            return Err(error);
+        }
+        (first, round) = (obstacle, round.saturating_add(1));
+    }
+}
+
+/// On failure, says which part stood in the way.
+async fn take_rest(
+    parts: &[Part],
+    first: usize,
+    patience: Wait,
+    stakes: &mut Vec<Stake>,
+) -> std::result::Result<(), (usize, Error)> {
+    for (index, part) in parts.iter().enumerate().filter(|&(index, _)| index != first) {
+        let wait = if index < first { patience.at_most(Duration::ZERO) } else { patience };
+        stakes.push(waiting::acquire(part, wait).await.map_err(|error| (index, error))?);
+    }
+    stakes[..=first].rotate_left(1);
+    patience.bound(level_tokens(stakes)).await.map_err(|error| (0, error))?;
+    stakes.iter().try_for_each(Stake::check_in_time).map_err(|error| (0, error))
+}
+
+/// Gives one name the same token on every server, so that it survives all but one forgetting it.
+async fn level_tokens(stakes: &mut [Stake]) -> Result<()> {
+    let same_name = stakes.chunk_by_mut(|a, b| a.part.name == b.part.name);
+    let mut raises = Vec::new();
+    for copies in same_name {
+        let Some(highest) = copies.iter().filter_map(|stake| stake.token).max() else { continue };
+        for stake in
+            copies.iter_mut().filter(|stake| stake.token.is_some_and(|token| token < highest))
+        {
+            raises.push(async move {
+                match stake.raise_token(highest).await? {
+                    Attempt::Granted => Ok(()),
+                    Attempt::Busy { .. } => Err(stake.part.busy()),
+                }
+            });
+        }
+    }
+    try_join_all(raises).await.map(drop)
+}

@@ -1,0 +1,93 @@
+//! Asking a Sentinel or a Cluster node where the primaries are.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+
+use redis::{InfoDict, Pipeline, Value};
+
+use super::node::Node;
+use crate::error::{Error, ErrorKind, Result};
+
+pub(super) const ALL_SLOTS: RangeInclusive<u16> = 0..=16383;
+
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Deployment {
+    Server,
+    Sentinel { master_name: String },
+    Cluster,
+}
+
+/// One source's opinion. A higher epoch is a newer one.
+pub(super) struct View {
+    pub(super) epoch: u64,
+    pub(super) primaries: Vec<(RangeInclusive<u16>, String)>,
+    pub(super) replicas: Vec<String>,
+}
+
+impl Deployment {
+    pub(super) async fn ask(&self, source: &Node) -> Result<View> {
+        match self {
+            Self::Server => Ok(View::of_one(0, source.address().to_owned())),
+            Self::Sentinel { master_name } => ask_sentinel(source, master_name).await,
+            Self::Cluster => ask_cluster_node(source).await,
+        }
+    }
+}
+
+impl View {
+    fn of_one(epoch: u64, primary: String) -> Self {
+        Self { epoch, primaries: vec![(ALL_SLOTS, primary)], replicas: Vec::new() }
+    }
+}
+
+/// The epoch is read first: an old epoch with a new address is harmless, the reverse is not.
+async fn ask_sentinel(sentinel: &Node, master_name: &str) -> Result<View> {
+    let mut pipeline = Pipeline::new();
+    pipeline.cmd("SENTINEL").arg("MASTER").arg(master_name);
+    pipeline.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(master_name);
+    let (fields, (host, port)): (HashMap<String, String>, (String, u16)) = sentinel
+        .query(&pipeline)
+        .await
+        .map_err(|error| error.context(format_args!("looking up master {master_name:?}")))?;
+    let epoch = fields.get("config-epoch").and_then(|epoch| epoch.parse().ok());
+    Ok(View::of_one(epoch.unwrap_or(0), format!("{host}:{port}")))
+}
+
+async fn ask_cluster_node(node: &Node) -> Result<View> {
+    let mut pipeline = Pipeline::new();
+    pipeline.cmd("CLUSTER").arg("INFO").cmd("CLUSTER").arg("SLOTS");
+    let (info, rows): (InfoDict, Vec<Value>) = node.query(&pipeline).await?;
+    let epoch = info.get("cluster_current_epoch").unwrap_or(0);
+    let mut view = View { epoch, primaries: Vec::new(), replicas: Vec::new() };
+    for row in &rows {
+        let Some([Value::Int(first), Value::Int(last), members @ ..]) = row.as_sequence() else {
+            continue;
+        };
+        let mut addresses = members.iter().map(|member| member_address(member, node.address()));
+        if let (Ok(first), Ok(last), Some(Some(primary))) =
+            (u16::try_from(*first), u16::try_from(*last), addresses.next())
+        {
+            view.primaries.push((first..=last, primary));
+            view.replicas.extend(addresses.flatten());
+        }
+    }
+    if view.primaries.is_empty() {
+        let message = format!("{} knows of no assigned Cluster slot", node.address());
+        return Err(Error::new(ErrorKind::Unreachable, message));
+    }
+    Ok(view)
+}
+
+fn member_address(member: &Value, source: &str) -> Option<String> {
+    let [host, Value::Int(port), ..] = member.as_sequence()? else { return None };
+    let host = redis::from_redis_value_ref::<String>(host).unwrap_or_default();
+    Some(resolve(&format!("{host}:{port}"), source))
+}
+
+/// In a Cluster's replies, an address with no host means the host that was asked.
+pub(super) fn resolve(address: &str, source: &str) -> String {
+    match (address.rsplit_once(':'), source.rsplit_once(':')) {
+        (Some(("", port)), Some((host, _))) => format!("{host}:{port}"),
+        _ => address.to_owned(),
+    }
+}

@@ -1,0 +1,208 @@
+//! One connection to one server, replaced whenever it fails.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, Cmd, ConnectionInfo, Pipeline, RedisError, Value};
+
+use super::call::{Call, Reply};
+use crate::error::{Error, ErrorKind, Remedy, Result};
+use crate::runtime::{self, Tasks};
+use crate::settings::Settings;
+
+/// Everything needed to open a connection to one server.
+pub(super) struct Endpoint {
+    pub(super) address: String,
+    pub(super) info: ConnectionInfo,
+    pub(super) settings: Arc<Settings>,
+    pub(super) tasks: Tasks,
+}
+
+impl Endpoint {
+    pub(super) async fn open(
+        self: Arc<Self>,
+        info: ConnectionInfo,
+        config: AsyncConnectionConfig,
+    ) -> Result<Session> {
+        let config = config.set_connection_timeout(None).set_response_timeout(None);
+        let limit = self.settings.connect_timeout;
+        match runtime::timeout(limit, runtime::dial(info, &config)).await {
+            Ok(Ok(connection)) => Ok(Session {
+                connection,
+                endpoint: self,
+                broken: AtomicBool::new(false),
+                scripts_sent: AtomicU64::new(0),
+            }),
+            Ok(Err(error)) => Err(self.dial_error(&error)),
+            Err(_) => Err(Error::new(
+                ErrorKind::Unreachable,
+                format!("no connection to {} within {limit:?}", self.address),
+            )),
+        }
+    }
+
+    fn dial_error(&self, error: &RedisError) -> Error {
+        let kind = match (error.kind(), error.code()) {
+            (redis::ErrorKind::AuthenticationFailed, _) => ErrorKind::Forbidden,
+            (redis::ErrorKind::InvalidClientConfig, _) => ErrorKind::InvalidInput,
+            (_, Some(code)) => Error::from_reply(&self.address, code, "").kind(),
+            _ => ErrorKind::Unreachable,
+        };
+        Error::new(kind, format!("cannot connect to {}: {error}", self.address))
+    }
+}
+
+/// A connection from its opening to its first failure. It never reconnects, so commands sent
+/// through one session are known to have shared a socket.
+pub(super) struct Session {
+    connection: MultiplexedConnection,
+    endpoint: Arc<Endpoint>,
+    broken: AtomicBool,
+    scripts_sent: AtomicU64,
+}
+
+impl Session {
+    /// The outer error is the connection's; the inner ones are the server's refusals.
+    pub(super) async fn exchange(
+        &self,
+        pipeline: &Pipeline,
+        blocks_for: Duration,
+    ) -> Result<Vec<Result<Value>>> {
+        let address = &self.endpoint.address;
+        let limit = self.endpoint.settings.response_timeout + blocks_for;
+        let mut connection = self.connection.clone();
+        let sending = connection.send_packed_commands(pipeline, 0, pipeline.len());
+        let (message, remedy) = match runtime::timeout(limit, sending).await {
+            Ok(Ok(values)) => {
+                return Ok(values.into_iter().map(|value| self.sift(value)).collect());
+            }
+            Ok(Err(error)) => {
+                (format!("connection to {address} failed: {error}"), Remedy::Reconnect)
+            }
+            Err(_) => (format!("no answer from {address} within {limit:?}"), Remedy::None),
+        };
+        self.broken.store(true, Ordering::Relaxed);
+        Err(Error::new(ErrorKind::UnknownOutcome, message).with_remedy(remedy))
+    }
+
+    pub(super) async fn command(&self, command: Cmd, blocks_for: Duration) -> Result<Value> {
+        let mut replies = self.exchange(Pipeline::new().add_command(command), blocks_for).await?;
+        replies.pop().unwrap_or(Ok(Value::Nil))
+    }
+
+    fn sift(&self, value: Value) -> Result<Value> {
+        let Value::ServerError(refusal) = value else { return Ok(value) };
+        let details = refusal.details().unwrap_or_default();
+        let error = Error::from_reply(&self.endpoint.address, refusal.code(), details);
+        if error.remedy == Remedy::Reconnect {
+            // A host name may by now lead to the new primary.
+            self.broken.store(true, Ordering::Relaxed);
+        }
+        Err(error)
+    }
+
+    /// Runs scripts in one round trip. `asking` follows a Cluster `ASK` redirection.
+    pub(super) async fn evaluate(
+        &self,
+        calls: &[Call],
+        asking: bool,
+    ) -> Result<Vec<Result<Reply>>> {
+        let mut replies = self.evaluate_once(calls, asking, false).await?;
+        let forgotten = |error: &Error| error.remedy == Remedy::SendSource;
+        if replies.iter().any(|reply| reply.as_ref().is_err_and(forgotten)) {
+            replies = self.evaluate_once(calls, asking, true).await?;
+        }
+        Ok(replies)
+    }
+
+    async fn evaluate_once(
+        &self,
+        calls: &[Call],
+        asking: bool,
+        with_source: bool,
+    ) -> Result<Vec<Result<Reply>>> {
+        let mut pipeline = Pipeline::with_capacity(calls.len());
+        for call in calls {
+            if asking {
+                pipeline.cmd("ASKING");
+            }
+            let bit = call.script.bit;
+            let first_use = self.scripts_sent.fetch_or(bit, Ordering::Relaxed) & bit == 0;
+            pipeline.add_command(call.command(with_source || first_use, asking));
+        }
+        let preamble = usize::from(asking);
+        let values = self.exchange(&pipeline, Duration::ZERO).await?;
+        let values = values.into_iter().skip(preamble).step_by(preamble + 1);
+        Ok(values.map(|value| Reply::parse(&self.endpoint.address, value?)).collect())
+    }
+
+    pub(super) async fn await_replicas(&self) -> Result<()> {
+        let Endpoint { address, settings, .. } = &*self.endpoint;
+        let (needed, limit) = (settings.replica_acks, settings.replica_ack_timeout);
+        let mut wait = redis::cmd("WAIT");
+        wait.arg(needed).arg(limit.as_millis().to_string());
+        let count = match self.command(wait, limit).await? {
+            Value::Int(count) if count >= i64::from(needed) => return Ok(()),
+            Value::Int(count) => count,
+            _ => 0,
+        };
+        Err(Error::new(
+            ErrorKind::UnderReplicated,
+            format!("{count} of {needed} replicas of {address} acknowledged within {limit:?}"),
+        ))
+    }
+}
+
+type Dial = Shared<BoxFuture<'static, Result<Arc<Session>>>>;
+
+/// Hands out the current session. Callers that find none share one attempt to connect.
+pub(super) struct Link {
+    endpoint: Arc<Endpoint>,
+    latest: Mutex<Option<Attempt>>,
+}
+
+struct Attempt {
+    dial: Dial,
+    follows_failure: bool,
+}
+
+impl Attempt {
+    fn has_failed(&self) -> bool {
+        match self.dial.peek() {
+            Some(Ok(session)) => session.broken.load(Ordering::Relaxed),
+            Some(Err(_)) => true,
+            None => false,
+        }
+    }
+}
+
+impl Link {
+    pub(super) fn new(endpoint: Arc<Endpoint>) -> Self {
+        Self { endpoint, latest: Mutex::new(None) }
+    }
+
+    pub(super) fn session(&self) -> Dial {
+        let mut latest = self.latest.lock();
+        if let Some(attempt) = latest.as_ref().filter(|attempt| !attempt.has_failed()) {
+            return attempt.dial.clone();
+        }
+        let info = self.endpoint.info.clone();
+        let opening = Arc::clone(&self.endpoint).open(info, AsyncConnectionConfig::new());
+        let dial = opening.map(|session| session.map(Arc::new)).boxed().shared();
+        *latest = Some(Attempt { dial: dial.clone(), follows_failure: latest.is_some() });
+        self.endpoint.tasks.spawn_service(dial.clone());
+        dial
+    }
+
+    /// Whether the last news of this server was bad.
+    pub(super) fn is_down(&self) -> bool {
+        self.latest.lock().as_ref().is_some_and(|attempt| {
+            attempt.has_failed() || (attempt.follows_failure && attempt.dial.peek().is_none())
+        })
+    }
+}

@@ -1,0 +1,17 @@
+//! Getting a script to the right primary and its answer back. Knows nothing of locks.
+//!
+//! Routing is done here, over the `redis` crate's plain multiplexed connections, because a lock
+//! has to know whether a command was sent, and `WAIT` has to share a connection with its write.
+
+mod call;
+mod discovery;
+mod link;
+mod node;
+mod router;
+mod subscriber;
+
+pub(crate) use call::{Call, Reply, Script};
+pub(crate) use discovery::Deployment;
+pub(crate) use node::Node;
+pub(crate) use router::Router;
+pub(crate) use subscriber::Listener;

@@ -1,0 +1,263 @@
+//! Keeps the map from slot to primary current, and follows redirections.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::RwLock;
+use redis::{ConnectionAddr, ConnectionInfo};
+use tokio::sync::Notify;
+
+use super::call::{Call, Reply};
+use super::discovery::{self, ALL_SLOTS, Deployment, View};
+use super::node::Node;
+use crate::error::{Error, ErrorKind, Remedy, Result};
+use crate::runtime::{self, Instant, Tasks};
+use crate::settings::Settings;
+
+const MOST_REDIRECTIONS: usize = 5;
+const SOURCES_PER_SCAN: usize = 3;
+const SHORTEST_SCAN_GAP: Duration = Duration::from_millis(50);
+/// Epochs start again when a deployment is rebuilt, so an unconfirmed one is not trusted for ever.
+const EPOCH_MEMORY: Duration = Duration::from_secs(30);
+
+pub(crate) struct Router {
+    deployment: Deployment,
+    seeds: Vec<Arc<Node>>,
+    /// Credentials and TLS for the data nodes that discovery turns up.
+    template: ConnectionInfo,
+    settings: Arc<Settings>,
+    tasks: Tasks,
+    table: RwLock<Table>,
+    stale: Notify,
+}
+
+struct Table {
+    epoch: u64,
+    confirmed: Instant,
+    /// Sorted by slot.
+    primaries: Vec<(RangeInclusive<u16>, Arc<Node>)>,
+    nodes: HashMap<String, Arc<Node>>,
+}
+
+impl Router {
+    pub(crate) fn new(
+        deployment: Deployment,
+        seeds: Vec<ConnectionInfo>,
+        template: ConnectionInfo,
+        settings: Arc<Settings>,
+        tasks: Tasks,
+    ) -> Arc<Self> {
+        let open = |info| Node::new(info, Arc::clone(&settings), tasks.clone());
+        let seeds: Vec<Arc<Node>> = seeds.into_iter().map(open).collect();
+        let mut table = Table {
+            epoch: 0,
+            confirmed: Instant::now(),
+            primaries: Vec::new(),
+            nodes: HashMap::new(),
+        };
+        for seed in &seeds {
+            match deployment {
+                Deployment::Server => table.primaries.push((ALL_SLOTS, Arc::clone(seed))),
+                Deployment::Cluster => {
+                    _ = table.nodes.insert(seed.address().into(), Arc::clone(seed))
+                }
+                Deployment::Sentinel { .. } => {}
+            }
+        }
+        let table = RwLock::new(table);
+        Arc::new(Self { deployment, seeds, template, settings, tasks, table, stale: Notify::new() })
+    }
+
+    pub(crate) fn deployment(&self) -> &Deployment {
+        &self.deployment
+    }
+
+    /// Names the deployment the same way in every process that is configured alike.
+    pub(crate) fn label(&self) -> &str {
+        self.seeds.iter().map(|seed| seed.address()).min().unwrap_or_default()
+    }
+
+    pub(crate) fn database(&self) -> i64 {
+        self.template.redis_settings().db()
+    }
+
+    pub(crate) fn primary(&self, slot: u16) -> Result<Arc<Node>> {
+        let table = self.table.read();
+        let index = table.primaries.partition_point(|(slots, _)| *slots.end() < slot);
+        match table.primaries.get(index) {
+            Some((slots, node)) if slots.contains(&slot) => Ok(Arc::clone(node)),
+            _ => {
+                self.stale.notify_one();
+                Err(Error::new(ErrorKind::Unreachable, format!("no primary serves slot {slot}")))
+            }
+        }
+    }
+
+    pub(crate) fn any_primary(&self) -> Result<Arc<Node>> {
+        let first_slot = self.table.read().primaries.first().map(|(slots, _)| *slots.start());
+        self.primary(first_slot.unwrap_or(0))
+    }
+
+    pub(crate) async fn call(&self, call: &Call) -> Result<Reply> {
+        let node = self.primary(call.slot)?;
+        let first = run_one(&node, call, false).await;
+        self.follow_up(call, node, first).await
+    }
+
+    /// Sends calls that belong on `node` in one round trip, and returns one result for each.
+    pub(crate) async fn call_batch(&self, node: &Arc<Node>, calls: &[Call]) -> Vec<Result<Reply>> {
+        let results = calls.iter().zip(node.run(calls, false).await);
+        join_all(results.map(|(call, first)| self.follow_up(call, Arc::clone(node), first))).await
+    }
+
+    async fn follow_up(
+        &self,
+        call: &Call,
+        mut node: Arc<Node>,
+        mut result: Result<Reply>,
+    ) -> Result<Reply> {
+        let on_cluster = self.deployment == Deployment::Cluster;
+        let (mut unanswered, mut reconnected) = (false, false);
+        for _ in 0..MOST_REDIRECTIONS {
+            let Err(error) = &result else { break };
+            unanswered |= error.kind() == ErrorKind::UnknownOutcome;
+            if error.is_transient() {
+                self.stale.notify_one();
+            }
+            let next = match &error.remedy {
+                Remedy::Moved(target) | Remedy::Ask(target) if on_cluster => {
+                    self.node(&mut self.table.write(), &discovery::resolve(target, node.address()))
+                }
+                Remedy::Reconnect if !std::mem::replace(&mut reconnected, true) => {
+                    self.primary(call.slot).ok()
+                }
+                _ => None,
+            };
+            let Some(next) = next else { break };
+            result = run_one(&next, call, matches!(error.remedy, Remedy::Ask(_))).await;
+            node = next;
+        }
+        match result {
+            Ok(reply) => Ok(Reply { resent: unanswered, ..reply }),
+            Err(error) if unanswered => Err(error.after_unanswered_copy()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Learns the topology from the seeds, then keeps it current in the background.
+    pub(crate) async fn discover(self: &Arc<Self>) -> Result<()> {
+        if self.deployment == Deployment::Server {
+            return Ok(());
+        }
+        let mut answers: FuturesUnordered<_> =
+            self.seeds.iter().map(|seed| self.consult(seed)).collect();
+        let mut outcome = Err(Error::invalid("no server address was given"));
+        // The first seed to answer may be out of date, so the others get a moment too.
+        let mut deadline = None;
+        while let Some(Some(answer)) = runtime::until(deadline, answers.next()).await {
+            outcome = outcome.or(answer);
+            if outcome.is_ok() {
+                deadline.get_or_insert(Instant::now() + Duration::from_millis(250));
+            }
+        }
+        outcome?;
+        self.tasks.spawn_service(Arc::clone(self).keep_current());
+        Ok(())
+    }
+
+    /// A cut-off primary gives no redirection, and a deposed one may go on serving, so the
+    /// router asks at intervals as well as after errors. A silent source delays no other.
+    async fn keep_current(self: Arc<Self>) {
+        let mut asking = HashSet::new();
+        let mut answers = FuturesUnordered::new();
+        let mut last_scan = Instant::now();
+        let mut next_scan = last_scan + self.settings.scan_interval;
+        loop {
+            tokio::select! {
+                Some(address) = answers.next() => drop(asking.take(&address)),
+                () = self.stale.notified() => next_scan = next_scan.min(last_scan + SHORTEST_SCAN_GAP),
+                () = runtime::sleep_until(next_scan) => {
+                    let idle = |source: &Arc<Node>| asking.insert(source.address().to_owned());
+                    for source in self.sources().into_iter().filter(idle).take(SOURCES_PER_SCAN) {
+                        let router = &self;
+                        answers.push(async move {
+                            if let Err(error) = router.consult(&source).await {
+                                tracing::debug!(%error, "topology scan failed");
+                            }
+                            source.address().to_owned()
+                        });
+                    }
+                    last_scan = Instant::now();
+                    next_scan = last_scan + self.settings.scan_interval;
+                }
+            }
+        }
+    }
+
+    fn sources(&self) -> Vec<Arc<Node>> {
+        let mut sources = match self.deployment {
+            Deployment::Cluster => self.table.read().nodes.values().cloned().collect(),
+            _ => self.seeds.clone(),
+        };
+        runtime::shuffle(&mut sources);
+        sources
+    }
+
+    async fn consult(&self, source: &Node) -> Result<()> {
+        let view = self.deployment.ask(source).await?;
+        self.adopt(view);
+        Ok(())
+    }
+
+    fn adopt(&self, view: View) {
+        let mut table = self.table.write();
+        let abandoned = table.confirmed.elapsed() > EPOCH_MEMORY
+            && table.primaries.iter().any(|(_, node)| node.is_down());
+        if view.epoch < table.epoch && !abandoned {
+            return;
+        }
+        let primaries = view.primaries.iter().map(|(_, address)| address.as_str());
+        let mut members: HashSet<&str> =
+            primaries.chain(view.replicas.iter().map(String::as_str)).collect();
+        for address in &members {
+            self.node(&mut table, address);
+        }
+        members.extend(self.seeds.iter().map(|seed| seed.address()));
+        table.nodes.retain(|address, _| members.contains(address.as_str()));
+        let known = |(slots, address): &(RangeInclusive<u16>, String)| {
+            Some((slots.clone(), Arc::clone(table.nodes.get(address)?)))
+        };
+        table.primaries = view.primaries.iter().filter_map(known).collect();
+        table.primaries.sort_by_key(|(slots, _)| *slots.start());
+        table.epoch = view.epoch;
+        table.confirmed = Instant::now();
+    }
+
+    fn node(&self, table: &mut Table, address: &str) -> Option<Arc<Node>> {
+        if let Some(node) = table.nodes.get(address) {
+            return Some(Arc::clone(node));
+        }
+        let (new_host, new_port) = address.rsplit_once(':')?;
+        let mut target = self.template.addr().clone();
+        let (ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. }) =
+            &mut target
+        else {
+            return None;
+        };
+        (*host, *port) = (new_host.to_owned(), new_port.parse().ok()?);
+        let info = self.template.clone().set_addr(target);
+        let node = Node::new(info, Arc::clone(&self.settings), self.tasks.clone());
+        table.nodes.insert(address.to_owned(), Arc::clone(&node));
+        Some(node)
+    }
+}
+
+async fn run_one(node: &Node, call: &Call, asking: bool) -> Result<Reply> {
+    let mut results = node.run(std::slice::from_ref(call), asking).await;
+    results.pop().unwrap_or_else(|| Err(Error::new(ErrorKind::UnknownOutcome, "an empty reply")))
+}

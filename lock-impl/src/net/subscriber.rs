@@ -1,0 +1,224 @@
+//! One server's shared subscription connection.
+//!
+//! Nobody waits for a subscription. A listener is woken once its channel is confirmed, again
+//! after each reconnect, and at each message, so a wake-up only ever means "try again".
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use redis::{AsyncConnectionConfig, Pipeline, ProtocolVersion, PushInfo, PushKind, Value};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::link::{Endpoint, Session};
+use crate::error::{ErrorKind, Result};
+use crate::runtime::{self, Instant};
+
+/// How often idle channels are closed and the connection is proved alive.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Default, Eq, PartialEq)]
+enum State {
+    #[default]
+    Wanted,
+    Live,
+    /// Asked for again at the next sweep.
+    Refused,
+}
+
+#[derive(Default)]
+struct Channel {
+    state: State,
+    listeners: Vec<Arc<Notify>>,
+}
+
+impl Channel {
+    fn wake(&self) {
+        self.listeners.iter().for_each(|listener| listener.notify_one());
+    }
+}
+
+#[derive(Default)]
+struct Board {
+    channels: Mutex<HashMap<String, Channel>>,
+    changed: Notify,
+    forbidden_warning: Mutex<bool>,
+}
+
+pub(super) struct Subscriber {
+    endpoint: Arc<Endpoint>,
+    board: Arc<Board>,
+    started: Once,
+    dropped: CancellationToken,
+}
+
+impl Subscriber {
+    pub(super) fn new(endpoint: Arc<Endpoint>) -> Self {
+        Self {
+            endpoint,
+            board: Arc::default(),
+            started: Once::new(),
+            dropped: CancellationToken::new(),
+        }
+    }
+
+    pub(super) fn listen(&self, channel: String, wake: &Arc<Notify>) -> Listener {
+        self.started.call_once(|| {
+            let service = serve(Arc::clone(&self.endpoint), Arc::clone(&self.board));
+            self.endpoint
+                .tasks
+                .spawn_service(self.dropped.clone().run_until_cancelled_owned(service));
+        });
+        let mut channels = self.board.channels.lock();
+        let entry = channels.entry(channel.clone()).or_default();
+        entry.listeners.push(Arc::clone(wake));
+        match entry.state {
+            State::Live => wake.notify_one(),
+            State::Wanted | State::Refused => self.board.changed.notify_one(),
+        }
+        Listener { board: Arc::clone(&self.board), channel, wake: Arc::clone(wake) }
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        self.dropped.cancel();
+    }
+}
+
+/// Interest in one channel, until dropped.
+pub(crate) struct Listener {
+    board: Arc<Board>,
+    channel: String,
+    wake: Arc<Notify>,
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if let Some(channel) = self.board.channels.lock().get_mut(&self.channel) {
+            channel.listeners.retain(|listener| !Arc::ptr_eq(listener, &self.wake));
+        }
+    }
+}
+
+async fn serve(endpoint: Arc<Endpoint>, board: Arc<Board>) {
+    let mut retry = 0;
+    loop {
+        while board.channels.lock().is_empty() {
+            board.changed.notified().await;
+        }
+        let opened = Instant::now();
+        if let Err(error) = serve_connection(&endpoint, &board).await {
+            tracing::debug!(%error, "subscription connection lost");
+        }
+        board.channels.lock().retain(|_, channel| {
+            channel.state = State::Wanted;
+            !channel.listeners.is_empty()
+        });
+        retry = if opened.elapsed() > SWEEP_INTERVAL { 0 } else { retry + 1 };
+        runtime::sleep(endpoint.settings.retry_delay(retry)).await;
+    }
+}
+
+async fn serve_connection(endpoint: &Arc<Endpoint>, board: &Arc<Board>) -> Result<()> {
+    let closed = CancellationToken::new();
+    let on_push = {
+        let (board, closed) = (Arc::clone(board), closed.clone());
+        move |push: PushInfo| {
+            match push.kind {
+                PushKind::Disconnection => closed.cancel(),
+                _ => board.deliver(&push),
+            }
+            Ok::<(), Infallible>(())
+        }
+    };
+    let resp3 = endpoint.info.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
+    let info = endpoint.info.clone().set_redis_settings(resp3);
+    let config = AsyncConnectionConfig::new().set_push_sender(on_push);
+    let session = Arc::clone(endpoint).open(info, config).await?;
+
+    let sharded = endpoint.settings.sharded_channels;
+    let mut next_sweep = Instant::now() + SWEEP_INTERVAL;
+    loop {
+        board.subscribe_wanted(&session, sharded).await?;
+        let busy = !board.channels.lock().is_empty();
+        tokio::select! {
+            biased;
+            () = closed.cancelled() => return Ok(()),
+            () = runtime::sleep_until(next_sweep), if busy => {
+                board.sweep(&session, sharded).await?;
+                next_sweep = Instant::now() + SWEEP_INTERVAL;
+            }
+            () = board.changed.notified() => {}
+        }
+    }
+}
+
+impl Board {
+    fn deliver(&self, push: &PushInfo) {
+        let Some(Value::BulkString(name)) = push.data.first() else { return };
+        let mut channels = self.channels.lock();
+        let Some(channel) = channels.get_mut(&*String::from_utf8_lossy(name)) else { return };
+        match push.kind {
+            PushKind::Message | PushKind::SMessage => channel.wake(),
+            // The server says this unasked when the channel's slot has moved away.
+            PushKind::SUnsubscribe => {
+                channel.state = State::Refused;
+                channel.wake();
+            }
+            _ => {}
+        }
+    }
+
+    async fn subscribe_wanted(&self, session: &Session, sharded: bool) -> Result<()> {
+        let mut pipeline = Pipeline::new();
+        let mut wanted = Vec::new();
+        for (name, channel) in self.channels.lock().iter() {
+            if channel.state == State::Wanted {
+                pipeline.cmd(if sharded { "SSUBSCRIBE" } else { "SUBSCRIBE" }).arg(name);
+                wanted.push(name.clone());
+            }
+        }
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let replies = session.exchange(&pipeline, Duration::ZERO).await?;
+        for (name, reply) in wanted.iter().zip(replies) {
+            if let Some(channel) = self.channels.lock().get_mut(name) {
+                channel.state = if reply.is_ok() { State::Live } else { State::Refused };
+                if reply.is_ok() {
+                    channel.wake();
+                }
+            }
+            if let Err(error) = reply
+                && error.kind() == ErrorKind::Forbidden
+                && !std::mem::replace(&mut *self.forbidden_warning.lock(), true)
+            {
+                tracing::warn!(%error, "cannot subscribe, so waiters will poll; allow the lock channels in the ACL");
+            }
+        }
+        Ok(())
+    }
+
+    async fn sweep(&self, session: &Session, sharded: bool) -> Result<()> {
+        let mut pipeline = Pipeline::new();
+        self.channels.lock().retain(|name, channel| {
+            let idle = channel.listeners.is_empty();
+            match channel.state {
+                // The `redis` crate takes a bare SUNSUBSCRIBE's answer for an unsolicited one and
+                // goes on waiting. Inside a transaction it arrives as an ordinary reply.
+                State::Live if idle && sharded => {
+                    pipeline.cmd("MULTI").cmd("SUNSUBSCRIBE").arg(name).cmd("EXEC");
+                }
+                State::Live if idle => _ = pipeline.cmd("UNSUBSCRIBE").arg(name),
+                State::Live => {}
+                State::Wanted | State::Refused => channel.state = State::Wanted,
+            }
+            !idle
+        });
+        session.exchange(pipeline.cmd("PING"), Duration::ZERO).await.map(drop)
+    }
+}

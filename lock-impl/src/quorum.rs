@@ -1,0 +1,80 @@
+//! Asking every server of a lock at once, and stopping as soon as the answer is known.
+//! A lock on one server is the case of a quorum of one.
+
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::net::Reply;
+
+pub(crate) fn majority(servers: usize) -> usize {
+    servers / 2 + 1
+}
+
+/// The answers so far, by server.
+pub(crate) struct Votes(Vec<Option<Result<Reply>>>);
+
+impl Votes {
+    /// Collects answers until all are in or `decided` says that the rest cannot matter.
+    pub(crate) async fn collect(
+        requests: impl IntoIterator<Item = impl Future<Output = Result<Reply>>>,
+        decided: impl Fn(&Self) -> bool,
+    ) -> Self {
+        let numbered = requests.into_iter().enumerate();
+        let mut pending: FuturesUnordered<_> =
+            numbered.map(|(server, request)| request.map(move |result| (server, result))).collect();
+        let mut votes = Self(vec![None; pending.len()]);
+        while let Some((server, result)) = pending.next().await {
+            votes.0[server] = Some(result);
+            if decided(&votes) {
+                break;
+            }
+        }
+        votes
+    }
+
+    pub(crate) fn quorum(&self) -> usize {
+        majority(self.0.len())
+    }
+
+    /// The servers that answered `yes`, with their numbers.
+    pub(crate) fn said(&self, yes: bool) -> impl Iterator<Item = (usize, i64)> {
+        self.0.iter().enumerate().filter_map(move |(server, vote)| match vote {
+            Some(Ok(reply)) if reply.yes == yes => Some((server, reply.number)),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn pending(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().enumerate().filter_map(|(server, vote)| vote.is_none().then_some(server))
+    }
+
+    pub(crate) fn answered(&self) -> usize {
+        self.0.iter().filter(|vote| matches!(vote, Some(Ok(_)))).count()
+    }
+
+    pub(crate) fn carried(&self) -> bool {
+        self.said(true).count() >= self.quorum()
+    }
+
+    /// So many said no that a quorum of yes is out of the question.
+    pub(crate) fn rejected(&self) -> bool {
+        self.0.len() - self.said(false).count() < self.quorum()
+    }
+
+    /// Why there was no quorum of answers.
+    pub(crate) fn failure(&self) -> Error {
+        let errors = self.0.iter().filter_map(|vote| vote.as_ref()?.as_ref().err());
+        let error = errors.min_by_key(|error| !error.is_transient()).cloned();
+        let error =
+            error.unwrap_or_else(|| Error::new(ErrorKind::Unreachable, "the others are down"));
+        match self.0.len() {
+            1 => error,
+            servers => error.context(format_args!(
+                "{} of {servers} servers answered, and {} are needed",
+                self.answered(),
+                self.quorum()
+            )),
+        }
+    }
+}

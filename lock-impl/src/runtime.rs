@@ -1,0 +1,116 @@
+//! The crate's only door to time, randomness, tasks and sockets, so that a deterministic
+//! simulator has one module to replace.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, ConnectionInfo, RedisResult};
+use tokio::runtime::Handle;
+pub(crate) use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+pub(crate) fn client_id() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
+pub(crate) fn shuffle<T>(items: &mut [T]) {
+    rand::seq::SliceRandom::shuffle(items, &mut rand::rng());
+}
+
+/// A pause that doubles with each retry up to `longest`, less up to half of it at random.
+pub(crate) fn backoff(first: Duration, longest: Duration, retry: u32) -> Duration {
+    let pause = first.saturating_mul(1 << retry.min(20)).min(longest);
+    pause.mul_f64(rand::random_range(0.5..=1.0))
+}
+
+/// Runs `future` until `deadline`, if there is one.
+pub(crate) async fn until<F: Future>(deadline: Option<Instant>, future: F) -> Option<F::Output> {
+    match deadline {
+        Some(deadline) => timeout_at(deadline, future).await.ok(),
+        None => Some(future.await),
+    }
+}
+
+pub(crate) async fn dial(
+    info: ConnectionInfo,
+    config: &AsyncConnectionConfig,
+) -> RedisResult<MultiplexedConnection> {
+    redis::Client::open(info)?.get_multiplexed_async_connection_with_config(config).await
+}
+
+/// One client's background work. It remembers its runtime, so a guard can be dropped anywhere.
+#[derive(Clone)]
+pub(crate) struct Tasks {
+    runtime: Handle,
+    owed: TaskTracker,
+    stopped: CancellationToken,
+}
+
+impl Tasks {
+    pub(crate) fn on(runtime: Handle) -> Self {
+        Self { runtime, owed: TaskTracker::new(), stopped: CancellationToken::new() }
+    }
+
+    /// Starts work that ends with the client.
+    pub(crate) fn spawn_service(&self, service: impl Future<Output: Send> + Send + 'static) {
+        self.runtime.spawn(self.stopped.clone().run_until_cancelled_owned(service));
+    }
+
+    /// Starts work that a shutdown waits for.
+    pub(crate) fn spawn_owed(&self, work: impl Future<Output: Send> + Send + 'static) {
+        self.owed.spawn_on(work, &self.runtime);
+    }
+
+    /// Keeps a shutdown waiting for as long as the token lives.
+    pub(crate) fn owe(&self) -> TaskTrackerToken {
+        self.owed.token()
+    }
+
+    /// Wraps `work` so that it runs to its end even if the caller stops waiting.
+    pub(crate) fn finish<T: Send>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Finish<T> {
+        Finish { work: Some(work.boxed()), tasks: self.clone() }
+    }
+
+    pub(crate) async fn drain(&self) {
+        self.owed.close();
+        self.owed.wait().await;
+    }
+
+    pub(crate) fn stop_services(&self) {
+        self.stopped.cancel();
+    }
+}
+
+/// A future that runs in its caller's task, and moves to a task of its own when dropped early.
+pub(crate) struct Finish<T: Send + 'static> {
+    work: Option<BoxFuture<'static, T>>,
+    tasks: Tasks,
+}
+
+impl<T: Send> Future for Finish<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        let Some(work) = &mut self.work else { return Poll::Pending };
+        let output = ready!(work.poll_unpin(context));
+        self.work = None;
+        Poll::Ready(output)
+    }
+}
+
+impl<T: Send> Drop for Finish<T> {
+    fn drop(&mut self) {
+        if let Some(work) = self.work.take() {
+            self.tasks.spawn_owed(work);
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Metrics and log events. Lock names go to logs only: as labels they would be unbounded.
+
+use std::time::Duration;
+
+use crate::error::Error;
+use crate::hold::Loss;
+
+pub(crate) fn acquire_ended(waited: Duration, error: Option<&Error>) {
+    let outcome = error.map_or("granted", |error| error.kind().label());
+    metrics::histogram!("lockstorm_acquire_seconds", "outcome" => outcome).record(waited);
+    tracing::debug!(?waited, outcome, "acquire ended");
+}
+
+pub(crate) fn released(held: Duration) {
+    metrics::histogram!("lockstorm_hold_seconds").record(held);
+}
+
+pub(crate) fn lost(lock: &str, loss: Loss) {
+    let reason = match loss {
+        Loss::Expired => "expired",
+        Loss::Vanished => "vanished",
+        Loss::HeldTooLong => "held too long",
+    };
+    metrics::counter!("lockstorm_losses_total", "reason" => reason).increment(1);
+    tracing::warn!(lock, reason, "lock lost");
+}
+
+pub(crate) fn renewal_failed(lock: &str, error: &Error) {
+    metrics::counter!("lockstorm_renewal_failures_total", "kind" => error.kind().label())
+        .increment(1);
+    tracing::debug!(lock, %error, "renewal failed; trying again");
+}

@@ -1,0 +1,157 @@
+//! The waiting loop of every kind of lock.
+//!
+//! Messages only make it quicker. It also tries again when the holder's lease ends, and at a
+//! slow poll, so progress never depends on a message.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::net::{Listener, Node};
+use crate::part::{Kind, Part};
+use crate::runtime::{self, Instant};
+use crate::stake::{Attempt, Stake};
+
+/// How long an attempt may run although the wait is over.
+const GRACE: Duration = Duration::from_millis(500);
+const FIRST_SPLIT_VOTE_PAUSE: Duration = Duration::from_millis(4);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Wait {
+    /// No attempt but the first begins after this.
+    give_up: Option<Instant>,
+    /// An attempt still unanswered at this time is cut off, once it has had its grace.
+    cut_off: Option<Instant>,
+}
+
+impl Wait {
+    pub(crate) const FOREVER: Self = Self { give_up: None, cut_off: None };
+
+    pub(crate) fn of(duration: Duration) -> Self {
+        let give_up = Instant::now().checked_add(duration);
+        Self { give_up, cut_off: give_up.filter(|_| !duration.is_zero()) }
+    }
+
+    pub(crate) fn at_most(self, duration: Duration) -> Self {
+        let limit = Instant::now() + duration;
+        Self { give_up: Some(self.give_up.map_or(limit, |own| own.min(limit))), ..self }
+    }
+
+    pub(crate) fn is_over(self) -> bool {
+        self.give_up.is_some_and(|give_up| give_up <= Instant::now())
+    }
+
+    /// Runs one exchange with Redis, cutting it off if it outlasts the wait.
+    pub(crate) async fn bound<T>(self, exchange: impl Future<Output = Result<T>>) -> Result<T> {
+        let deadline = self.cut_off.map(|cut_off| cut_off.max(Instant::now() + GRACE));
+        let silence =
+            || Error::new(ErrorKind::UnknownOutcome, "Redis had not answered when the wait ended");
+        runtime::until(deadline, exchange).await.unwrap_or_else(|| Err(silence()))
+    }
+}
+
+pub(crate) async fn acquire(part: &Part, wait: Wait) -> Result<Stake> {
+    let closed = || Error::new(ErrorKind::Closed, "the client has been shut down");
+    let contending = part.home().closing().run_until_cancelled(contend(part, wait));
+    contending.await.unwrap_or_else(|| Err(closed()))
+}
+
+async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
+    let mut stake = Stake::new(part)?;
+    // A waiter whose time runs out in line still makes one attempt, to learn why it failed.
+    let _turn = match part.kind == Kind::Fair || wait.is_over() {
+        true => None,
+        false => runtime::until(wait.give_up, part.home().turnstiles().wait(&part.name)).await,
+    };
+    let join_queue = !wait.is_over();
+    let settings = part.home().settings();
+    let mut alarm = Alarm::default();
+    let (mut failures, mut refusals) = (0, 0);
+    let error = loop {
+        let (error, pause) = match wait.bound(stake.attempt(join_queue)).await {
+            Ok(Attempt::Granted) => return Ok(stake),
+            Ok(Attempt::Busy { free_in }) => {
+                (failures, refusals) = (0, refusals + 1);
+                (part.busy(), pause_while_busy(part, free_in, refusals - 1))
+            }
+            Err(error) if error.is_transient() && failures < settings.retry_attempts => {
+                tracing::debug!(%error, "attempt failed");
+                failures += 1;
+                (error, settings.retry_delay(failures - 1))
+            }
+            Err(error) => break error,
+        };
+        if wait.is_over() {
+            break error;
+        }
+        if part.kind == Kind::Quorum || error.kind() == ErrorKind::UnderReplicated {
+            stake = Stake::new(part)?;
+            alarm.forget_owner(part);
+        }
+        let busy = error.kind() == ErrorKind::Busy;
+        match runtime::until(wait.give_up, alarm.sleep(busy.then_some(&stake), pause)).await {
+            Some(Woken::ByMessage) => refusals = 0,
+            Some(Woken::ByTimer) => {}
+            None => break error,
+        }
+    };
+    if !matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::UnknownOutcome) {
+        stake.abandon().await;
+    }
+    Err(error)
+}
+
+fn pause_while_busy(part: &Part, free_in: Option<Duration>, refusals: u32) -> Duration {
+    let settings = part.home().settings();
+    let poll = match part.kind {
+        Kind::Plain => settings.poll_interval,
+        // Each attempt also renews the waiter's place in the queue.
+        Kind::Fair => settings.poll_interval.min(settings.waiter_timeout / 3),
+        // After a split vote nobody holds the lock, so nobody will announce its release.
+        Kind::Quorum => runtime::backoff(FIRST_SPLIT_VOTE_PAUSE, settings.poll_interval, refusals),
+    };
+    free_in.map_or(poll, |free_in| poll.min(free_in + Duration::from_millis(1)))
+}
+
+enum Woken {
+    ByMessage,
+    ByTimer,
+}
+
+/// A waiter's subscriptions, which follow each of its keys to the current primary.
+#[derive(Default)]
+struct Alarm {
+    bell: Arc<Notify>,
+    listeners: Vec<Option<(Arc<Node>, Listener)>>,
+}
+
+impl Alarm {
+    /// Sleeps for `pause`, or until the lock of `stake` may be free.
+    async fn sleep(&mut self, stake: Option<&Stake>, pause: Duration) -> Woken {
+        let Some(stake) = stake else {
+            runtime::sleep(pause).await;
+            return Woken::ByTimer;
+        };
+        self.listeners.resize_with(stake.claims.len(), || None);
+        for (claim, listener) in stake.claims.iter().zip(&mut self.listeners) {
+            let Ok(primary) = claim.primary() else { continue };
+            if !listener.as_ref().is_some_and(|(node, _)| Arc::ptr_eq(node, &primary)) {
+                let subscription = primary.listen(claim.channel(), &self.bell);
+                *listener = Some((primary, subscription));
+            }
+        }
+        match runtime::timeout(pause, self.bell.notified()).await {
+            Ok(()) => Woken::ByMessage,
+            Err(_) => Woken::ByTimer,
+        }
+    }
+
+    /// A fair waiter's channel is named after its owner id.
+    fn forget_owner(&mut self, part: &Part) {
+        if part.kind == Kind::Fair {
+            self.listeners.clear();
+        }
+    }
+}

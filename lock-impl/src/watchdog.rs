@@ -1,0 +1,135 @@
+//! Renews one client's leases from one timer, in batches that each go to one server.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::claim::{Claim, Tenure};
+use crate::hold::Hold;
+use crate::net::{Call, Node};
+use crate::runtime::{self, Instant, Tasks};
+use crate::telemetry;
+
+/// Renewals that fall due this close together share a batch.
+const COALESCE: Duration = Duration::from_millis(10);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub(crate) struct Watchdog {
+    schedule: Mutex<Schedule>,
+    earlier: Notify,
+}
+
+#[derive(Default)]
+struct Schedule {
+    order: BTreeSet<(Instant, u64)>,
+    duties: HashMap<u64, (Instant, Duty)>,
+    timer: Option<Instant>,
+}
+
+struct Duty {
+    /// Weak, so that renewal cannot outlive the guards.
+    hold: Weak<Hold>,
+    claim: Arc<Claim>,
+}
+
+impl Duty {
+    fn is_needed(&self) -> bool {
+        let Some(hold) = self.hold.upgrade() else { return false };
+        hold.review().is_none() && hold.depth() > 0 && self.claim.tenure() != Tenure::Denied
+    }
+
+    fn period(&self) -> Duration {
+        self.claim.terms.lease / 3
+    }
+
+    fn retry_time(&self) -> Instant {
+        Instant::now() + COALESCE + (self.period() / 8).min(LONGEST_RETRY_PAUSE)
+    }
+}
+
+impl Watchdog {
+    pub(crate) fn watch(&self, hold: &Arc<Hold>, claim: &Arc<Claim>) {
+        let duty = Duty { hold: Arc::downgrade(hold), claim: Arc::clone(claim) };
+        // A slow grant has used up some of its lease already.
+        let remaining = hold.deadline().saturating_duration_since(Instant::now());
+        self.schedule(Instant::now() + duty.period().min(remaining / 2), duty);
+    }
+
+    pub(crate) fn forget(&self, claim: &Claim) {
+        let mut schedule = self.schedule.lock();
+        if let Some((due, _)) = schedule.duties.remove(&claim.id) {
+            schedule.order.remove(&(due, claim.id));
+        }
+    }
+
+    fn schedule(&self, due: Instant, duty: Duty) {
+        let mut schedule = self.schedule.lock();
+        schedule.order.insert((due, duty.claim.id));
+        schedule.duties.insert(duty.claim.id, (due, duty));
+        if schedule.timer.is_none_or(|timer| due < timer) {
+            schedule.timer = Some(due);
+            self.earlier.notify_one();
+        }
+    }
+
+    pub(crate) async fn run(self: Arc<Self>, tasks: Tasks, batch_size: usize) {
+        loop {
+            let timer = self.schedule.lock().timer;
+            if runtime::until(timer, self.earlier.notified()).await.is_some() {
+                continue;
+            }
+            let mut by_server: HashMap<String, (Arc<Node>, Vec<Duty>)> = HashMap::new();
+            for duty in self.take_due().into_iter().filter(Duty::is_needed) {
+                match duty.claim.primary() {
+                    Ok(node) => by_server
+                        .entry(node.address().into())
+                        .or_insert((node, Vec::new()))
+                        .1
+                        .push(duty),
+                    Err(_) => self.schedule(duty.retry_time(), duty),
+                }
+            }
+            for (node, mut duties) in by_server.into_values() {
+                while !duties.is_empty() {
+                    let batch = duties.split_off(duties.len().saturating_sub(batch_size));
+                    tasks.spawn_service(Arc::clone(&self).renew(Arc::clone(&node), batch));
+                }
+            }
+        }
+    }
+
+    fn take_due(&self) -> Vec<Duty> {
+        let mut schedule = self.schedule.lock();
+        let later = schedule.order.split_off(&(Instant::now() + COALESCE, 0));
+        schedule.timer = later.first().map(|&(due, _)| due);
+        let due = std::mem::replace(&mut schedule.order, later);
+        due.iter().filter_map(|(_, id)| schedule.duties.remove(id)).map(|(_, duty)| duty).collect()
+    }
+
+    async fn renew(self: Arc<Self>, node: Arc<Node>, batch: Vec<Duty>) {
+        let calls: Vec<Call> = batch.iter().map(|duty| duty.claim.renewal()).collect();
+        let sent = Instant::now();
+        let results = batch[0].claim.client.router().call_batch(&node, &calls).await;
+        for (duty, result) in batch.into_iter().zip(results) {
+            let Some(hold) = duty.hold.upgrade() else { continue };
+            hold.warn_if_long();
+            let due = match result {
+                Ok(reply) => {
+                    duty.claim.confirm(sent, reply.yes);
+                    sent + duty.period()
+                }
+                Err(error) => {
+                    telemetry::renewal_failed(hold.name(), &error);
+                    duty.retry_time()
+                }
+            };
+            if duty.is_needed() {
+                self.schedule(due, duty);
+            }
+        }
+    }
+}
