@@ -1,0 +1,182 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::scenario::{Knobs, LockKind, Nemesis, Topology};
+
+const EXAMPLES: &str = "\
+Examples:
+  lockstorm --nemesis partition
+  lockstorm --nemesis partition --lock reentrant --topology sentinel --expect safe
+  lockstorm check results/RUN
+
+Exit codes: 0 every promise kept, 1 a promise broken, 2 bad input, 3 inconclusive,
+4 the harness or its environment failed, 130 interrupted.";
+
+/// Runs Redis locks through faults, and checks what they promised. Linux only.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES, arg_required_else_help = true)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: RunArguments,
+}
+
+impl Cli {
+    pub fn into_command(self) -> Command {
+        self.command.unwrap_or(Command::Run(Box::new(self.run)))
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start Redis, drive locks through faults and check the history (the default)
+    Run(Box<RunArguments>),
+    /// Check a run folder or a history file
+    Check(CheckArguments),
+    /// Host Lockstorm's own locks behind the driver protocol, on standard input and output
+    Worker,
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// The faults to inject
+    #[arg(long, value_name = "LIST", required = true, value_delimiter = ',', ignore_case = true)]
+    pub nemesis: Vec<Nemesis>,
+    /// The locks to test, one run each [default: all that the topology can host]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
+    pub lock: Vec<LockKind>,
+    /// The Redis deployment [default: cluster for reentrant and fair, independent for the rest]
+    #[arg(long, ignore_case = true)]
+    pub topology: Option<Topology>,
+    /// Where Redis runs
+    #[arg(long, default_value = "auto", ignore_case = true)]
+    pub backend: Backend,
+    /// The number of clients
+    #[arg(long, value_name = "N", default_value_t = Knobs::DEFAULT.concurrency)]
+    pub concurrency: usize,
+    /// The number of processes that host the clients [default: 4, or one for each client if fewer]
+    #[arg(long, value_name = "N")]
+    pub workers: Option<usize>,
+    /// The number of lock names
+    #[arg(long, value_name = "N", default_value_t = Knobs::DEFAULT.keys)]
+    pub keys: usize,
+    /// How long each run lasts, plus any wait for a failover or a recovery [default: 15s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub time_limit: Option<Duration>,
+    /// Outermost acquires per second, over all clients; 0 is no limit
+    #[arg(long, value_name = "HZ", default_value_t = Knobs::DEFAULT.rate)]
+    pub rate: f64,
+    /// The locks' lease [default: 6s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub lease: Option<Duration>,
+    /// Never renew a lease
+    #[arg(long)]
+    pub fixed_lease: bool,
+    /// How long an acquire waits; 0 is a single try [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub wait: Option<Duration>,
+    /// How long a client works under the lock [default: 5ms]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub hold: Option<Duration>,
+    /// How long a fault lasts; the calm between two is 40% of this [default: 5s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub nemesis_interval: Option<Duration>,
+    /// How many replicas must acknowledge each grant and renewal [default: 0]
+    #[arg(long, value_name = "N|all", value_parser = replica_acks)]
+    pub replica_acks: Option<ReplicaAcks>,
+    /// Fixes the faults and the clients' choices, but not their timing [default: random]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Repeat each run, with consecutive seeds
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    pub test_count: u64,
+    /// Require exclusion and sound tokens even where the topology cannot promise them
+    #[arg(long, ignore_case = true)]
+    pub expect: Option<Expectation>,
+    /// The server to run [default: redis-server or valkey-server on the PATH, then the cache]
+    #[arg(long, value_name = "PATH", env = "LOCKSTORM_REDIS_BIN")]
+    pub redis_bin: Option<PathBuf>,
+    /// Where each run gets its folder
+    #[arg(long, value_name = "DIR", default_value = "results")]
+    pub out: PathBuf,
+    /// Print one JSON summary for each run, and nothing else
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct CheckArguments {
+    /// A run folder, a folder of run folders, or a history file
+    pub path: PathBuf,
+    /// Print one JSON summary for each history, and nothing else
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Backend {
+    /// The best that this machine offers
+    Auto,
+    /// Local processes
+    Local,
+}
+
+impl Backend {
+    pub fn resolve(self) -> &'static str {
+        match self {
+            Self::Auto | Self::Local => "local",
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Expectation {
+    Safe,
+}
+
+#[derive(Clone, Copy)]
+pub enum ReplicaAcks {
+    Count(usize),
+    All,
+}
+
+fn replica_acks(text: &str) -> Result<ReplicaAcks, String> {
+    if text.eq_ignore_ascii_case("all") {
+        return Ok(ReplicaAcks::All);
+    }
+    text.parse()
+        .map(ReplicaAcks::Count)
+        .map_err(|_| "write a number of replicas, or `all`".to_owned())
+}
+
+/// A bare number is seconds, as in Jepsen.
+fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = match text.trim().parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
+        Err(_) => humantime::parse_duration(text).map_err(|error| error.to_string()),
+    };
+    parsed.map_err(|cause| format!("{cause}; write a duration such as 500ms, 6s or 2m"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_take_units_or_mean_seconds() {
+        for (text, millis) in
+            [("15", 15_000), ("0.25", 250), ("0", 0), ("1.5s", 1500), ("2m", 120_000), ("5 ms", 5)]
+        {
+            assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["", "-1", "nan", "inf", "1e99", "soon"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

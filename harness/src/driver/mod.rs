@@ -1,0 +1,147 @@
+//! `lockstorm worker`: Lockstorm's own locks behind the driver protocol, through the same door as
+//! anyone's.
+
+mod locks;
+mod tenant;
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures_util::StreamExt;
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::task::TaskTracker;
+
+use crate::worker::protocol::{self, Kind, Message, Operation, Request};
+use locks::Locks;
+use tenant::{Order, Tenant, Ticket};
+
+pub fn serve() -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(Driver::default().serve());
+    // The thread that reads standard input cannot be interrupted.
+    runtime.shutdown_background();
+    result
+}
+
+fn say(message: &Message) {
+    let mut line = serde_json::to_vec(message).unwrap_or_default();
+    line.push(b'\n');
+    // If nobody listens any more, the end of input follows.
+    _ = io::stdout().lock().write_all(&line);
+}
+
+#[derive(Default)]
+struct Driver {
+    locks: Option<Locks>,
+    /// By process, then by sorted keys.
+    tenants: HashMap<u64, HashMap<Vec<String>, Tenant>>,
+    tasks: TaskTracker,
+}
+
+impl Driver {
+    async fn serve(mut self) -> Result<()> {
+        let result = self.read_requests().await;
+        self.tenants.clear();
+        self.tasks.close();
+        self.tasks.wait().await;
+        if let Some(locks) = self.locks {
+            locks.shutdown().await;
+        }
+        result
+    }
+
+    async fn read_requests(&mut self) -> Result<()> {
+        let mut lines = FramedRead::new(
+            tokio::io::stdin(),
+            LinesCodec::new_with_max_length(protocol::LONGEST_LINE),
+        );
+        while let Some(line) = lines.next().await.transpose().context("cannot read a request")? {
+            if line.trim().is_empty() {
+                continue;
+            }
+            let read_at = Instant::now();
+            let unreadable = || format!("not a request: {line:.200?}");
+            let value: serde_json::Value = serde_json::from_str(&line).with_context(unreadable)?;
+            let id = value["id"].as_u64().with_context(unreadable)?;
+            match serde_json::from_value(value) {
+                Ok(Request { operation, .. }) => self.handle(id, read_at, operation).await,
+                Err(error) => say(&Message::error(id, Kind::Fail, error)),
+            }
+        }
+        Ok(())
+    }
+
+    async fn handle(&mut self, id: u64, read_at: Instant, operation: Operation) {
+        match operation {
+            Operation::Init(_) if self.locks.is_some() => {
+                say(&Message::error(id, Kind::Fail, "init was sent twice"))
+            }
+            Operation::Init(init) => match Locks::connect(&init).await {
+                Ok(locks) => say(&self.locks.insert(locks).introduction(id)),
+                Err(error) => say(&Message::error(id, Kind::Fail, format!("{error:#}"))),
+            },
+            Operation::Acquire { process, keyed, wait_ms } => {
+                self.acquire(
+                    process,
+                    Ticket { id, read_at, keys: keyed.keys() },
+                    Duration::from_millis(wait_ms),
+                );
+            }
+            Operation::Release { process, keyed } => {
+                if !self
+                    .tenant(process, &keyed.keys())
+                    .is_some_and(|tenant| tenant.send(Order::Release(id)))
+                {
+                    say(&Message::error(id, Kind::Fail, protocol::NOT_OWNER));
+                }
+            }
+            Operation::Cancel { target } => {
+                self.tenants
+                    .values()
+                    .flat_map(HashMap::values)
+                    .for_each(|tenant| tenant.cancel(target));
+                say(&Message::ok(id));
+            }
+            Operation::Retire { process } => {
+                self.tenants.remove(&process);
+                say(&Message::ok(id));
+            }
+            Operation::Unknown => say(&Message::error(id, Kind::Fail, protocol::UNSUPPORTED)),
+        }
+    }
+
+    fn acquire(&mut self, process: u64, ticket: Ticket, wait: Duration) {
+        if self
+            .tenant(process, &ticket.keys)
+            .is_some_and(|tenant| tenant.send(Order::Reenter(ticket.clone())))
+        {
+            return;
+        }
+        let lock = self
+            .locks
+            .as_ref()
+            .context("send init first")
+            .and_then(|locks| locks.named(&ticket.keys));
+        match lock {
+            Ok(lock) => {
+                let tenants = self.tenants.entry(process).or_default();
+                tenants.retain(|_, tenant| tenant.is_present());
+                tenants
+                    .insert(sorted(&ticket.keys), Tenant::admit(lock, ticket, wait, &self.tasks));
+            }
+            Err(error) => say(&Message::error(ticket.id, Kind::Fail, error)),
+        }
+    }
+
+    fn tenant(&self, process: u64, keys: &[String]) -> Option<&Tenant> {
+        self.tenants.get(&process)?.get(&sorted(keys))
+    }
+}
+
+fn sorted(keys: &[String]) -> Vec<String> {
+    let mut keys = keys.to_vec();
+    keys.sort();
+    keys
+}

@@ -1,0 +1,46 @@
+//! Lockstorm's harness. Data flows one way:
+//!
+//! ```text
+//! flags -> scenario -> cluster + network + workers -> director
+//!     -> history on disk -> checkers -> summary -> report
+//! ```
+
+#[cfg(not(target_os = "linux"))]
+compile_error!(
+    "the Lockstorm harness runs on Linux only; use a Linux container or virtual machine"
+);
+
+mod cli;
+mod cluster;
+mod commands;
+mod director;
+mod driver;
+mod nemesis;
+mod network;
+mod outcome;
+mod report;
+mod scenario;
+mod store;
+mod summary;
+mod supervisor;
+mod worker;
+mod workload;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use cli::{Cli, Command};
+use outcome::Failure;
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().into_command() {
+        Command::Run(arguments) => commands::run(&arguments),
+        Command::Check(arguments) => commands::check(&arguments),
+        Command::Worker => driver::serve().map(|()| ExitCode::SUCCESS).map_err(Failure::from),
+    };
+    result.unwrap_or_else(|failure| {
+        report::complain(&failure);
+        failure.exit_code()
+    })
+}

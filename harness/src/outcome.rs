@@ -1,0 +1,70 @@
+//! How a command ends, and the exit code for each way.
+
+use std::fmt;
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+/// In rising order of precedence when there are several runs.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Kept,
+    Inconclusive,
+    Error,
+    Broken,
+}
+
+impl Outcome {
+    pub fn exit_code(self) -> ExitCode {
+        ExitCode::from(match self {
+            Self::Kept => 0,
+            Self::Broken => 1,
+            Self::Inconclusive => 3,
+            Self::Error => 4,
+        })
+    }
+}
+
+/// Why a command stopped without an outcome.
+#[derive(Debug)]
+pub enum Failure {
+    BadInput(anyhow::Error),
+    Environment(anyhow::Error),
+    Interrupted,
+}
+
+impl Failure {
+    pub fn exit_code(&self) -> ExitCode {
+        match self {
+            Self::BadInput(_) => ExitCode::from(2),
+            Self::Environment(_) => Outcome::Error.exit_code(),
+            Self::Interrupted => ExitCode::from(130),
+        }
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Environment(error)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BadInput(error) | Self::Environment(error) => write!(formatter, "{error:#}"),
+            Self::Interrupted => formatter.write_str("interrupted"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Outcome::*;
+
+    #[test]
+    fn broken_outranks_error_which_outranks_inconclusive() {
+        assert!(Broken > Error && Error > Inconclusive && Inconclusive > Kept);
+    }
+}

@@ -1,0 +1,115 @@
+//! The table of results, one row for each run.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use console::{Alignment, measure_text_width, pad_str, style};
+use lockstorm_checkers::{Operation, Property, Verdict};
+
+use super::human;
+use crate::outcome::Outcome;
+use crate::scenario::{Name, Strength};
+use crate::summary::{Judged, Percentiles, Summary};
+
+struct Column {
+    title: String,
+    alignment: Alignment,
+    cells: Vec<String>,
+}
+
+pub(super) fn render(summaries: &[Summary]) -> String {
+    let columns = columns(summaries);
+    let mut rows = vec![Vec::new(); summaries.len() + 1];
+    for Column { title, alignment, cells } in columns {
+        let cells: Vec<String> =
+            [style(title).bold().to_string()].into_iter().chain(cells).collect();
+        let width = cells.iter().map(|cell| measure_text_width(cell)).max().unwrap_or(0);
+        for (row, cell) in rows.iter_mut().zip(&cells) {
+            row.push(pad_str(cell, width, alignment, None).into_owned());
+        }
+    }
+    let mut text: String =
+        rows.iter().map(|row| format!("{}\n", row.join("  ").trim_end())).collect();
+    text += "\np50, p99 and max time successful acquires, waiting included.\n";
+    let runs = summaries
+        .iter()
+        .filter_map(|summary| Some((&summary.run.as_ref()?.server, &summary.profile)));
+    let setups: BTreeSet<_> = runs.collect();
+    if !setups.is_empty() {
+        text += "After each verdict is its promise: it must hold, or it may break.\n";
+    }
+    for (server, profile) in setups {
+        text += &format!(
+            "Run on {}, with a {} build of Lockstorm.\n",
+            server.escape_debug(),
+            profile.escape_debug()
+        );
+    }
+    text
+}
+
+fn columns(summaries: &[Summary]) -> Vec<Column> {
+    let mut columns = Vec::new();
+    let mut add = |title: &str, alignment, cell: &dyn Fn(&Summary) -> Option<String>| {
+        if summaries.iter().any(|summary| cell(summary).is_some()) {
+            let cells =
+                summaries.iter().map(|summary| cell(summary).unwrap_or_else(|| "-".to_owned()));
+            columns.push(Column { title: title.to_owned(), alignment, cells: cells.collect() });
+        }
+    };
+    add("lock", Alignment::Left, &|summary| Some(Name(summary.run.as_ref()?.lock).to_string()));
+    add("topology", Alignment::Left, &|summary| {
+        Some(Name(summary.run.as_ref()?.topology).to_string())
+    });
+    let seed = |summary: &Summary| Some(summary.run.as_ref()?.seed);
+    if summaries.iter().map(seed).collect::<BTreeSet<_>>().len() > 1 {
+        add("seed", Alignment::Right, &|summary| seed(summary).map(|seed| seed.to_string()));
+    }
+    let properties: BTreeSet<&Property> =
+        summaries.iter().flat_map(|summary| summary.properties.keys()).collect();
+    for property in properties {
+        add(&property.to_string(), Alignment::Left, &|summary| {
+            summary.properties.get(property).map(verdict_cell)
+        });
+    }
+    add("grants", Alignment::Right, &|summary| Some(summary.grants.to_string()));
+    add("unavailable", Alignment::Right, &|summary| {
+        Some(format!("{:.1} s", summary.unavailable_s))
+    });
+    let latency = |summary: &Summary, pick: fn(&Percentiles) -> u64| {
+        summary
+            .latency
+            .get(&Operation::Acquire)
+            .map(|acquire| human(Duration::from_micros(pick(acquire))))
+    };
+    add("p50", Alignment::Right, &|summary| latency(summary, |acquire| acquire.p50_us));
+    add("p99", Alignment::Right, &|summary| latency(summary, |acquire| acquire.p99_us));
+    add("max", Alignment::Right, &|summary| latency(summary, |acquire| acquire.max_us));
+    add("outcome", Alignment::Left, &|summary| Some(outcome_cell(summary.outcome)));
+    columns
+}
+
+fn verdict_cell(judged: &Judged) -> String {
+    let promise = match judged.promise.map(|promise| promise.strength) {
+        Some(Strength::MustHold) => "/must",
+        Some(Strength::MayBreak) => "/may",
+        None => "",
+    };
+    let cell = style(format!("{}{promise}", judged.finding.verdict));
+    match judged.finding.verdict {
+        Verdict::Valid => cell.green(),
+        _ if judged.is_broken() => cell.red().bold(),
+        _ => cell.yellow(),
+    }
+    .to_string()
+}
+
+fn outcome_cell(outcome: Outcome) -> String {
+    let cell = style(Name(outcome));
+    match outcome {
+        Outcome::Kept => cell.green(),
+        Outcome::Inconclusive => cell.yellow(),
+        Outcome::Broken | Outcome::Error => cell.red().bold(),
+    }
+    .to_string()
+}

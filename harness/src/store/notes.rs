@@ -1,0 +1,68 @@
+//! What the harness notes in a history, as process `nemesis`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub enum Note<'a> {
+    Start(&'a FaultNote),
+    Landed(&'a FaultNote, &'a str),
+    NotLanded(&'a FaultNote, &'a str),
+    Stop(&'a FaultNote),
+    Healed,
+    NotHealed(&'a str),
+    Role(RoleNote),
+    Stall { nanos: u64 },
+    WorkerExit(&'a str),
+    End,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct FaultNote {
+    pub fault: String,
+    pub shape: String,
+    pub description: String,
+    /// For each node and worker, the nodes that it cannot reach.
+    #[serde(default)]
+    pub cuts: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Clone, Copy, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Primary,
+    Replica,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct RoleNote {
+    pub node: String,
+    pub role: Role,
+    /// Absent from the first note on each node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub was: Option<Role>,
+    /// The workload's keys that this node stores.
+    pub keys: Vec<String>,
+}
+
+impl Note<'_> {
+    /// The event's `f` and `value`.
+    pub(super) fn parts(&self) -> (String, Option<Value>) {
+        let about = |note: &FaultNote, field: &str, text: &str| json!({"fault": note.fault, "shape": note.shape, field: text});
+        match self {
+            Self::Start(note) => (format!("start-{}", note.fault), Some(json!(note))),
+            Self::Landed(note, proof) => ("landed".into(), Some(about(note, "proof", proof))),
+            Self::NotLanded(note, reason) => {
+                ("not-landed".into(), Some(about(note, "reason", reason)))
+            }
+            Self::Stop(note) => (format!("stop-{}", note.fault), None),
+            Self::Healed => ("healed".into(), None),
+            Self::NotHealed(reason) => ("not-healed".into(), Some(json!({"reason": reason}))),
+            Self::Role(note) => ("role".into(), Some(json!(note))),
+            Self::Stall { nanos } => ("stall".into(), Some(json!({"duration": nanos}))),
+            Self::WorkerExit(worker) => ("worker-exit".into(), Some(json!({"worker": worker}))),
+            Self::End => ("end".into(), None),
+        }
+    }
+}

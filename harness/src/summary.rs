@@ -1,0 +1,197 @@
+//! Sets a history's verdicts against its scenario's promises.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use lockstorm_checkers::{Completion, Finding, Latency, Operation, Property, Report, Verdict};
+use serde::Serialize;
+
+use crate::outcome::Outcome;
+use crate::report::Timeline;
+use crate::scenario::{LockKind, Nemesis, Promise, Scenario, Strength, Topology};
+use crate::store::{Environment, Manifest};
+
+const VERSION: u64 = 1;
+
+/// The contents of `summary.json`, and one line of `--json`.
+#[derive(Serialize)]
+pub struct Summary {
+    version: u64,
+    #[serde(flatten)]
+    pub source: Source,
+    #[serde(flatten)]
+    pub run: Option<RunFacts>,
+    pub profile: String,
+    pub outcome: Outcome,
+    pub verdict: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// Why the run proves nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    pub grants: u64,
+    duration_s: f64,
+    pub unavailable_s: f64,
+    pub properties: BTreeMap<Property, Judged>,
+    /// Of operations that succeeded, over all phases.
+    pub latency: BTreeMap<Operation, Percentiles>,
+    /// By operation, completion and phase.
+    latency_detail: BTreeMap<Operation, BTreeMap<Completion, BTreeMap<String, Percentiles>>>,
+    #[serde(skip)]
+    pub scenario: Option<Scenario>,
+    #[serde(skip)]
+    pub timeline: Timeline,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Dir(String),
+    File(String),
+}
+
+/// What a bare history cannot tell.
+#[derive(Serialize)]
+pub struct RunFacts {
+    pub lock: LockKind,
+    pub topology: Topology,
+    nemeses: Vec<Nemesis>,
+    pub seed: u64,
+    backend: String,
+    pub server: String,
+}
+
+#[derive(Serialize)]
+pub struct Judged {
+    #[serde(flatten)]
+    pub finding: Finding,
+    #[serde(flatten)]
+    pub promise: Option<Promise>,
+}
+
+impl Judged {
+    /// Without a scenario, every property must hold.
+    pub fn is_broken(&self) -> bool {
+        self.finding.verdict == Verdict::Invalid
+            && self.promise.is_none_or(|promise| promise.strength == Strength::MustHold)
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Percentiles {
+    count: u64,
+    pub p50_us: u64,
+    pub p99_us: u64,
+    pub max_us: u64,
+}
+
+impl From<&Latency> for Percentiles {
+    fn from(latency: &Latency) -> Self {
+        let micros = |fraction| latency.quantile(fraction).as_micros() as u64;
+        Self {
+            count: latency.count(),
+            p50_us: micros(0.5),
+            p99_us: micros(0.99),
+            max_us: micros(1.0),
+        }
+    }
+}
+
+pub fn check_history(path: &Path) -> Result<Report> {
+    let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+    lockstorm_checkers::check(BufReader::with_capacity(1 << 16, file))
+        .with_context(|| path.display().to_string())
+}
+
+impl Summary {
+    /// A run that has no history to show.
+    pub fn blank(source: Source, manifest: Option<Manifest>) -> Self {
+        let profile = manifest
+            .as_ref()
+            .map_or(Environment::PROFILE, |manifest| &manifest.environment.profile)
+            .to_owned();
+        let run = manifest.as_ref().map(|Manifest { scenario, environment, .. }| RunFacts {
+            lock: scenario.lock,
+            topology: scenario.topology,
+            nemeses: scenario.nemeses.clone(),
+            seed: scenario.seed,
+            backend: environment.backend.clone(),
+            server: environment.server.clone(),
+        });
+        Self {
+            version: VERSION,
+            source,
+            run,
+            profile,
+            outcome: Outcome::Inconclusive,
+            verdict: Verdict::Unknown,
+            error: None,
+            doubts: Vec::new(),
+            warnings: Vec::new(),
+            grants: 0,
+            duration_s: 0.0,
+            unavailable_s: 0.0,
+            properties: BTreeMap::new(),
+            latency: BTreeMap::new(),
+            latency_detail: BTreeMap::new(),
+            scenario: manifest.map(|manifest| manifest.scenario),
+            timeline: Timeline::default(),
+        }
+    }
+
+    pub fn with_report(mut self, report: Report) -> Self {
+        for (operation, completion, phase, latency) in report.latencies.iter() {
+            let phases =
+                self.latency_detail.entry(operation).or_default().entry(completion).or_default();
+            phases
+                .insert(phase.map_or("all".to_owned(), |phase| phase.to_string()), latency.into());
+            if (completion, phase) == (Completion::Ok, None) {
+                self.latency.insert(operation, latency.into());
+            }
+        }
+        let promise = self.scenario.as_ref().map(Scenario::promise);
+        let judged = |(property, finding)| (property, Judged { finding, promise });
+        self.properties = report.properties.into_iter().map(judged).collect();
+        self.timeline = Timeline::new(&report.notes);
+        (self.grants, self.doubts, self.warnings) = (report.grants, report.doubts, report.warnings);
+        self.duration_s = report.duration.as_millis() as f64 / 1000.0;
+        self.unavailable_s = report.unavailable.as_millis() as f64 / 1000.0;
+        self.judge();
+        self
+    }
+
+    pub fn with_error(self, error: &anyhow::Error) -> Self {
+        Self { outcome: Outcome::Error, error: Some(format!("{error:#}")), ..self }
+    }
+
+    fn judge(&mut self) {
+        let any =
+            |verdict| self.properties.values().any(|judged| judged.finding.verdict == verdict);
+        self.verdict = [Verdict::Invalid, Verdict::Unknown]
+            .into_iter()
+            .find(|&verdict| any(verdict))
+            .unwrap_or(Verdict::Valid);
+
+        // The promises assumed that no such failover would happen, so it excuses what follows it.
+        let allows_failover = self.scenario.as_ref().is_none_or(Scenario::allows_failover);
+        let surprise = self.timeline.first_role_change().filter(|_| !allows_failover);
+        if let Some(node) = surprise {
+            self.doubts.push(format!(
+                "{} changed role although no fault called for it",
+                node.escape_debug()
+            ));
+        }
+        self.outcome = if surprise.is_none() && self.properties.values().any(Judged::is_broken) {
+            Outcome::Broken
+        } else if any(Verdict::Unknown) || !self.doubts.is_empty() {
+            Outcome::Inconclusive
+        } else {
+            Outcome::Kept
+        };
+    }
+}

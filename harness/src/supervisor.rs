@@ -1,0 +1,130 @@
+//! Owns a run's tasks and child processes, and hears of the first that fails.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Error, Result, anyhow};
+use parking_lot::Mutex;
+use rustix::process::{self, Pid, Signal};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+const LOG_TAIL_BYTES: u64 = 4096;
+const LOG_TAIL_LINES: usize = 10;
+
+#[derive(Clone, Default)]
+pub struct Supervisor {
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+    failure: Arc<(Mutex<Option<Error>>, Notify)>,
+}
+
+pub struct Process {
+    /// Also the id of its process group.
+    pub pid: i32,
+    pub stdin: Option<ChildStdin>,
+    pub stdout: Option<ChildStdout>,
+}
+
+impl Supervisor {
+    /// Runs `task` until the run stops. Its error fails the run.
+    pub fn spawn(&self, task: impl Future<Output = Result<()>> + Send + 'static) {
+        let this = self.clone();
+        self.tasks.spawn(async move {
+            if let Some(Err(error)) = this.stopping.run_until_cancelled(task).await {
+                this.fail(error);
+            }
+        });
+    }
+
+    /// Starts a child that lives until the run stops. If it exits before, the run fails with the
+    /// end of `log`.
+    pub fn start(&self, name: String, mut command: Command, log: PathBuf) -> Result<Process> {
+        // In a group of its own, Ctrl-C reaches only the harness, which then stops it in order.
+        command.process_group(0);
+        die_with_harness(&mut command);
+        let mut child = command.spawn().with_context(|| format!("cannot start {name}"))?;
+        let pid = child
+            .id()
+            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
+            .context("a child has no id")?;
+        let process = Process {
+            pid: pid.as_raw_pid(),
+            stdin: child.stdin.take(),
+            stdout: child.stdout.take(),
+        };
+        self.tasks.spawn(self.clone().watch(name, child, pid, log));
+        Ok(process)
+    }
+
+    async fn watch(self, name: String, mut child: Child, group: Pid, log: PathBuf) {
+        if let Some(status) = self.stopping.run_until_cancelled(child.wait()).await {
+            let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
+            self.fail(anyhow!("{name} ended unexpectedly ({status}). {}", log_tail(&log)));
+        }
+        _ = process::kill_process_group(group, Signal::KILL);
+        _ = child.wait().await;
+    }
+
+    fn fail(&self, error: Error) {
+        let (first, raised) = &*self.failure;
+        first.lock().get_or_insert(error);
+        raised.notify_one();
+    }
+
+    pub async fn failure(&self) -> Error {
+        let (first, raised) = &*self.failure;
+        loop {
+            if let Some(error) = first.lock().take() {
+                return error;
+            }
+            raised.notified().await;
+        }
+    }
+
+    /// Returns once every task has ended and every child is gone.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+/// Has the kernel kill the child when the harness dies, however it dies. The signal is tied to
+/// the spawning thread, so children are never started from a pool thread that may retire.
+#[allow(unsafe_code)]
+pub fn die_with_harness(command: &mut Command) {
+    let harness = process::getpid();
+    // SAFETY: between fork and exec, the closure makes two system calls and allocates nothing.
+    unsafe {
+        command.pre_exec(move || {
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            match process::getppid() == Some(harness) {
+                true => Ok(()),
+                false => Err(rustix::io::Errno::SRCH.into()),
+            }
+        });
+    }
+}
+
+pub fn log_tail(log: &Path) -> String {
+    let mut bytes = Vec::new();
+    let read = File::open(log).and_then(|mut file| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_TAIL_BYTES)))?;
+        file.read_to_end(&mut bytes)
+    });
+    let text = String::from_utf8_lossy(&bytes).replace(|c: char| c.is_control() && c != '\n', " ");
+    let lines: Vec<&str> = text.lines().collect();
+    match read {
+        Err(error) => format!("Its log, {}, cannot be read: {error}", log.display()),
+        Ok(0) => format!("Its log, {}, is empty.", log.display()),
+        Ok(_) => {
+            let tail = lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n    ");
+            format!("The end of {}:\n    {tail}", log.display())
+        }
+    }
+}

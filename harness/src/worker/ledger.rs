@@ -1,0 +1,157 @@
+//! Turns one worker's requests and messages into history events.
+//!
+//! An invocation is stamped before its request is sent, and a message after it has arrived, in
+//! the order of arrival. So a slow machine can hide an overlap but never invent one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::sync::oneshot;
+
+use super::protocol::{Kind, Message};
+use crate::store::{Event, Keyed, Recorder};
+
+/// An operation that belongs in the history.
+#[derive(Clone)]
+pub(super) struct Invocation {
+    pub(super) process: u64,
+    pub(super) f: &'static str,
+    pub(super) keys: Vec<String>,
+    pub(super) wait: Option<u64>,
+    /// An outermost acquire, which notes may cite.
+    pub(super) begins_hold: bool,
+}
+
+pub struct Answer {
+    pub message: Message,
+    /// On the recorder's clock.
+    pub valid_until: Option<u64>,
+}
+
+struct Pending {
+    stamped: Option<(Invocation, u64)>,
+    reply: oneshot::Sender<Answer>,
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// Absent until the workers have said what the history's header must say.
+    pub(super) recorder: Option<Arc<Recorder>>,
+    last_id: u64,
+    pending: HashMap<u64, Pending>,
+    holds: HashMap<u64, (Invocation, u64)>,
+}
+
+impl Ledger {
+    /// Returns the id to send the request under, and where its answer will come.
+    pub(super) fn open(
+        &mut self,
+        invocation: Option<Invocation>,
+    ) -> (u64, oneshot::Receiver<Answer>) {
+        let stamped = invocation.map(|invocation| {
+            let Invocation { process, f, keys, wait, .. } = &invocation;
+            let time = self.record(
+                *process,
+                &Event {
+                    kind: "invoke",
+                    f,
+                    keyed: Keyed::new(keys, &[]),
+                    wait: *wait,
+                    ..Event::default()
+                },
+            );
+            (invocation, time)
+        });
+        let (reply, answer) = oneshot::channel();
+        self.last_id += 1;
+        self.pending.insert(self.last_id, Pending { stamped, reply });
+        (self.last_id, answer)
+    }
+
+    /// Later notes on this hold are dropped, lest they be taken for notes on the next.
+    pub(super) fn forget(&mut self, hold: u64) {
+        self.holds.remove(&hold);
+    }
+
+    /// Ends a hold in the history before the harness does anything that might free its key.
+    pub(super) fn give_up(&mut self, hold: u64) {
+        if let Some((Invocation { process, keys, .. }, _)) = self.holds.remove(&hold) {
+            self.record(
+                process,
+                &Event {
+                    kind: "note",
+                    f: "lost",
+                    keyed: Keyed::new(&keys, &[]),
+                    ..Event::default()
+                },
+            );
+        }
+    }
+
+    pub(super) fn receive(&mut self, message: Message) -> Result<()> {
+        if message.kind == Kind::Note {
+            return self.receive_note(&message);
+        }
+        let Pending { stamped, reply } =
+            self.pending.remove(&message.id).context("it answers no open request")?;
+        let mut valid_until = None;
+        if let Some((invocation, invoked)) = stamped {
+            let granted = message.kind == Kind::Ok && invocation.f == "acquire";
+            let tokens = if granted { message.keyed.tokens() } else { Vec::new() };
+            ensure!(
+                tokens.is_empty() || tokens.len() == invocation.keys.len(),
+                "it needs one token for each key"
+            );
+            valid_until = deadline(invoked, &message).filter(|_| granted);
+            let event = Event {
+                kind: message.kind.as_str(),
+                f: invocation.f,
+                keyed: Keyed::new(&invocation.keys, &tokens),
+                valid_until,
+                error: message.error.as_deref(),
+                ..Event::default()
+            };
+            self.record(invocation.process, &event);
+            if granted && invocation.begins_hold {
+                self.holds.insert(message.id, (invocation, invoked));
+            }
+        }
+        _ = reply.send(Answer { message, valid_until });
+        Ok(())
+    }
+
+    fn receive_note(&self, message: &Message) -> Result<()> {
+        ensure!(message.id <= self.last_id, "it cites a request that was never sent");
+        let f = message.f.as_deref().unwrap_or_default();
+        let cited = match f {
+            "renew" if message.valid_ms.is_none() => bail!("a renew note needs `valid_ms`"),
+            "renew" | "lost" => self.holds.get(&message.id),
+            "queued" => self.pending.get(&message.id).and_then(|pending| pending.stamped.as_ref()),
+            _ => bail!("a note's `f` must be renew, lost or queued"),
+        };
+        if let Some((Invocation { process, keys, .. }, invoked)) = cited {
+            let valid_until = deadline(*invoked, message);
+            self.record(
+                *process,
+                &Event {
+                    kind: "note",
+                    f,
+                    keyed: Keyed::new(keys, &[]),
+                    valid_until,
+                    ..Event::default()
+                },
+            );
+        }
+        Ok(())
+    }
+
+    fn record(&self, process: u64, event: &Event<'_>) -> u64 {
+        self.recorder.as_ref().map_or(0, |recorder| recorder.record(process, event))
+    }
+}
+
+/// The driver counts from when it read the request, which is after `invoked`, so this errs early.
+fn deadline(invoked: u64, message: &Message) -> Option<u64> {
+    message.valid_ms.map(|millis| invoked.saturating_add(millis.saturating_mul(1_000_000)))
+}
