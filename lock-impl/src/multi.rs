@@ -15,7 +15,8 @@ use crate::runtime;
 use crate::stake::{Attempt, Stake};
 use crate::waiting::{self, Wait};
 
-const FIRST_PATIENCE: Duration = Duration::from_millis(250);
+/// Short, since the parts that a caller holds meanwhile are of use to nobody.
+const FIRST_PATIENCE: Duration = Duration::from_millis(8);
 const LONGEST_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Puts parts in the shared order, and merges those that name the same key.

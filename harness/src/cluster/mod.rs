@@ -22,7 +22,7 @@ pub use roles::RoleWatch;
 use crate::network::Network;
 use crate::scenario::{Scenario, Topology};
 use crate::store::RunFolder;
-use crate::supervisor::Supervisor;
+use crate::supervisor::{Supervisor, log_tail};
 use addresses::Subnet;
 use node::Node;
 
@@ -61,11 +61,11 @@ impl Cluster {
                 &config::for_node(topology, node, &addresses),
                 node >= topology.data_nodes(),
             )?;
-            let connected =
-                eventually(SETTLE_LIMIT, || Node::connect(&name, &addresses[node])).await;
-            connected.with_context(|| {
-                format!("{name} does not answer; see {}", folder.log(&name).display())
-            })
+            let log = folder.log(&name);
+            let node = Node::at(name, &addresses[node])?;
+            let answered = eventually(SETTLE_LIMIT, || node.ask::<()>("PING")).await;
+            answered.with_context(|| format!("a server does not answer. {}", log_tail(&log)))?;
+            anyhow::Ok(node)
         };
 
         let mut cluster =

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, FromRedisValue, InfoDict};
 
@@ -17,7 +18,8 @@ pub(super) struct Node {
     /// The proxy's ports.
     pub(super) announced_port: u16,
     pub(super) announced_bus_port: u16,
-    connection: MultiplexedConnection,
+    client: redis::Client,
+    connection: Mutex<Option<MultiplexedConnection>>,
 }
 
 /// A data node's own account of its place in replication.
@@ -29,24 +31,38 @@ pub(super) struct Replication {
 }
 
 impl Node {
-    pub(super) async fn connect(name: &str, address: &Address) -> Result<Self> {
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(PATIENCE))
-            .set_response_timeout(Some(PATIENCE));
-        let client = redis::Client::open((address.ip.to_string(), address.client.real))?;
+    pub(super) fn at(name: String, address: &Address) -> Result<Self> {
         Ok(Self {
-            name: name.to_owned(),
+            name,
             ip: address.ip,
             announced_port: address.client.proxy,
             announced_bus_port: address.bus.proxy,
-            connection: client.get_multiplexed_async_connection_with_config(&config).await?,
+            client: redis::Client::open((address.ip.to_string(), address.client.real))?,
+            connection: Mutex::default(),
         })
     }
 
-    /// Sends a command whose words are separated by spaces.
+    /// Sends a command whose words are separated by spaces. A connection that fails is not used
+    /// again: Sentinel closes them all whenever it changes a node's role.
     pub(super) async fn ask<T: FromRedisValue>(&self, command: &str) -> Result<T> {
-        let words: Vec<&str> = command.split(' ').collect();
-        let reply = redis::Cmd::new().arg(words).query_async(&mut self.connection.clone()).await;
+        let exchange = async {
+            let current = self.connection.lock().clone();
+            let mut connection = match current {
+                Some(connection) => connection,
+                None => {
+                    let config = AsyncConnectionConfig::new()
+                        .set_connection_timeout(Some(PATIENCE))
+                        .set_response_timeout(Some(PATIENCE));
+                    self.client.get_multiplexed_async_connection_with_config(&config).await?
+                }
+            };
+            *self.connection.lock() = Some(connection.clone());
+            redis::Cmd::new()
+                .arg(Vec::from_iter(command.split(' ')))
+                .query_async(&mut connection)
+                .await
+        };
+        let reply = exchange.await.inspect_err(|_| *self.connection.lock() = None);
         reply.with_context(|| format!("{} failed `{command}`", self.name))
     }
 
