@@ -1,0 +1,117 @@
+//! `lockstorm check` on stored files.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+use std::fs;
+
+use serde_json::json;
+use support::{Scratch, verdicts};
+
+/// Version 1 of a run folder, cut down to a few events.
+const SCENARIO: &str = include_str!("stored/v1/scenario.json");
+const HISTORY: &str = include_str!("stored/v1/history.jsonl");
+
+fn folder(scenario: &str, history: &str) -> Scratch {
+    let scratch = Scratch::new();
+    fs::write(scratch.path().join("scenario.json"), scenario).unwrap();
+    fs::write(scratch.path().join("history.jsonl"), history).unwrap();
+    scratch
+}
+
+fn bare(events: &[(u64, u64, &str, &str)], key: &str) -> Scratch {
+    let lines = events.iter().map(|(time, process, kind, f)| {
+        format!("{}\n", json!({"time": time, "process": process, "type": kind, "f": f, "key": key}))
+    });
+    let scratch = Scratch::new();
+    let header = "{\"format\":\"lockstorm-history\",\"version\":1}\n".to_owned();
+    fs::write(scratch.path().join("h"), header + &lines.collect::<String>()).unwrap();
+    scratch
+}
+
+#[test]
+fn a_version_1_run_folder_is_judged_and_explained() {
+    let scratch = folder(SCENARIO, HISTORY);
+    let summary = &scratch.run("check . --json").expect_code(0).summaries()[0];
+    assert_eq!(
+        (verdicts(summary), &summary["grants"]),
+        (["invalid", "invalid", "valid"], &json!(12))
+    );
+    let text = scratch.run("check .").stdout;
+    let expected = [
+        "key \"d\" had two valid holders for 5.0 ms (1 violation)",
+        "process 3 (worker w4) on n3 held it from 2.010 s to 7.020 s, with token 11",
+        "process 42 (worker w3) on n6 held it from 4.500 s to 4.505 s, with token 11",
+        "n6 was promoted by 4.520 s",
+        "Rerun: lockstorm --nemesis partition --lock reentrant --topology cluster --seed 1\n",
+    ];
+    for phrase in expected {
+        assert!(text.contains(phrase), "no {phrase:?} in:\n{text}");
+    }
+}
+
+#[test]
+fn the_scenario_decides_whether_a_violation_breaks_a_promise() {
+    folder(&SCENARIO.replace("\"expect_safe\": false", "\"expect_safe\": true"), HISTORY)
+        .run("check .")
+        .expect_code(1);
+    folder(&SCENARIO.replace("\"replica_acks\": 0", "\"replica_acks\": 1"), HISTORY)
+        .run("check .")
+        .expect_code(1);
+}
+
+#[test]
+fn a_failover_that_no_fault_called_for_is_inconclusive_not_broken() {
+    let calm = SCENARIO.replace("\"partition\"\n", "\n");
+    let text = folder(&calm, HISTORY).run("check .").expect_code(3).stdout;
+    assert!(text.contains("n6 changed role"), "{text}");
+}
+
+#[test]
+fn a_fault_that_did_not_land_is_inconclusive() {
+    folder(SCENARIO, &HISTORY.replace("\"landed\"", "\"not-landed\""))
+        .run("check .")
+        .expect_code(3);
+}
+
+#[test]
+fn a_damaged_or_newer_scenario_is_exit_2() {
+    let cases = [
+        ("\"version\": 1", "\"version\": 2", "upgrade Lockstorm"),
+        ("\"workers\": 4", "\"workers\": 0", "--workers is 0"),
+        ("\"lock\"", "lock", "line"),
+    ];
+    for (old, new, cause) in cases {
+        let stderr =
+            folder(&SCENARIO.replace(old, new), HISTORY).run("check .").expect_code(2).stderr;
+        assert!(stderr.contains("scenario.json") && stderr.contains(cause), "{stderr}");
+    }
+}
+
+#[test]
+fn a_bare_history_exits_by_its_verdict() {
+    let held = [(1, 0, "invoke", "acquire"), (2, 0, "ok", "acquire")];
+    let rival = [(3, 1, "invoke", "acquire"), (4, 1, "ok", "acquire")];
+    let summary = &bare(&held, "a").run("check h --json").expect_code(0).summaries()[0];
+    assert_eq!(summary["properties"], json!({"exclusion": {"verdict": "valid", "violations": 0}}));
+    bare(&[held, rival].concat(), "a").run("check h").expect_code(1);
+    bare(&[], "a").run("check h").expect_code(3);
+    assert!(
+        bare(&[rival, held].concat(), "a")
+            .run("check h")
+            .expect_code(2)
+            .stderr
+            .contains("h: line 4")
+    );
+}
+
+#[test]
+fn a_key_cannot_steer_the_terminal() {
+    let events = [
+        (1, 0, "invoke", "acquire"),
+        (2, 0, "ok", "acquire"),
+        (3, 1, "invoke", "acquire"),
+        (4, 1, "ok", "acquire"),
+    ];
+    assert!(!bare(&events, "\x1b[2J").run("check h").expect_code(1).stdout.contains('\x1b'));
+}

@@ -1,0 +1,105 @@
+//! However a run ends, it leaves its history and no process.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+use std::fs;
+use std::process::{Child, Stdio};
+
+use lockstorm_testbed::eventually;
+use procfs::process::{Process, all_processes};
+use rustix::process::{Pid, Signal, kill_process};
+use support::{Finished, Scratch};
+
+struct Running {
+    scratch: Scratch,
+    harness: Child,
+    servers: Vec<Process>,
+    workers: Vec<Process>,
+}
+
+impl Running {
+    /// Returns once the run has recorded some grants.
+    async fn start(time_limit: &str) -> Self {
+        let scratch = Scratch::new();
+        let mut command = scratch.command(&format!(
+            "--nemesis none --lock redlock --seed 1 --json --time-limit {time_limit}"
+        ));
+        let harness = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let history =
+            || fs::read_to_string(scratch.run_folders().first()?.join("history.jsonl")).ok();
+        eventually("the run is under way", || {
+            history().is_some_and(|text| text.contains("\"write\""))
+        })
+        .await;
+        let is_child =
+            |process: &Process| process.stat().is_ok_and(|stat| stat.ppid as u32 == harness.id());
+        let is_worker = |process: &Process| process.cmdline().unwrap() == ["lockstorm", "worker"];
+        let (workers, servers): (Vec<_>, Vec<_>) =
+            all_processes().unwrap().flatten().filter(is_child).partition(is_worker);
+        assert_eq!((servers.len(), workers.len()), (5, 4));
+        Self { scratch, harness, servers, workers }
+    }
+
+    /// Waits for the harness and all its children, then checks the folder that they left.
+    async fn finish(self, checked_code: i32) -> Finished {
+        let finished = Finished::from(self.harness.wait_with_output().unwrap());
+        eventually("every child is gone", || {
+            !self.servers.iter().chain(&self.workers).any(Process::is_alive)
+        })
+        .await;
+        let checked = self.scratch.run("check results --json").expect_code(checked_code);
+        assert!(checked.summaries()[0]["grants"].as_u64().unwrap() > 0);
+        finished
+    }
+}
+
+fn signal(pid: i32, signal: Signal) {
+    kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
+}
+
+#[tokio::test]
+async fn two_runs_at_once_end_normally() {
+    let (first, second) = tokio::join!(Running::start("6"), Running::start("6"));
+    first.finish(0).await.expect_code(0);
+    second.finish(0).await.expect_code(0);
+}
+
+#[tokio::test]
+async fn an_interrupt_exits_130() {
+    for kind in [Signal::INT, Signal::TERM] {
+        let run = Running::start("2m").await;
+        signal(run.harness.id() as i32, kind);
+        assert_eq!(run.finish(3).await.expect_code(130).summaries()[0]["verdict"], "unknown");
+    }
+}
+
+#[tokio::test]
+async fn a_killed_harness_takes_its_children_with_it_even_stopped_ones() {
+    let run = Running::start("2m").await;
+    signal(run.workers[0].pid, Signal::STOP);
+    signal(run.harness.id() as i32, Signal::KILL);
+    run.finish(3).await;
+}
+
+#[tokio::test]
+async fn a_server_that_dies_is_exit_4_with_the_end_of_its_log() {
+    let run = Running::start("2m").await;
+    signal(run.servers[0].pid, Signal::KILL);
+    let finished = run.finish(3).await.expect_code(4);
+    assert_eq!(finished.summaries()[0]["outcome"], "error");
+    assert!(
+        finished.stderr.contains("ended unexpectedly")
+            && finished.stderr.contains("Ready to accept"),
+        "{}",
+        finished.stderr
+    );
+}
+
+#[tokio::test]
+async fn a_worker_that_dies_is_exit_4() {
+    let run = Running::start("2m").await;
+    signal(run.workers[0].pid, Signal::KILL);
+    let stderr = run.finish(3).await.expect_code(4).stderr;
+    assert!(stderr.contains("worker w") && stderr.contains("SIGKILL"), "{stderr}");
+}

@@ -1,0 +1,109 @@
+//! Servers that work together. Tests fail them over by command, so none suspects another.
+
+use crate::server::free_port;
+use crate::{Server, eventually};
+
+/// The name under which a [`SentinelGroup`] knows its primary.
+pub const MASTER_NAME: &str = "main";
+
+impl Server {
+    /// Starts a replica of whatever is at `host_and_port`, and waits until it has synced.
+    pub async fn replica_of(host_and_port: &str) -> Self {
+        let replica = Self::with(|_| format!("replicaof {host_and_port}"));
+        eventually("the replica syncs", || replica.info("master_link_status") == "up").await;
+        replica
+    }
+}
+
+/// A primary, a replica and one Sentinel.
+pub struct SentinelGroup {
+    /// The first primary.
+    pub first: Server,
+    /// Its replica.
+    pub second: Server,
+    /// The Sentinel.
+    pub sentinel: Server,
+}
+
+impl SentinelGroup {
+    /// Starts the group.
+    pub async fn start() -> Self {
+        let first = Server::start();
+        let second = Server::replica_of(&first.host_and_port()).await;
+        let sentinel = Server::create(true, |_| {
+            format!("sentinel monitor {MASTER_NAME} {} 1", first.host_and_port())
+        });
+        sentinel.run(
+            "SENTINEL DEBUG info-period 200 publish-period 200 ping-period 200 tilt-trigger 60000",
+        );
+        Self { first, second, sentinel }
+    }
+
+    /// Promotes the replica, and waits until the Sentinel says so.
+    pub async fn fail_over(&self) {
+        let promoted = || {
+            let (host, _): (String, u16) =
+                self.sentinel.ask(&format!("SENTINEL GET-MASTER-ADDR-BY-NAME {MASTER_NAME}"));
+            host == self.second.address().ip().to_string()
+        };
+        eventually("the replica is promoted", || {
+            promoted()
+                || self
+                    .sentinel
+                    .try_ask::<()>(&["SENTINEL", "FAILOVER", MASTER_NAME])
+                    .is_ok_and(|()| false)
+        })
+        .await;
+    }
+}
+
+/// A Cluster of two primaries, of which the first has a replica.
+pub struct Cluster {
+    /// Serves the lower half of the slots, which holds keys `b` and `c`.
+    pub low: Server,
+    /// Serves the upper half, which holds keys `a` and `d`.
+    pub high: Server,
+    /// Replicates `low`.
+    pub replica: Server,
+}
+
+impl Cluster {
+    /// Starts the Cluster.
+    pub async fn start() -> Self {
+        let nodes = [(); 3].map(|()| {
+            Server::with(|ip| {
+                format!(
+                    "cluster-enabled yes\ncluster-port {}\ncluster-announce-ip {ip}\ncluster-node-timeout 600000\n\
+                     cluster-require-full-coverage no",
+                    free_port(ip)
+                )
+            })
+        });
+        nodes[0].run("CLUSTER ADDSLOTSRANGE 0 8191");
+        nodes[1].run("CLUSTER ADDSLOTSRANGE 8192 16383");
+        for (index, node) in nodes.iter().enumerate() {
+            node.run(&format!("CLUSTER SET-CONFIG-EPOCH {}", index + 1));
+            for peer in &nodes[..index] {
+                let (_, bus): (String, u16) = peer.ask("CONFIG GET cluster-port");
+                node.run(&format!("CLUSTER MEET {} {bus}", peer.host_and_port()));
+            }
+        }
+        let [low, high, replica] = nodes;
+        let primary: String = low.ask("CLUSTER MYID");
+        eventually("the replica joins", || {
+            replica.try_ask::<()>(&["CLUSTER", "REPLICATE", &primary]).is_ok()
+        })
+        .await;
+        let agrees = |node: &&Server| {
+            let (info, listing): (String, String) =
+                (node.ask("CLUSTER INFO"), node.ask("CLUSTER NODES"));
+            ["cluster_state:ok", "cluster_slots_ok:16384"].iter().all(|fact| info.contains(fact))
+                && listing.contains("slave")
+        };
+        let formed = || {
+            [&low, &high, &replica].iter().all(agrees) && replica.info("master_link_status") == "up"
+        };
+        eventually("the Cluster forms", formed).await;
+        Self { low, high, replica }
+    }
+}
