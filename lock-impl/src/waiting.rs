@@ -86,9 +86,12 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
         if wait.is_over() {
             break error;
         }
-        if part.kind == Kind::Quorum || error.kind() == ErrorKind::UnderReplicated {
+        // What an attempt won in part is given back, and the next one goes by a new owner id.
+        if error.kind() == ErrorKind::UnderReplicated {
+            std::mem::replace(&mut stake, Stake::new(part)?).abandon().await;
+            alarm = Alarm::default();
+        } else if part.kind == Kind::Quorum {
             stake = Stake::new(part)?;
-            alarm.forget_owner(part);
         }
         let busy = error.kind() == ErrorKind::Busy;
         match runtime::until(wait.give_up, alarm.sleep(busy.then_some(&stake), pause)).await {
@@ -145,13 +148,6 @@ impl Alarm {
         match runtime::timeout(pause, self.bell.notified()).await {
             Ok(()) => Woken::ByMessage,
             Err(_) => Woken::ByTimer,
-        }
-    }
-
-    /// A fair waiter's channel is named after its owner id.
-    fn forget_owner(&mut self, part: &Part) {
-        if part.kind == Kind::Fair {
-            self.listeners.clear();
         }
     }
 }
