@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
+use crate::examine::examine;
 use crate::net::{Deployment, Router};
 use crate::runtime::Tasks;
 use crate::settings::Settings;
@@ -48,6 +49,10 @@ pub struct ClientBuilder {
     pub(crate) sentinel_credentials: Credentials,
     database: Option<u32>,
     pub(crate) settings: Settings,
+    #[cfg(feature = "redisson-yaml")]
+    pub(crate) ignored_settings: Vec<String>,
+    #[cfg(feature = "tls")]
+    pub(crate) tls: crate::tls::Tls,
 }
 
 impl ClientBuilder {
@@ -81,6 +86,10 @@ impl ClientBuilder {
             credentials: Credentials::default(),
             sentinel_credentials: Credentials::default(),
             database: None,
+            #[cfg(feature = "redisson-yaml")]
+            ignored_settings: Vec::new(),
+            #[cfg(feature = "tls")]
+            tls: crate::tls::Tls::default(),
         }
     }
 
@@ -188,6 +197,13 @@ impl ClientBuilder {
         self
     }
 
+    /// Whether releases are announced on sharded channels. Every client of a lock must agree.
+    /// Default, as in Redisson: on a Cluster only.
+    pub fn sharded_channels(mut self, sharded: bool) -> Self {
+        self.settings.sharded_channels = sharded;
+        self
+    }
+
     /// Connects, on the current Tokio runtime, which must outlive the client's use.
     ///
     /// # Errors
@@ -196,7 +212,7 @@ impl ClientBuilder {
     pub async fn connect(self) -> Result<Client> {
         let client = self.build()?;
         client.router().discover().await?;
-        client.examine().await?;
+        examine(client.router()).await?;
         Ok(client)
     }
 
@@ -233,6 +249,8 @@ impl ClientBuilder {
                 index + 1
             ))
         })?;
+        #[cfg(feature = "tls")]
+        let info = self.tls.apply(info)?;
         Ok(info.set_tcp_settings(TcpSettings::default().set_nodelay(true)))
     }
 

@@ -44,8 +44,8 @@ struct Trace {
 
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) enum Tenure {
-    /// The server said that this owner does not hold the key.
-    Denied,
+    /// The server said, by this time, that this owner does not hold the key.
+    Denied(Instant),
     Unconfirmed,
     Until(Instant),
 }
@@ -80,7 +80,7 @@ impl Claim {
     }
 
     pub(crate) fn deny(&self) {
-        *self.tenure.lock() = Tenure::Denied;
+        *self.tenure.lock() = Tenure::Denied(Instant::now());
     }
 
     pub(crate) fn primary(&self) -> Result<Arc<Node>> {

@@ -4,11 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use redis::{InfoDict, Pipeline};
 use tokio_util::sync::CancellationToken;
 
 use crate::builder::ClientBuilder;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::layout::Layout;
 use crate::lock::Lock;
 use crate::net::{Deployment, Router};
@@ -83,48 +82,6 @@ impl Client {
             tasks,
             closing: CancellationToken::new(),
         }))
-    }
-
-    /// Asks a primary about itself, and refuses one that cannot serve these locks.
-    pub(crate) async fn examine(&self) -> Result<InfoDict> {
-        let node = self.router().any_primary()?;
-        let address = node.address();
-        let (info,): (InfoDict,) = node.query(Pipeline::new().cmd("INFO")).await?;
-        let field = |name: &str| info.get::<String>(name).unwrap_or_default();
-        let version = field("redis_version");
-        if version
-            .split('.')
-            .next()
-            .and_then(|major| major.parse::<u32>().ok())
-            .is_some_and(|major| major < 7)
-        {
-            let message =
-                format!("{address} runs Redis {version}; use Redis 7 or later, or Valkey");
-            return Err(Error::new(ErrorKind::Refused, message));
-        }
-        if *self.router().deployment() == Deployment::Server {
-            let mode = [field("redis_mode"), field("server_mode")].concat();
-            let misfit = match (mode.as_str(), field("role").as_str()) {
-                ("cluster", _) => {
-                    Some("a member of a Cluster; connect with ClientBuilder::cluster")
-                }
-                ("sentinel", _) => Some("a Sentinel; connect with ClientBuilder::sentinel"),
-                (_, "slave") => Some("a replica; connect to its primary"),
-                _ => None,
-            };
-            if let Some(misfit) = misfit {
-                return Err(Error::invalid(format!("{address} is {misfit}")));
-            }
-        }
-        let policy = field("maxmemory_policy");
-        if info.get::<u64>("maxmemory").is_some_and(|limit| limit > 0) && policy != "noeviction" {
-            tracing::warn!(
-                server = address,
-                policy,
-                "Redis may evict held locks; set maxmemory-policy noeviction"
-            );
-        }
-        Ok(info)
     }
 
     /// A number that is new to this client, and the owner id made from it.

@@ -192,6 +192,6 @@ impl Hold {
 fn deadline_of(stakes: &[Stake], must_end: Option<Instant>) -> Option<Instant> {
     match stakes.iter().map(Stake::tenure).min()? {
         Tenure::Until(deadline) => Some(must_end.map_or(deadline, |limit| limit.min(deadline))),
-        Tenure::Denied | Tenure::Unconfirmed => None,
+        Tenure::Denied(_) | Tenure::Unconfirmed => None,
     }
 }

@@ -1,34 +1,29 @@
-//! Redis locks in Redisson's key layout, with fencing tokens, a loss signal and pub/sub waiting.
-//!
-//! ```no_run
-//! # async fn ship(_: Option<u64>) {}
-//! # async fn example() -> lockstorm_locks::Result<()> {
-//! let client = lockstorm_locks::Client::connect("redis://localhost").await?;
-//! let guard = client.lock("order:1001").fenced().acquire().await?;
-//! guard.run(ship(guard.token())).await?;
-//! guard.release().await?;
-//! # Ok(())
-//! # }
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod builder;
 mod claim;
 mod client;
 mod error;
+mod examine;
 mod guard;
 mod hold;
+mod inspect;
 mod layout;
 mod lock;
 mod multi;
 mod net;
 mod part;
 mod quorum;
+#[cfg(feature = "redisson-yaml")]
+mod redisson;
 mod redlock;
 mod runtime;
 mod scripts;
 mod settings;
 mod stake;
 mod telemetry;
+#[cfg(feature = "tls")]
+mod tls;
 mod turnstile;
 mod waiting;
 mod watchdog;

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 
+use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::part::Part;
 use crate::runtime;
@@ -21,9 +22,14 @@ const LONGEST_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Puts parts in the shared order, and merges those that name the same key.
 pub(crate) fn arrange(parts: &mut Vec<Part>) {
-    parts.sort_by(|a, b| (&a.name, a.home().identity()).cmp(&(&b.name, b.home().identity())));
+    let order = |a: &Part, b: &Part| {
+        let servers =
+            a.clients.iter().map(Client::identity).cmp(b.clients.iter().map(Client::identity));
+        a.name.cmp(&b.name).then(servers)
+    };
+    parts.sort_by(order);
     parts.dedup_by(|later, kept| {
-        let same = later.name == kept.name && later.home().identity() == kept.home().identity();
+        let same = order(later, kept).is_eq();
         kept.terms.fenced |= same && later.terms.fenced;
         same
     });

@@ -11,6 +11,7 @@ use futures_util::{FutureExt, StreamExt};
 use crate::builder::ClientBuilder;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
+use crate::examine::examine;
 use crate::lock::Lock;
 use crate::net::Deployment;
 use crate::part::{Kind, Part};
@@ -86,17 +87,16 @@ fn check_addresses(clients: &[Client]) -> Result<()> {
 /// A server that is down escapes this check, but cannot cheat later: each address votes under
 /// its own owner id, so one server never votes twice, and a replica refuses to vote at all.
 async fn check_servers(clients: &[Client]) -> Result<()> {
-    let mut reports: FuturesUnordered<_> = clients
-        .iter()
-        .map(|client| client.examine().map(|report| (client.router().label(), report)))
-        .collect();
+    let routers = clients.iter().map(Client::router);
+    let mut reports: FuturesUnordered<_> =
+        routers.map(|router| examine(router).map(|run_id| (router.label(), run_id))).collect();
     let mut by_run_id = HashMap::new();
     let mut failure = Error::new(ErrorKind::Unreachable, "no answer");
     let mut deadline = None;
     while let Some(Some((address, report))) = runtime::until(deadline, reports.next()).await {
         match report {
-            Ok(info) => {
-                let run_id = info.get::<String>("run_id").unwrap_or_else(|| address.to_owned());
+            Ok(run_id) => {
+                let run_id = run_id.unwrap_or_else(|| address.to_owned());
                 if let Some(twin) = by_run_id.insert(run_id, address) {
                     return Err(dependent(format_args!("{twin} and {address} are one server")));
                 }

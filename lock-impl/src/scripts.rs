@@ -1,4 +1,4 @@
-//! The Lua scripts. Each is safe to send twice.
+//! The Lua scripts. All but the forced unlocks are safe to send twice.
 //!
 //! The `#!lua` line makes a replica refuse a script outright rather than answer from stale data.
 //! Scripts that keep or free a lock also run when the server is out of memory.
@@ -22,3 +22,6 @@ script!(RENEW, " flags=allow-oom", "renew.lua");
 script!(SET_COUNT, " flags=allow-oom", "set_count.lua");
 script!(RELEASE, " flags=allow-oom", "free.lua", "release.lua");
 script!(FAIR_RELEASE, " flags=allow-oom", "free.lua", "queue.lua", "fair_release.lua");
+script!(INSPECT, " flags=allow-oom", "inspect.lua");
+script!(FORCE_UNLOCK, " flags=allow-oom", "force_unlock.lua");
+script!(FAIR_FORCE_UNLOCK, " flags=allow-oom", "queue.lua", "fair_force_unlock.lua");

@@ -37,9 +37,9 @@ struct Duty {
 }
 
 impl Duty {
-    fn is_needed(&self) -> bool {
-        let Some(hold) = self.hold.upgrade() else { return false };
-        hold.review().is_none() && hold.depth() > 0 && self.claim.tenure() != Tenure::Denied
+    /// The hold, for as long as it needs renewing.
+    fn live_hold(&self) -> Option<Arc<Hold>> {
+        self.hold.upgrade().filter(|hold| hold.review().is_none() && hold.depth() > 0)
     }
 
     fn period(&self) -> Duration {
@@ -83,7 +83,12 @@ impl Watchdog {
                 continue;
             }
             let mut by_server: HashMap<String, (Arc<Node>, Vec<Duty>)> = HashMap::new();
-            for duty in self.take_due().into_iter().filter(Duty::is_needed) {
+            for duty in self.take_due() {
+                let Some(hold) = duty.live_hold() else { continue };
+                if let Tenure::Denied(since) = duty.claim.tenure() {
+                    tasks.spawn_service(Arc::clone(&self).refill(duty, hold.deadline(), since));
+                    continue;
+                }
                 match duty.claim.primary() {
                     Ok(node) => by_server
                         .entry(node.address().into())
@@ -127,9 +132,23 @@ impl Watchdog {
                     duty.retry_time()
                 }
             };
-            if duty.is_needed() {
+            if duty.live_hold().is_some() {
                 self.schedule(due, duty);
             }
+        }
+    }
+
+    /// Takes a RedLock's key again on a server that lost or refused it, or a rolling restart
+    /// would wear the majority away. It waits until the others have confirmed the hold since the
+    /// denial, so that it cannot paper over a moment in which the lock belonged to someone else.
+    async fn refill(self: Arc<Self>, duty: Duty, deadline: Instant, denied: Instant) {
+        let mut due = duty.retry_time();
+        if deadline > duty.claim.terms.valid_until(denied) {
+            due = Instant::now() + duty.period();
+            _ = duty.claim.acquire(false).await;
+        }
+        if duty.live_hold().is_some() {
+            self.schedule(due, duty);
         }
     }
 }

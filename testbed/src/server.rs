@@ -4,6 +4,7 @@ use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use redis::{FromRedisValue, InfoDict, RedisResult};
@@ -20,8 +21,10 @@ pub struct Server {
     login: String,
 }
 
+static BINARY: LazyLock<PathBuf> = LazyLock::new(find_binary);
+
 /// The same places that the harness looks in.
-fn binary() -> PathBuf {
+fn find_binary() -> PathBuf {
     let given = std::env::var_os("LOCKSTORM_REDIS_BIN").map(PathBuf::from);
     let cached = dirs::cache_dir().map(|cache| cache.join("lockstorm/redis/bin/redis-server"));
     let candidates = ["redis-server", "valkey-server"].map(PathBuf::from).into_iter().chain(cached);
@@ -88,7 +91,7 @@ impl Server {
     pub fn restart(&mut self) {
         self.stop();
         let log = self.home.path().join("log");
-        let mut command = Command::new(binary());
+        let mut command = Command::new(&*BINARY);
         command
             .current_dir(self.home.path())
             .arg("./redis.conf")
@@ -134,12 +137,10 @@ impl Server {
         self.home.path()
     }
 
-    /// A new connection, for a test that plays another client.
+    /// A new connection, for a test that plays another client. It has no read timeout, since with
+    /// one a read fails whenever another test's child process ends.
     pub fn connect(&self) -> RedisResult<redis::Connection> {
-        let connection = redis::Client::open(format!("redis://{}{}", self.login, self.address))?
-            .get_connection()?;
-        connection.set_read_timeout(Some(PATIENCE))?;
-        Ok(connection)
+        redis::Client::open(format!("redis://{}{}", self.login, self.address))?.get_connection()
     }
 
     /// Sends one command.

@@ -7,8 +7,11 @@ local function withdrawn(latch)
   return latch ~= nil and redis.call('EXISTS', latch) == 1
 end
 
--- The counter goes first: should it be unusable, nothing has been written yet.
+-- Whatever can fail comes before the lock is written, since a script is not rolled back.
 local function grant(counter, resent)
+  if not (redis.acl_check_cmd('PEXPIRE', lock, 1) and redis.acl_check_cmd('HDEL', lock, owner)) then
+    error(redis.error_reply('NOPERM a lock needs the PEXPIRE and HDEL commands to end'))
+  end
   local token = 0
   if token_rule == 'peek' or (token_rule == 'next' and resent) then
     token = redis.call('INCRBY', counter, 0)

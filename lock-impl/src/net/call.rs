@@ -25,6 +25,7 @@ pub(crate) struct Call {
     pub(super) script: &'static Script,
     pub(super) slot: u16,
     pub(super) needs_acks: bool,
+    pub(super) may_resend: bool,
     keys: Vec<String>,
     optional_key: Option<String>,
     arguments: Vec<String>,
@@ -32,7 +33,15 @@ pub(crate) struct Call {
 
 impl Call {
     pub(crate) fn new(script: &'static Script, slot: u16, keys: Vec<String>) -> Self {
-        Self { script, slot, needs_acks: false, keys, optional_key: None, arguments: Vec::new() }
+        Self {
+            script,
+            slot,
+            needs_acks: false,
+            may_resend: true,
+            keys,
+            optional_key: None,
+            arguments: Vec::new(),
+        }
     }
 
     /// Adds a last key that is left out while the slot migrates, when Redis refuses to run
@@ -49,6 +58,11 @@ impl Call {
     /// A yes counts only once the configured number of replicas has it.
     pub(crate) fn acknowledged(self) -> Self {
         Self { needs_acks: true, ..self }
+    }
+
+    /// For a script that would do harm if it ran twice.
+    pub(crate) fn at_most_once(self) -> Self {
+        Self { may_resend: false, ..self }
     }
 
     pub(super) fn command(&self, with_source: bool, migrating: bool) -> Cmd {

@@ -130,6 +130,7 @@ impl Router {
                 self.stale.notify_one();
             }
             let next = match &error.remedy {
+                _ if unanswered && !call.may_resend => None,
                 Remedy::Moved(target) | Remedy::Ask(target) if on_cluster => {
                     self.node(&mut self.table.write(), &discovery::resolve(target, node.address()))
                 }

@@ -1,0 +1,98 @@
+//! Looking at a lock, and breaking it, without holding it.
+
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+
+use crate::client::Client;
+use crate::error::Result;
+use crate::layout::Layout;
+use crate::lock::Lock;
+use crate::net::Call;
+use crate::part::{Kind, Part};
+use crate::quorum::Votes;
+use crate::scripts;
+
+/// These ask the primaries, and describe whoever holds the lock, in any process. A RedLock counts
+/// as held if a majority of its servers has the key, and a MultiLock if any member is held.
+impl Lock {
+    /// Whether anyone holds the lock.
+    ///
+    /// # Errors
+    /// If Redis does not answer.
+    pub async fn is_locked(&self) -> Result<bool> {
+        Ok(self.highest("count").await?.is_some())
+    }
+
+    /// How many times the holder has entered the lock, or 0.
+    ///
+    /// # Errors
+    /// If Redis does not answer.
+    pub async fn hold_count(&self) -> Result<u32> {
+        Ok(self.highest("count").await?.map_or(0, |count| count.try_into().unwrap_or(u32::MAX)))
+    }
+
+    /// What remains of the holder's lease, or `None` if the lock is free. A key that another
+    /// client left without an expiry gives some millions of years.
+    ///
+    /// # Errors
+    /// If Redis does not answer.
+    pub async fn time_to_live(&self) -> Result<Option<Duration>> {
+        Ok(self.highest("ttl").await?.map(Duration::from_millis))
+    }
+
+    /// Frees the lock whoever holds it, and says whether anyone did. The holder learns of it only
+    /// at its next renewal, so this breaks mutual exclusion. The token counter stays.
+    ///
+    /// # Errors
+    /// [`UnknownOutcome`](crate::ErrorKind::UnknownOutcome) if the reply is lost. The command is
+    /// not sent again, since it might then hit the next holder.
+    pub async fn force_unlock(&self) -> Result<bool> {
+        let force = |part| {
+            let call = move |client: &Client, layout: &Layout| force_call(part, client, layout);
+            ask_servers(part, call, |_| false)
+        };
+        let results = join_all(self.parts.iter().map(force)).await;
+        results
+            .into_iter()
+            .try_fold(false, |held, votes| Ok(held | votes?.said(true).next().is_some()))
+    }
+
+    async fn highest(&self, figure: &str) -> Result<Option<u64>> {
+        let call = |_: &Client, layout: &Layout| {
+            Call::new(&scripts::INSPECT, layout.slot, vec![layout.lock.clone()]).argument(figure)
+        };
+        let decided = |votes: &Votes| votes.carried() || votes.rejected();
+        let parts =
+            try_join_all(self.parts.iter().map(|part| ask_servers(part, call, decided))).await?;
+        let agreed = |votes: &Votes| {
+            votes.said(true).map(|(_, number)| number.try_into().unwrap_or(u64::MAX)).min()
+        };
+        Ok(parts.iter().filter(|votes| votes.carried()).filter_map(agreed).max())
+    }
+}
+
+fn force_call(part: &Part, client: &Client, layout: &Layout) -> Call {
+    let script =
+        if part.kind == Kind::Fair { &scripts::FAIR_FORCE_UNLOCK } else { &scripts::FORCE_UNLOCK };
+    let call = Call::new(script, layout.slot, part.kind.keys(layout));
+    call.argument(layout.channel()).argument(client.publish_command()).at_most_once()
+}
+
+async fn ask_servers(
+    part: &Part,
+    call: impl Fn(&Client, &Layout) -> Call,
+    decided: impl Fn(&Votes) -> bool,
+) -> Result<Votes> {
+    let mut requests = Vec::new();
+    for client in part.clients.iter() {
+        let call = call(client, &client.layout(&part.name)?);
+        requests.push(async move { client.router().call(&call).await });
+    }
+    let votes = Votes::collect(requests, decided).await;
+    if votes.answered() >= votes.quorum() || votes.rejected() {
+        Ok(votes)
+    } else {
+        Err(votes.failure())
+    }
+}

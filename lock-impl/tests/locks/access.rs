@@ -1,0 +1,157 @@
+//! Credentials, ACLs, and servers that refuse writes.
+
+use lockstorm_locks::{Client, ClientBuilder, ErrorKind};
+use lockstorm_testbed::{Cluster, MASTER_NAME, SentinelGroup, Server, eventually, soon};
+
+use crate::failover::on_cluster;
+use crate::support::*;
+
+/// The command as the README publishes it.
+fn published_acl() -> &'static str {
+    let readme = include_str!("../../README.md");
+    readme[readme.find("ACL SETUSER").unwrap()..].split("```").next().unwrap()
+}
+
+fn as_user(builder: ClientBuilder) -> ClientBuilder {
+    quiet(builder).credentials("locks", "secret").name_prefix("app:")
+}
+
+async fn use_everything(client: &Client, server: &Server, name: &str) {
+    for kind in PLAIN_AND_FAIR {
+        let lock = kind(client, name).fenced().lease(SHORT_LEASE);
+        let guard = lock.acquire().await.unwrap();
+        guard.reenter().await.unwrap().release().await.unwrap();
+        let waiter = parked(server, lock.clone()).await;
+        soon(guard.renewed_past(guard.valid_until())).await.unwrap();
+        guard.release().await.unwrap();
+        let _successor = granted(waiter).await;
+        assert!(lock.is_locked().await.unwrap() && lock.force_unlock().await.unwrap());
+        eventually("the channel closes", || server.channels().is_empty()).await;
+    }
+    let denials: Vec<redis::Value> = server.ask("ACL LOG");
+    let optional = |denial: &redis::Value| {
+        ["\"info\"", "\"client|setinfo\""].iter().any(|name| format!("{denial:?}").contains(name))
+    };
+    assert!(denials.iter().all(optional), "{denials:?}");
+}
+
+#[tokio::test]
+async fn the_published_acl_is_enough() {
+    let (server, cluster) = (Server::start(), Cluster::start().await);
+    server.run(published_acl().trim().rsplit_once('\n').unwrap().0);
+    use_everything(
+        &as_user(server.url().into()).database(2).connect().await.unwrap(),
+        &server,
+        "a",
+    )
+    .await;
+
+    for node in [&cluster.low, &cluster.high, &cluster.replica] {
+        node.run(published_acl());
+    }
+    let owner = if cluster.low.ask::<u16>("CLUSTER KEYSLOT app:a") < 8192 {
+        &cluster.low
+    } else {
+        &cluster.high
+    };
+    use_everything(&as_user(on_cluster(&cluster)).connect().await.unwrap(), owner, "a").await;
+}
+
+#[tokio::test]
+async fn a_user_who_could_not_end_a_lock_is_not_granted_it() {
+    let server = Server::start();
+    for restriction in ["resetkeys ~app:*", "-hdel", "-pexpire", "-hsetnx", "-@scripting"] {
+        server.run(&format!("{} {restriction}", published_acl()));
+        let client = as_user(server.url().into()).connect().await.unwrap();
+        for kind in PLAIN_AND_FAIR {
+            let error = soon(kind(&client, "a").acquire()).await.unwrap_err();
+            assert_eq!(
+                (error.kind(), server.lock_keys()),
+                (ErrorKind::Forbidden, vec![]),
+                "{restriction}: {error}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn without_channel_rights_locks_still_work() {
+    let server = Server::start();
+    server.run(&format!("{} resetchannels", published_acl()));
+    let client = as_user(server.url().into()).poll_interval(BRIEFLY).connect().await.unwrap();
+    for kind in PLAIN_AND_FAIR {
+        assert_exclusive(vec![kind(&client, "a"); 3], 1).await;
+    }
+}
+
+#[tokio::test]
+async fn wrong_credentials_are_forbidden_and_never_quoted() {
+    let mut server = Server::start();
+    server.require_password("right");
+    let with_login =
+        |login: &str| ClientBuilder::server(server.url().replace("//", &format!("//{login}")));
+    for builder in
+        [with_login(""), with_login(":hunter2@"), with_login("").credentials("nobody", "hunter2")]
+    {
+        let shown = format!("{builder:?}");
+        let error = builder.connect().await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Forbidden, "{error}");
+        assert!(!format!("{shown} {error} {error:?}").contains("hunter2"));
+    }
+    let malformed = Client::connect("redis://:hunter2@host:port").await.unwrap_err();
+    assert!(!format!("{malformed:?}").contains("hunter2"));
+    let lock = with_login(":right@").connect().await.unwrap().lock("a");
+    assert!(!format!("{lock:?} {:?}", lock.acquire().await.unwrap()).contains("right"));
+}
+
+#[tokio::test]
+async fn sentinels_and_data_nodes_have_separate_credentials() {
+    let mut group = SentinelGroup::start().await;
+    group
+        .sentinel
+        .run("ACL SETUSER watcher on >look +sentinel|master +sentinel|get-master-addr-by-name");
+    group.sentinel.require_password("admin");
+    group.first.run(published_acl());
+    let builder = as_user(ClientBuilder::sentinel(MASTER_NAME, [group.sentinel.url()]));
+    assert_eq!(kind_of(builder.clone().connect().await), ErrorKind::Forbidden);
+    let client = builder.sentinel_credentials("watcher", "look").connect().await.unwrap();
+    let _guard = client.lock("a").acquire().await.unwrap();
+    assert!(group.first.ask::<String>("CLIENT LIST").contains("user=locks"));
+}
+
+#[cfg(feature = "redisson-yaml")]
+#[tokio::test]
+async fn a_redisson_file_connects_and_sets_the_lease() {
+    let mut server = Server::start();
+    server.require_password("007");
+    let file = format!(
+        "singleServerConfig:\n  address: {}\n  password: 007\nlockWatchdogTimeout: 600000",
+        server.url()
+    );
+    let client = ClientBuilder::from_redisson_yaml(&file).unwrap().connect().await.unwrap();
+    let _guard = client.lock("a").acquire().await.unwrap();
+    assert!((300_000..=600_000).contains(&server.ask::<i64>("PTTL a")));
+}
+
+#[tokio::test]
+async fn a_release_that_redis_refuses_says_so_in_its_words() {
+    let server = Server::start();
+    let guard = connect(server.url()).await.lock("a").acquire().await.unwrap();
+    std::fs::create_dir(server.home().join("dump.rdb")).unwrap();
+    server.try_ask::<()>(&["CONFIG", "SET", "save", "3600 1"]).unwrap();
+    server.run("BGSAVE");
+    eventually("the snapshot fails", || server.info("rdb_last_bgsave_status") == "err").await;
+    let error = guard.release().await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Refused && error.to_string().contains("MISCONF"), "{error}");
+}
+
+#[tokio::test]
+async fn a_full_server_grants_nothing_but_renews_and_releases() {
+    let server = Server::start();
+    let client = connect(server.url()).await;
+    let guard = client.fair_lock("a").lease(SHORT_LEASE).acquire().await.unwrap();
+    server.run("CONFIG SET maxmemory 1");
+    assert_eq!(kind_of(client.lock("b").acquire().await), ErrorKind::Refused);
+    soon(guard.renewed_past(guard.valid_until())).await.unwrap();
+    guard.release().await.unwrap();
+}

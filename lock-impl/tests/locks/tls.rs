@@ -1,0 +1,67 @@
+//! TLS with a private authority and client certificates, all made for the test.
+
+use std::fs;
+
+use lockstorm_locks::{ClientBuilder, ErrorKind};
+use lockstorm_testbed::{Server, free_port};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+use crate::support::*;
+
+fn authority() -> CertifiedIssuer<'static, KeyPair> {
+    let mut params = CertificateParams::default();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.distinguished_name.push(DnType::CommonName, "test authority");
+    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+}
+
+/// A certificate and its key.
+fn issue(authority: &CertifiedIssuer<'_, KeyPair>, name: String) -> (String, String) {
+    let key = KeyPair::generate().unwrap();
+    (
+        CertificateParams::new([name]).unwrap().signed_by(&key, authority).unwrap().pem(),
+        key.serialize_pem(),
+    )
+}
+
+#[tokio::test]
+async fn commands_and_subscriptions_run_over_mutual_tls() {
+    let (server, authority) = (Server::start(), authority());
+    let std::net::IpAddr::V4(ip) = server.address().ip() else { unreachable!() };
+    let (certificate, key) = issue(&authority, ip.to_string());
+    for (file, pem) in [("ca", authority.pem()), ("cert", certificate), ("key", key)] {
+        fs::write(server.home().join(file), pem).unwrap();
+    }
+    let port = free_port(ip);
+    server.run(&format!(
+        "CONFIG SET tls-ca-cert-file ca tls-cert-file cert tls-key-file key tls-port {port}"
+    ));
+
+    let (certificate, key) = issue(&authority, "client".into());
+    let plain = quiet(format!("rediss://{ip}:{port}"));
+    let trusting = plain.clone().tls_root_certificates(authority.pem());
+    let lock = trusting
+        .clone()
+        .tls_client_certificate(&*certificate, &*key)
+        .connect()
+        .await
+        .unwrap()
+        .lock("a");
+    let guard = lock.acquire().await.unwrap();
+    let waiter = parked(&server, lock).await;
+    guard.release().await.unwrap();
+    let _successor = granted(waiter).await;
+
+    let stranger = plain
+        .clone()
+        .tls_root_certificates(self::authority().pem())
+        .tls_client_certificate(certificate, key);
+    assert!(stranger.connect().await.unwrap_err().to_string().contains("certificate"));
+    assert!(trusting.connect().await.is_err(), "the server asks for a client certificate");
+    assert_eq!(
+        kind_of(plain.tls_client_certificate("junk", "junk").connect().await),
+        ErrorKind::InvalidInput
+    );
+    let unencrypted = ClientBuilder::server(server.url()).tls_root_certificates(authority.pem());
+    assert_eq!(kind_of(unencrypted.connect().await), ErrorKind::InvalidInput);
+}

@@ -1,0 +1,174 @@
+//! Each way that a waiter is woken, with the others out of reach.
+
+use std::time::Instant;
+
+use futures_util::future::join_all;
+use lockstorm_locks::ErrorKind;
+use lockstorm_testbed::{Proxy, Server, Way, eventually, soon};
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_timed_wait_lasts_its_time_and_then_says_busy() {
+    let server = Server::start();
+    for kind in PLAIN_AND_FAIR {
+        let lock = kind(&connect(server.url()).await, "a");
+        let guard = lock.acquire().await.unwrap();
+        let began = Instant::now();
+        // The second of these spends its whole wait in the local line.
+        for result in
+            soon(join_all([lock.acquire_timeout(SHORT_LEASE), lock.acquire_timeout(BRIEFLY)])).await
+        {
+            assert_eq!(kind_of(result), ErrorKind::Busy);
+        }
+        assert!(began.elapsed() >= SHORT_LEASE);
+        guard.release().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_waiter_wakes_when_the_holders_lease_ends() {
+    let server = Server::start();
+    for kind in PLAIN_AND_FAIR {
+        let lock = kind(&connect(server.url()).await, "a");
+        let overrunner = lock.clone().fixed_lease(SHORT_LEASE).acquire().await.unwrap();
+        let successor = soon(lock.acquire()).await.unwrap();
+        assert!(overrunner.is_lost());
+        successor.release().await.unwrap();
+        assert_eq!(kind_of(overrunner.release().await), ErrorKind::Lost);
+    }
+}
+
+#[tokio::test]
+async fn a_wait_may_be_longer_than_the_lease() {
+    let server = Server::start();
+    let lock = connect(server.url()).await.lock("a").lease(SHORT_LEASE);
+    let guard = lock.acquire().await.unwrap();
+    let release_late = async {
+        outlive_lease(&guard, SHORT_LEASE * 2).await;
+        guard.release().await
+    };
+    let (successor, ()) = tokio::try_join!(lock.acquire_timeout(HOUR), release_late).unwrap();
+    assert!(!successor.is_lost());
+}
+
+#[tokio::test]
+async fn a_release_before_the_subscription_is_live_is_not_missed() {
+    for kind in PLAIN_AND_FAIR {
+        let server = Server::start();
+        let proxy = Proxy::to(&server).await;
+        let guard = kind(&connect(server.url()).await, "a").acquire().await.unwrap();
+        proxy.hold_from(Way::Requests, "SUBSCRIBE");
+        let waiter = spawn_acquire(kind(&connect(proxy.url()).await, "a"));
+        eventually("the subscribe is held", || proxy.held() == 1).await;
+        guard.release().await.unwrap();
+        proxy.heal();
+        assert!(!granted(waiter).await.is_lost());
+    }
+}
+
+#[tokio::test]
+async fn a_message_lost_with_its_connection_is_made_up_for() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let guard = connect(server.url()).await.lock("a").acquire().await.unwrap();
+    let waiter = parked(&server, connect(proxy.url()).await.lock("a")).await;
+    eventually("the waiter has tried again", || server.scripts_run() == 3).await;
+    proxy.hold_from(Way::Replies, "message");
+    guard.release().await.unwrap();
+    eventually("the message is held", || proxy.held() == 1).await;
+    proxy.reset();
+    assert!(!granted(waiter).await.is_lost());
+}
+
+#[tokio::test]
+async fn the_poll_finds_a_lock_that_was_freed_without_a_word() {
+    let server = Server::start();
+    server.run("HSET a stranger:1 1");
+    let client = quiet(server.url()).poll_interval(BRIEFLY).connect().await.unwrap();
+    let waiter = parked(&server, client.lock("a")).await;
+    eventually("the waiter polls", || server.scripts_run() > 3).await;
+    server.run("DEL a");
+    assert!(!granted(waiter).await.is_lost());
+}
+
+#[tokio::test]
+async fn a_subscribe_that_times_out_poisons_nothing() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let guard = connect(server.url()).await.lock("a").acquire().await.unwrap();
+    proxy.hold_from(Way::Requests, "SUBSCRIBE");
+    let client = quiet(proxy.url()).response_timeout(BRIEFLY * 2).connect().await.unwrap();
+    let waiter = spawn_acquire(client.lock("a"));
+    eventually("a second connection tries to subscribe", || proxy.held() >= 2).await;
+    proxy.heal();
+    guard.release().await.unwrap();
+    drop(granted(waiter).await);
+    eventually("no channel is left", || server.channels().is_empty()).await;
+}
+
+#[tokio::test]
+async fn thousands_of_contended_names_share_one_connection_and_leave_no_channel() {
+    let server = Server::start();
+    let client = connect(server.url()).await;
+    let (mut guards, mut waiters) = (Vec::new(), Vec::new());
+    for index in 0..2000 {
+        let lock = PLAIN_AND_FAIR[index % 2](&client, &index.to_string());
+        guards.push(lock.acquire().await.unwrap());
+        waiters.push(spawn_acquire(lock));
+    }
+    eventually("all subscribe", || server.channels().len() == 2000).await;
+    assert_eq!(server.ask::<String>("CLIENT LIST TYPE pubsub").lines().count(), 1);
+    drop(guards);
+    join_all(waiters.into_iter().map(granted)).await;
+    eventually("nothing is left", || server.channels().is_empty() && server.lock_keys().is_empty())
+        .await;
+}
+
+#[tokio::test]
+async fn one_clients_waiters_line_up_locally_and_only_the_first_asks_redis() {
+    let server = Server::start();
+    let lock = connect(server.url()).await.lock("a");
+    let mut guard = lock.acquire().await.unwrap();
+    let waiters: Vec<_> = (0..50).map(|_| spawn_acquire(lock.clone())).collect();
+    eventually("the first has tried twice", || server.scripts_run() >= 3).await;
+    assert_eq!(server.scripts_run(), 3);
+    for waiter in waiters {
+        guard.release().await.unwrap();
+        guard = granted(waiter).await;
+    }
+    assert!(server.scripts_run() < 50 * 6, "{} scripts", server.scripts_run());
+}
+
+#[tokio::test]
+async fn an_outage_is_an_error_and_not_busy() {
+    let mut server = Server::start();
+    let client = quiet(server.url()).retry_attempts(3).connect().await.unwrap();
+    let _guard = client.lock("a").acquire().await.unwrap();
+    server.stop();
+    for kind in PLAIN_AND_FAIR {
+        let lock = kind(&client, "a");
+        for result in [
+            lock.try_acquire().await,
+            lock.acquire_timeout(BRIEFLY).await,
+            soon(lock.acquire()).await,
+        ] {
+            let error = result.unwrap_err();
+            assert!(
+                error.kind() == ErrorKind::Unreachable && error.to_string().contains("refused"),
+                "{error}"
+            );
+        }
+        assert_eq!(kind_of(lock.is_locked().await), ErrorKind::Unreachable);
+    }
+}
+
+#[tokio::test]
+async fn a_blocking_acquire_outlasts_a_restart() {
+    let mut server = Server::start();
+    let client = connect(server.url()).await;
+    let _guard = client.lock("a").acquire().await.unwrap();
+    let waiter = parked(&server, client.lock("a")).await;
+    server.restart();
+    assert!(!granted(waiter).await.is_lost());
+}
