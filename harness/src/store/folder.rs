@@ -127,7 +127,8 @@ impl RunFolder {
             let text = fs::read_to_string(&path)?;
             let value: serde_json::Value =
                 serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
-            let version = value["version"].as_u64().context("it has no `version`")?;
+            let version =
+                value["version"].as_u64().context("it needs a whole number as its `version`")?;
             ensure!(
                 version == VERSION,
                 "it has version {version}, and this Lockstorm knows {VERSION}; upgrade Lockstorm"
