@@ -94,7 +94,14 @@ impl Coverage {
 
     pub(crate) fn doubts(&self) -> Vec<String> {
         if !self.recorded {
-            return Vec::from_iter((!self.acquired).then(|| "no acquire succeeded".to_owned()));
+            let doubt = match (self.acquired, self.grants) {
+                (false, _) => "no acquire succeeded",
+                (true, 0) => {
+                    "every hold was empty; `valid_until` is a time, on the clock of `time`"
+                }
+                (true, _) => return Vec::new(),
+            };
+            return vec![doubt.to_owned()];
         }
         let mut doubts = Vec::new();
         if !self.ended {

@@ -50,10 +50,10 @@ fn an_unknown_note_is_reported() {
 }
 
 #[test]
-fn an_empty_history_is_unknown() {
-    for text in
-        [String::new(), BARE.to_owned(), history(BARE, "1 0 invoke acquire; 2 0 fail acquire")]
-    {
+fn a_history_without_a_hold_is_unknown() {
+    let refused = history(BARE, "1 0 invoke acquire; 2 0 fail acquire");
+    let lease_for_deadline = history(BARE, "90 0 invoke acquire; 91 0 ok acquire valid_until=30");
+    for text in [String::new(), BARE.to_owned(), refused, lease_for_deadline] {
         assert_eq!(
             check(text.as_bytes()).unwrap().properties[&Property::Exclusion].verdict,
             Verdict::Unknown
@@ -86,6 +86,8 @@ fn damage_is_refused_with_its_line_and_cause() {
             3,
             "as many `tokens`",
         ),
+        (bare("1 0 invoke acquire mode=read"), 2, "only exclusive locks"),
+        (format!("{BARE}\n[1,0,\"invoke\",\"acquire\",\"a\"]"), 2, "a JSON object"),
         (bare("1 0 note renew"), 2, "needs `valid_until`"),
         (format!("{BARE}\n{{\"time\":1,\n{BARE}"), 2, "ends in the middle"),
         (format!("{BARE}\n{}", " ".repeat(2 << 20)), 2, "1 MiB"),

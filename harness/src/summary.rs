@@ -165,27 +165,31 @@ impl Summary {
         self
     }
 
+    /// An error outranks what the history shows: a dying worker can free locks that it never lost.
     pub fn with_error(self, error: &anyhow::Error) -> Self {
         Self { outcome: Outcome::Error, error: Some(format!("{error:#}")), ..self }
     }
 
     fn judge(&mut self) {
+        // The promises assumed that no such failover would happen, so the run tests none of them.
+        let allows_failover = self.scenario.as_ref().is_none_or(Scenario::allows_failover);
+        let surprise = self.timeline.first_role_change().filter(|_| !allows_failover);
+        if let Some(node) = surprise {
+            let doubt =
+                format!("{} changed role although no fault called for it", node.escape_debug());
+            let findings = self.properties.values_mut().map(|judged| &mut judged.finding);
+            for finding in findings.filter(|finding| finding.verdict == Verdict::Valid) {
+                (finding.verdict, finding.reason) = (Verdict::Unknown, Some(doubt.clone()));
+            }
+            self.doubts.push(doubt);
+        }
+
         let any =
             |verdict| self.properties.values().any(|judged| judged.finding.verdict == verdict);
         self.verdict = [Verdict::Invalid, Verdict::Unknown]
             .into_iter()
             .find(|&verdict| any(verdict))
             .unwrap_or(Verdict::Valid);
-
-        // The promises assumed that no such failover would happen, so it excuses what follows it.
-        let allows_failover = self.scenario.as_ref().is_none_or(Scenario::allows_failover);
-        let surprise = self.timeline.first_role_change().filter(|_| !allows_failover);
-        if let Some(node) = surprise {
-            self.doubts.push(format!(
-                "{} changed role although no fault called for it",
-                node.escape_debug()
-            ));
-        }
         self.outcome = if surprise.is_none() && self.properties.values().any(Judged::is_broken) {
             Outcome::Broken
         } else if any(Verdict::Unknown) || !self.doubts.is_empty() {

@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, anyhow};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rustix::process::{self, Pid, Signal};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
@@ -31,12 +33,16 @@ pub struct Process {
 }
 
 impl Supervisor {
-    /// Runs `task` until the run stops. Its error fails the run.
+    /// Runs `task` until the run stops. Its error or panic fails the run.
     pub fn spawn(&self, task: impl Future<Output = Result<()>> + Send + 'static) {
         let this = self.clone();
         self.tasks.spawn(async move {
-            if let Some(Err(error)) = this.stopping.run_until_cancelled(task).await {
-                this.fail(error);
+            match this.stopping.run_until_cancelled(AssertUnwindSafe(task).catch_unwind()).await {
+                Some(Ok(Err(error))) => this.fail(error),
+                Some(Err(_)) => {
+                    this.fail(anyhow!("a task of the harness panicked; this is a bug in Lockstorm"))
+                }
+                Some(Ok(Ok(()))) | None => {}
             }
         });
     }
@@ -126,5 +132,17 @@ pub fn log_tail(log: &Path) -> String {
             let tail = lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n    ");
             format!("The end of {}:\n    {tail}", log.display())
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_panics_fails_the_run() {
+        let supervisor = Supervisor::default();
+        supervisor.spawn(async { panic!("on purpose") });
+        assert!(supervisor.failure().await.to_string().contains("panicked"));
     }
 }

@@ -176,3 +176,26 @@ fn the_rate_bounds_the_acquires_and_seeds_follow_one_another() {
         assert!((1..10).contains(&summary["grants"].as_u64().unwrap()));
     }
 }
+
+#[test]
+fn one_acknowledgement_of_two_still_gives_two_holders() {
+    let flags = "--nemesis partition --lock reentrant --topology sentinel --replica-acks 1 \
+                 --expect safe --time-limit 5 --lease 30 --seed 2 --json";
+    assert_eq!(verdicts(&Scratch::new().run(flags).expect_code(1).summaries()[0])[0], "invalid");
+}
+
+#[test]
+fn holds_and_waits_of_hours_stretch_no_run_and_their_drain_proves_nothing() {
+    for keys in ["--lock multi --keys 3", "--lock fair --keys 20"] {
+        let flags = format!(
+            "--nemesis partition --topology standalone --hold 5h --wait 5h --concurrency 2 \
+             --time-limit 1 --seed 1 --json {keys}"
+        );
+        let scratch = Scratch::new();
+        let history = scratch.history(&scratch.run(&flags).summaries()[0]);
+        let count = |f| matching(&history, "note", f).count();
+        assert_eq!((count("start-partition"), count("end")), (1, 1));
+    }
+    let flags = "--nemesis none --lock fair --topology standalone --hold 5h --wait 5h --keys 1 --time-limit 1";
+    Scratch::new().run(flags).expect_code(3);
+}

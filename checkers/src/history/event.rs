@@ -81,7 +81,6 @@ pub(super) enum Meaning {
 }
 
 #[derive(Deserialize)]
-#[serde(expecting = "an event, which is a JSON object")]
 pub(super) struct Line<'a> {
     pub(super) time: u64,
     process: Value,
@@ -94,6 +93,8 @@ pub(super) struct Line<'a> {
     token: Option<u64>,
     tokens: Option<Vec<Option<u64>>>,
     valid_until: Option<u64>,
+    mode: Option<Value>,
+    permits: Option<u64>,
     #[serde(default)]
     error: Value,
     #[serde(default)]
@@ -111,6 +112,14 @@ impl Line<'_> {
             .process
             .as_u64()
             .ok_or("`process` must be a whole number from 0, or \"nemesis\"")?;
+        let is_read =
+            |mode: Value| mode.as_str().is_some_and(|mode| mode.eq_ignore_ascii_case("read"));
+        if self.mode.is_some_and(is_read) || self.permits.is_some() {
+            return Err(
+                "read locks and permits may be shared, and only exclusive locks can be checked"
+                    .into(),
+            );
+        }
         let function = || match name.as_str() {
             "acquire" => Ok(Function::Acquire),
             "release" => Ok(Function::Release),

@@ -55,6 +55,9 @@ impl<R: BufRead> Reader<R> {
 
     pub(crate) fn next_entry(&mut self) -> Result<Option<Entry>, HistoryError> {
         while self.next_line()? {
+            if !self.text.trim_ascii_start().starts_with(b"{") {
+                return Err(self.error("an event must be a JSON object, with one on each line"));
+            }
             let line = match serde_json::from_slice::<Line<'_>>(&self.text) {
                 Ok(line) => line,
                 Err(error) if error.is_eof() && !self.text.ends_with(b"\n") => {

@@ -4,6 +4,7 @@
 //! it for a lease. So the key is first made free everywhere. Then an insider takes it behind the
 //! cut and keeps it, while a rival tries from the other side.
 
+use std::future::pending;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -19,7 +20,7 @@ use crate::workload::{Client, Entry, Held, PAUSE_AFTER_ERROR};
 const WAIT: Duration = Duration::from_secs(1);
 /// How long after a promotion the rival has to find the new primary.
 const RIVAL_LIMIT: Duration = Duration::from_secs(10);
-/// The same, where replicas must acknowledge, so that it is expected to be turned away.
+/// The same, where every replica must acknowledge, so that it is expected to be turned away.
 const REFUSED_RIVAL_LIMIT: Duration = Duration::from_secs(2);
 
 struct Aim {
@@ -59,7 +60,7 @@ impl Director<'_> {
         };
         let (partition, planned_end) = (design(&primaries), Instant::now() + duration);
         self.begin(&partition, duration);
-        let entry = insider.enter(&aim.keys, WAIT).await?;
+        let entry = insider.enter(&aim.keys, WAIT, pending()).await?;
         drop(gate);
         let (held, found_busy) = match entry {
             Entry::Granted(held) => (Some(held), false),
@@ -87,8 +88,8 @@ impl Director<'_> {
         .map(drop)
     }
 
-    /// Without acknowledgements nothing should stop either client. If something did, such as a
-    /// starved machine, the lock was not put to the test and must not pass it.
+    /// Unless every replica must acknowledge, nothing should stop either client. If something did,
+    /// such as a starved machine, the lock was not put to the test and must not pass it.
     async fn see_failover_through(
         &self,
         partition: &Partition,
@@ -96,7 +97,8 @@ impl Director<'_> {
         insider_granted: bool,
     ) -> Result<Option<String>> {
         let Some(failover) = partition.await_failover(self.cluster).await? else { return Ok(None) };
-        let may_refuse = self.scenario.knobs.replica_acks > 0;
+        partition.tighten(self.network);
+        let may_refuse = !self.scenario.may_lose_grants();
         let limit = if may_refuse { REFUSED_RIVAL_LIMIT } else { RIVAL_LIMIT };
         let rival_served = timeout(limit, aim.rival_served.cancelled()).await.is_ok();
         ensure!(
@@ -120,14 +122,15 @@ impl Director<'_> {
     /// Tries until it is granted once, whatever `--rate` and the other clients' choices of keys.
     async fn contend(&self, client: &mut Client, aim: &Aim) -> Result<()> {
         while !aim.healed.is_cancelled() {
-            match client.enter(&aim.keys, WAIT).await? {
+            match client.enter(&aim.keys, WAIT, pending()).await? {
                 Entry::Granted(held) => {
                     aim.rival_served.cancel();
                     self.work(client, &held, self.scenario.knobs.hold, aim).await;
                     return client.leave(held).await;
                 }
-                Entry::Busy => aim.rival_served.cancel(),
-                Entry::Failed => {}
+                // An attempt that is waiting for replicas makes the key busy, yet may come to nothing.
+                Entry::Busy if self.scenario.knobs.replica_acks == 0 => aim.rival_served.cancel(),
+                Entry::Busy | Entry::Failed => {}
             }
             sleep(PAUSE_AFTER_ERROR).await;
         }

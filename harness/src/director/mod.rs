@@ -48,15 +48,9 @@ impl Director<'_> {
     }
 
     async fn partition(&self, shape: &Shape, order: &[usize], duration: Duration) -> Result<()> {
-        let design = |primaries: &[usize]| {
-            Partition::design(
-                shape,
-                order,
-                primaries,
-                self.scenario.topology,
-                self.scenario.knobs.workers,
-            )
-        };
+        let Scenario { topology, knobs, .. } = self.scenario;
+        let design =
+            |primaries: &[usize]| Partition::design(shape, order, primaries, *topology, knobs);
         if let Shape::Aimed { key, worker } = shape {
             return self.aimed_partition(key, *worker, design, duration).await;
         }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::cluster::Cluster;
 use crate::network::{Link, Network, Party};
-use crate::scenario::{Shape, Topology};
+use crate::scenario::{Knobs, Shape, Topology};
 use crate::store::FaultNote;
 use crate::worker;
 
@@ -17,11 +17,14 @@ const PROMOTION_LIMIT: Duration = Duration::from_secs(20);
 pub struct Partition {
     pub note: FaultNote,
     links: BTreeSet<Link>,
+    /// What the cut becomes after the failover, if it changes.
+    later_links: Option<BTreeSet<Link>>,
     /// The primary that a replica must replace.
     deposed: Option<usize>,
 }
 
 /// Collects the pairs that a shape cuts, in both directions.
+#[derive(Clone)]
 struct Cuts<'a> {
     topology: Topology,
     workers: usize,
@@ -36,14 +39,19 @@ impl Partition {
         order: &[usize],
         primaries: &[usize],
         topology: Topology,
-        workers: usize,
+        knobs: &Knobs,
     ) -> Self {
-        let mut cuts = Cuts { topology, workers, order, links: BTreeSet::new() };
-        let mut deposed = None;
+        let mut cuts = Cuts { topology, workers: knobs.workers, order, links: BTreeSet::new() };
+        let (mut deposed, mut later_links) = (None, None);
         let (shape, description) = match (shape, primaries) {
             (Shape::Aimed { key, worker }, &[primary]) => {
                 deposed = (topology.replicas() > 0).then_some(primary);
-                ("aimed", cuts.leave_alone(*worker, primary, key))
+                let escorts =
+                    if knobs.replica_acks < topology.replicas() { knobs.replica_acks } else { 0 };
+                let mut later = cuts.clone();
+                later.isolate(*worker, primary, 0, key);
+                later_links = (escorts > 0).then_some(later.links);
+                ("aimed", cuts.isolate(*worker, primary, escorts, key))
             }
             (Shape::Aimed { worker, .. }, _) => ("aimed", cuts.bridge(*worker)),
             (Shape::One, _) => ("one", cuts.split(1)),
@@ -57,7 +65,7 @@ impl Partition {
             description,
             cuts: cuts.by_name(),
         };
-        Self { note, links: cuts.links, deposed }
+        Self { note, links: cuts.links, later_links, deposed }
     }
 
     pub fn begin(&self, network: &Network) {
@@ -72,11 +80,16 @@ impl Partition {
         Ok(Some(format!("{} replaced {}", name(successor), name(primary))))
     }
 
+    /// Hands the replicas that stayed with the old primary to the new one, which needs them too.
+    pub fn tighten(&self, network: &Network) {
+        self.later_links.iter().for_each(|links| network.cut(links.clone()));
+    }
+
     /// A cut that stopped no traffic has tested nothing.
     pub fn prove_held(&self, network: &Network) -> Result<String> {
         let held = network.held().len();
         ensure!(held > 0, "nothing tried to cross the cut");
-        Ok(format!("traffic was held on {held} of {} links", self.links.len()))
+        Ok(format!("traffic was held on {held} links"))
     }
 
     pub fn heal(&self, network: &Network) {
@@ -91,19 +104,31 @@ impl Cuts<'_> {
         }
     }
 
-    /// One worker sees only the primary; nobody else sees it.
-    fn leave_alone(&mut self, insider: usize, primary: usize, key: &str) -> String {
-        let others = self.order.iter().copied().filter(|&node| node != primary);
-        self.cut(Party::Node(primary), others.clone());
+    /// One worker sees only the primary; no other sees it. Where fewer than all replicas have to
+    /// acknowledge, that many stay with the primary, so that it can go on granting.
+    fn isolate(&mut self, insider: usize, primary: usize, escorts: usize, key: &str) -> String {
+        let others: Vec<usize> =
+            self.order.iter().copied().filter(|&node| node != primary).collect();
+        let shard: Vec<usize> = self.topology.members(self.topology.shard_of(primary)).collect();
+        let escorts: Vec<usize> =
+            others.iter().copied().filter(|node| shard.contains(node)).take(escorts).collect();
+        for &node in escorts.iter().chain([&primary]) {
+            self.cut(
+                Party::Node(node),
+                others.iter().copied().filter(|other| !escorts.contains(other)),
+            );
+        }
         self.cut(Party::Worker(insider), others);
         for outsider in (0..self.workers).filter(|&worker| worker != insider) {
             self.cut(Party::Worker(outsider), [primary]);
         }
-        format!(
-            "left {}, the primary of key {key}, alone with worker {}",
-            self.names(&[primary]),
-            worker::name(insider)
-        )
+        let (primary, insider) = (self.names(&[primary]), worker::name(insider));
+        let alone =
+            format!("left {primary}, the primary of key {key}, alone with worker {insider}");
+        match escorts[..] {
+            [] => alone,
+            _ => format!("{alone} and, until the failover, {}", self.names(&escorts)),
+        }
     }
 
     /// Independent servers have no primary. The hardest case for a quorum is two majorities that
@@ -195,7 +220,7 @@ mod tests {
         primaries: &[usize],
     ) -> (Vec<Vec<usize>>, Vec<Vec<usize>>) {
         let order: Vec<usize> = (0..topology.nodes()).collect();
-        let links = Partition::design(shape, &order, primaries, topology, 4).links;
+        let links = Partition::design(shape, &order, primaries, topology, &Knobs::DEFAULT).links;
         assert!(links.iter().all(|&(from, to)| links.contains(&(to, from))));
         let view = |party| {
             order

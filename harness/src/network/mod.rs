@@ -69,15 +69,15 @@ impl Network {
 
     /// Holds bytes, closes and new connections on these links, to deliver them late as TCP does.
     pub fn cut(&self, links: BTreeSet<Link>) {
-        self.held.lock().clear();
         self.cuts.send_replace(links);
     }
 
     pub fn heal(&self) {
         self.cuts.send_replace(BTreeSet::new());
+        self.held.lock().clear();
     }
 
-    /// The links on which the latest cut has stopped real traffic.
+    /// The links on which real traffic has been stopped since the last heal.
     pub fn held(&self) -> BTreeSet<Link> {
         self.held.lock().clone()
     }
@@ -88,11 +88,15 @@ impl Network {
             (Party::Stranger, _) | (_, Party::Stranger) => cuts.is_empty(),
             _ => !cuts.contains(&link),
         };
-        if is_open(&self.cuts.borrow()) {
-            return;
-        }
-        if self.cuts.borrow().contains(&link) {
-            self.held.lock().insert(link);
+        {
+            // Borrowed throughout, so that a heal cannot come between the look and the mark.
+            let cuts = self.cuts.borrow();
+            if is_open(&cuts) {
+                return;
+            }
+            if cuts.contains(&link) {
+                self.held.lock().insert(link);
+            }
         }
         _ = self.cuts.subscribe().wait_for(is_open).await;
     }

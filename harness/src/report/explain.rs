@@ -70,6 +70,9 @@ fn headline(
 ) -> String {
     let (first, second) = (earlier.token.unwrap_or(0), later.token.unwrap_or(0));
     match property {
+        Property::Exclusion if earlier.ended.or(later.ended).is_none() => {
+            format!("key {key:?} had two valid holders, and neither hold ever ended")
+        }
         Property::Exclusion => {
             let overlap = human(Duration::from_nanos(overlap.unwrap_or(0)));
             format!("key {key:?} had two valid holders for {overlap}")

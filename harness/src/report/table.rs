@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use console::{Alignment, measure_text_width, pad_str, style};
+use console::{Alignment, Term, measure_text_width, pad_str, style};
 use lockstorm_checkers::{Operation, Property, Verdict};
 
 use super::human;
@@ -17,19 +17,19 @@ struct Column {
     cells: Vec<String>,
 }
 
-pub(super) fn render(summaries: &[Summary]) -> String {
-    let columns = columns(summaries);
-    let mut rows = vec![Vec::new(); summaries.len() + 1];
-    for Column { title, alignment, cells } in columns {
-        let cells: Vec<String> =
-            [style(title).bold().to_string()].into_iter().chain(cells).collect();
+impl Column {
+    /// The title and the cells, all of one width.
+    fn padded(&self) -> Vec<String> {
+        let cells = [&[style(&self.title).bold().to_string()], &self.cells[..]].concat();
         let width = cells.iter().map(|cell| measure_text_width(cell)).max().unwrap_or(0);
-        for (row, cell) in rows.iter_mut().zip(&cells) {
-            row.push(pad_str(cell, width, alignment, None).into_owned());
-        }
+        cells.iter().map(|cell| pad_str(cell, width, self.alignment, None).into_owned()).collect()
     }
-    let mut text: String =
-        rows.iter().map(|row| format!("{}\n", row.join("  ").trim_end())).collect();
+}
+
+pub(super) fn render(summaries: &[Summary]) -> String {
+    let screen = Term::stdout().size_checked().filter(|_| Term::stdout().is_term());
+    let mut text =
+        lay_out(&columns(summaries), screen.map_or(usize::MAX, |(_, width)| width.into()));
     text += "\np50, p99 and max time successful acquires, waiting included.\n";
     let runs = summaries
         .iter()
@@ -46,6 +46,32 @@ pub(super) fn render(summaries: &[Summary]) -> String {
         );
     }
     text
+}
+
+/// Columns that do not fit go into another block, which repeats the first column.
+fn lay_out(columns: &[Column], screen_width: usize) -> String {
+    let mut blocks: Vec<Vec<String>> = Vec::new();
+    for column in columns {
+        let cells = column.padded();
+        let fits = |rows: &Vec<String>| {
+            measure_text_width(&rows[0]) + 2 + measure_text_width(&cells[0]) <= screen_width
+        };
+        match blocks.last() {
+            None => {
+                blocks.push(cells);
+                continue;
+            }
+            Some(rows) if !fits(rows) => blocks.push(columns[0].padded()),
+            Some(_) => {}
+        }
+        for (row, cell) in blocks.last_mut().into_iter().flatten().zip(cells) {
+            *row += &format!("  {cell}");
+        }
+    }
+    let block = |rows: &Vec<String>| {
+        String::from_iter(rows.iter().map(|row| format!("{}\n", row.trim_end())))
+    };
+    Vec::from_iter(blocks.iter().map(block)).join("\n")
 }
 
 fn columns(summaries: &[Summary]) -> Vec<Column> {
@@ -112,4 +138,19 @@ fn outcome_cell(outcome: Outcome) -> String {
         Outcome::Broken | Outcome::Error => cell.red().bold(),
     }
     .to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_narrow_screen_gets_blocks_in_place_of_wrapped_rows() {
+        let columns = [("lock", "fair"), ("grants", "7"), ("p50", "1 ms")].map(|(title, cell)| {
+            Column { title: title.into(), alignment: Alignment::Right, cells: vec![cell.into()] }
+        });
+        let text = |width| console::strip_ansi_codes(&lay_out(&columns, width)).into_owned();
+        assert_eq!(text(18), "lock  grants   p50\nfair       7  1 ms\n");
+        assert_eq!(text(17), "lock  grants\nfair       7\n\nlock   p50\nfair  1 ms\n");
+    }
 }

@@ -5,6 +5,7 @@ pub mod protocol;
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -78,22 +79,28 @@ impl Worker {
     }
 
     /// The id of an outermost acquire's answer names the hold from then on.
+    /// If `cancel` resolves first, the worker is asked to give up; it may still grant.
     pub async fn acquire(
         &self,
         process: u64,
         keys: &[String],
         wait: Duration,
         outermost: bool,
+        cancel: impl Future<Output = ()>,
     ) -> Result<Answer> {
         let wait_ms = wait.as_millis() as u64;
         let wait = Some(wait_ms * 1_000_000);
         let invocation =
             Invocation { process, f: "acquire", keys: keys.to_vec(), wait, begins_hold: outermost };
-        self.call(
-            Operation::Acquire { process, keyed: Keyed::new(keys, &[]), wait_ms },
-            Some(invocation),
-        )
-        .await
+        let operation = Operation::Acquire { process, keyed: Keyed::new(keys, &[]), wait_ms };
+        let (target, answer) = self.send(operation, Some(invocation));
+        let mut answer = pin!(answer);
+        tokio::select! {
+            answer = &mut answer => return answer,
+            () = cancel => {}
+        }
+        self.call(Operation::Cancel { target }, None).await?;
+        answer.await
     }
 
     /// `ending` names the hold if this release brings its depth to zero.
@@ -125,19 +132,31 @@ impl Worker {
     }
 
     async fn call(&self, operation: Operation, invocation: Option<Invocation>) -> Result<Answer> {
+        self.send(operation, invocation).1.await
+    }
+
+    /// Returns the request's id, and its answer to come.
+    fn send(
+        &self,
+        operation: Operation,
+        invocation: Option<Invocation>,
+    ) -> (u64, impl Future<Output = Result<Answer>>) {
         let wait = invocation.as_ref().and_then(|invocation| invocation.wait);
         let limit = HANG_LIMIT + Duration::from_nanos(wait.unwrap_or(0));
         let (id, answer) = self.ledger.lock().open(invocation);
         // If the worker is gone, the supervisor says so, with its exit status.
         _ = self.requests.send(Request { id, operation });
-        match tokio::time::timeout(limit, answer).await {
-            Ok(Ok(answer)) => Ok(answer),
-            _ => bail!(
-                "worker {} did not answer request {id} within {limit:?}. {}",
-                self.name,
-                log_tail(&self.log)
-            ),
-        }
+        let answer = async move {
+            match tokio::time::timeout(limit, answer).await {
+                Ok(Ok(answer)) => Ok(answer),
+                _ => bail!(
+                    "worker {} did not answer request {id} within {limit:?}. {}",
+                    self.name,
+                    log_tail(&self.log)
+                ),
+            }
+        };
+        (id, answer)
     }
 
     async fn read_messages(self: Arc<Self>, stdout: ChildStdout) -> Result<()> {

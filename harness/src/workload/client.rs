@@ -1,5 +1,6 @@
 //! One client: a process id, and the operations that it performs on its worker.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,8 +44,13 @@ impl Client {
     }
 
     /// Acquires, and notes the application's read as soon as the grant arrives.
-    pub async fn enter(&mut self, keys: &[String], wait: Duration) -> Result<Entry> {
-        let answer = self.worker.acquire(self.process, keys, wait, true).await?;
+    pub async fn enter(
+        &mut self,
+        keys: &[String],
+        wait: Duration,
+        cancel: impl Future<Output = ()>,
+    ) -> Result<Entry> {
+        let answer = self.worker.acquire(self.process, keys, wait, true, cancel).await?;
         let message = answer.message;
         match message.kind {
             Kind::Ok => {
@@ -69,7 +75,7 @@ impl Client {
         if held.depth > 0 {
             match self
                 .worker
-                .acquire(self.process, &held.keys, Duration::ZERO, false)
+                .acquire(self.process, &held.keys, Duration::ZERO, false, pending())
                 .await?
                 .message
                 .kind

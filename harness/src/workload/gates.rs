@@ -1,4 +1,4 @@
-//! Lets the director stop the clients' use of one key.
+//! Lets the director stop the clients' use of one key, and hurry those that keep it waiting.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,12 @@ use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard, watch};
 
 pub(super) struct Gates {
     by_key: HashMap<String, RwLock<()>>,
-    closing: watch::Sender<Option<String>>,
+    recall: watch::Sender<Option<Recall>>,
+}
+
+pub(super) enum Recall {
+    Key(String),
+    Worker(usize),
 }
 
 /// While this lives, no client of the workload waits for or holds the key.
@@ -18,7 +23,7 @@ pub struct ClosedGate<'a> {
 impl Gates {
     pub(super) fn new(keys: &[String]) -> Self {
         let by_key = keys.iter().map(|key| (key.clone(), RwLock::default())).collect();
-        Self { by_key, closing: watch::Sender::default() }
+        Self { by_key, recall: watch::Sender::default() }
     }
 
     pub(super) async fn pass(&self, keys: &[String]) -> Vec<RwLockReadGuard<'_, ()>> {
@@ -29,13 +34,22 @@ impl Gates {
         passes
     }
 
-    /// Resolves when the director is waiting for the users of one of `keys` to leave.
-    pub(super) async fn closing(&self, keys: &[String]) {
-        _ = self
-            .closing
-            .subscribe()
-            .wait_for(|closing| closing.as_ref().is_some_and(|key| keys.contains(key)))
-            .await;
+    /// Resolves when the director is kept waiting by clients of `worker`, or by users of `keys`.
+    pub(super) async fn recalled(&self, worker: usize, keys: &[String]) {
+        let applies = |recall: &Option<Recall>| match recall {
+            Some(Recall::Key(key)) => keys.contains(key),
+            Some(Recall::Worker(recalled)) => *recalled == worker,
+            None => false,
+        };
+        _ = self.recall.subscribe().wait_for(applies).await;
+    }
+
+    /// Hurries the clients that stand in the way of `waiting`, until it is over.
+    pub(super) async fn recalling<T>(&self, recall: Recall, waiting: impl Future<Output = T>) -> T {
+        self.recall.send_replace(Some(recall));
+        let output = waiting.await;
+        self.recall.send_replace(None);
+        output
     }
 
     pub(super) async fn close(&self, key: &str) -> Result<ClosedGate<'_>> {
@@ -43,9 +57,7 @@ impl Gates {
             .by_key
             .get(key)
             .with_context(|| format!("a step names the unknown key {key:?}"))?;
-        self.closing.send_replace(Some(key.to_owned()));
-        let exclusive = gate.write().await;
-        self.closing.send_replace(None);
+        let exclusive = self.recalling(Recall::Key(key.to_owned()), gate.write()).await;
         Ok(ClosedGate { _exclusive: exclusive })
     }
 }

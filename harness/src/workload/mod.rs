@@ -16,7 +16,7 @@ use rand::rngs::StdRng;
 use rand::seq::index;
 use rand::{RngExt, SeedableRng};
 use tokio::sync::MutexGuard;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -27,11 +27,16 @@ use crate::scenario::{LockKind, Scenario};
 use crate::store::Recorder;
 use crate::supervisor::Supervisor;
 use crate::worker::Worker;
-use gates::Gates;
+use gates::{Gates, Recall};
 
 /// A client keeps to its keys for this long. If it chose anew after every grant, all clients
 /// would soon be waiting for whichever key is slowest.
 const STINT: Duration = Duration::from_secs(1);
+/// How long the director lets a worker's clients be, before it cuts their work short.
+const RECALL_AFTER: Duration = Duration::from_millis(250);
+/// How long a recalled client may go on waiting. A cancelled acquire is withdrawn in the
+/// background, so letting it finish leaves the key in a surer state.
+const CANCEL_AFTER: Duration = Duration::from_millis(1500);
 pub const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(25);
 
 pub struct Workload {
@@ -97,10 +102,15 @@ impl Workload {
         let workers = self.scenario.knobs.workers;
         ensure!(worker < workers, "a step names a worker that this run does not have");
         let candidates = self.clients.iter().skip(worker).step_by(workers);
-        Ok(select_all(candidates.map(|client| client.lock().boxed())).await.0)
+        let mut next_idle = select_all(candidates.map(|client| client.lock().boxed()));
+        let (client, ..) = match timeout(RECALL_AFTER, &mut next_idle).await {
+            Ok(idle) => idle,
+            Err(_) => self.gates.recalling(Recall::Worker(worker), next_idle).await,
+        };
+        Ok(client)
     }
 
-    /// Cuts all work short, and returns once every client is idle.
+    /// Cuts all work short, cancels all waits, and returns once every client is idle.
     pub async fn stop(&self) {
         self.stopping.cancel();
         self.running.close();
@@ -162,7 +172,9 @@ impl Workload {
     async fn visit(&self, index: usize, keys: &[String], reentries: usize) -> Result<()> {
         let _passes = self.gates.pass(keys).await;
         let mut client = self.clients[index].lock().await;
-        let mut held = match client.enter(keys, self.scenario.knobs.wait).await? {
+        let recalled = || self.gates.recalled(self.scenario.worker_of(index as u64), keys);
+        let cancel = self.stopping.run_until_cancelled(recalled().then(|()| sleep(CANCEL_AFTER)));
+        let mut held = match client.enter(keys, self.scenario.knobs.wait, cancel.map(drop)).await? {
             Entry::Granted(held) => held,
             Entry::Busy => return Ok(()),
             Entry::Failed => {
@@ -183,7 +195,7 @@ impl Workload {
         if !work.is_zero() {
             tokio::select! {
                 () = sleep(work) => {}
-                () = self.gates.closing(keys) => {}
+                () = recalled() => {}
                 () = self.stopping.cancelled() => {}
             }
         }
