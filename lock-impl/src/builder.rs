@@ -197,6 +197,12 @@ impl ClientBuilder {
         self
     }
 
+    /// The most renewals that share a round trip. Default: 100.
+    pub fn renewal_batch_size(mut self, size: usize) -> Self {
+        self.settings.renewal_batch_size = size;
+        self
+    }
+
     /// Whether releases are announced on sharded channels. Every client of a lock must agree.
     /// Default, as in Redisson: on a Cluster only.
     pub fn sharded_channels(mut self, sharded: bool) -> Self {

@@ -10,13 +10,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::client::Client;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Fate, Result};
 use crate::layout::Layout;
 use crate::net::{Call, Node, Reply, Script};
 use crate::part::{Kind, Part};
 use crate::runtime::{self, Finish, Instant};
-use crate::scripts;
 use crate::settings::Terms;
+use crate::{scripts, telemetry};
 
 /// An unanswered acquire can arrive as late as the network heals, whatever the lease.
 const CHASE_UNANSWERED_FOR: Duration = Duration::from_secs(60);
@@ -40,6 +40,8 @@ pub(crate) struct Claim {
 struct Trace {
     written: bool,
     unanswered: bool,
+    /// The token counter, as the latest grant left it.
+    counter: Option<u64>,
 }
 
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
@@ -111,11 +113,12 @@ impl Claim {
                 Ok(reply) => {
                     trace.written = reply.yes || (join_queue && claim.kind == Kind::Fair);
                     trace.unanswered |= reply.resent;
+                    trace.counter = u64::try_from(reply.number).ok().filter(|_| reply.yes);
                     claim.confirm(sent, reply.yes);
                 }
                 Err(error) => {
-                    trace.written |= error.may_have_run;
-                    trace.unanswered |= error.kind() == ErrorKind::UnknownOutcome;
+                    trace.written |= error.fate > Fate::NotRun;
+                    trace.unanswered |= error.fate == Fate::Unanswered;
                 }
             }
             result
@@ -123,23 +126,41 @@ impl Claim {
     }
 
     pub(crate) fn raise_token(self: &Arc<Self>, token: u64) -> Finish<Result<Reply>> {
-        let keys = vec![self.layout.lock.clone(), self.layout.token_counter()];
-        self.send_if_written(self.call(&scripts::RAISE_TOKEN, keys).argument(token).acknowledged())
+        self.send_if_written(move |claim, trace| {
+            // Only a key's holder moves its counter. So if the counter was lower when this owner
+            // got the key, and no stray acquire can have got it again, finding the token already
+            // there means that this very command is being repeated.
+            let may_repeat = !trace.unanswered && trace.counter.is_some_and(|seen| seen < token);
+            let keys = vec![claim.layout.lock.clone(), claim.layout.token_counter()];
+            claim
+                .call(&scripts::RAISE_TOKEN, keys)
+                .argument(token)
+                .argument(may_repeat)
+                .acknowledged()
+        })
     }
 
     pub(crate) fn set_count(self: &Arc<Self>, count: u32) -> Finish<Result<Reply>> {
-        self.send_if_written(
-            self.call(&scripts::SET_COUNT, vec![self.layout.lock.clone()]).argument(count),
-        )
+        if self.is_down() {
+            // Reentries must not pile up behind a silent server for the sake of a count.
+            let skipped = Error::new(ErrorKind::Unreachable, "the server is down");
+            return self.client.tasks().finish(std::future::ready(Err(skipped)));
+        }
+        self.send_if_written(move |claim, _| {
+            claim.call(&scripts::SET_COUNT, vec![claim.layout.lock.clone()]).argument(count)
+        })
     }
 
-    fn send_if_written(self: &Arc<Self>, call: Call) -> Finish<Result<Reply>> {
+    fn send_if_written(
+        self: &Arc<Self>,
+        call: impl FnOnce(&Self, &Trace) -> Call + Send + 'static,
+    ) -> Finish<Result<Reply>> {
         let claim = Arc::clone(self);
         self.client.tasks().finish(async move {
             let trace = claim.trace.lock().await;
             claim.refuse_if_released()?;
             match trace.written {
-                true => claim.client.router().call(&call).await,
+                true => claim.client.router().call(&call(&claim, &trace)).await,
                 false => Ok(Reply::NO),
             }
         })
@@ -166,18 +187,38 @@ impl Claim {
         }
         let claim = Arc::clone(self);
         Some(self.client.tasks().finish(async move {
-            let Trace { written, unanswered } = *claim.trace.lock().await;
+            let Trace { written, unanswered, .. } = *claim.trace.lock().await;
             if !written && !unanswered {
                 return Ok(Reply::NO);
             }
             let call = claim.release_call(announce, unanswered);
-            let result = claim.client.router().call(&call).await;
-            if result.as_ref().is_err_and(Error::is_transient) {
-                let client = claim.client.clone();
-                client.tasks().spawn_owed(claim.keep_releasing(call, unanswered));
+            let first_asked = claim.primary().ok();
+            match claim.client.router().call(&call).await {
+                Ok(reply) if reply.resent && !reply.yes => claim.judge_resent_release(first_asked),
+                Ok(reply) => Ok(reply),
+                Err(error) if error.is_transient() => {
+                    let tasks = claim.client.tasks().clone();
+                    tasks.spawn_owed(claim.keep_releasing(call, unanswered));
+                    Err(error)
+                }
+                Err(error) => {
+                    telemetry::not_released(&claim.layout.lock, &error);
+                    Err(error)
+                }
             }
-            result.map(|reply| Reply { yes: reply.yes || reply.resent, ..reply })
         }))
+    }
+
+    /// The second copy of a release found nothing to free. On the same server the first copy
+    /// did it; on a new primary the grant may just as well have been lost.
+    fn judge_resent_release(&self, first_asked: Option<Arc<Node>>) -> Result<Reply> {
+        match first_asked.zip(self.primary().ok()) {
+            Some((then, now)) if Arc::ptr_eq(&then, &now) => Ok(Reply { yes: true, ..Reply::NO }),
+            _ => Err(Error::new(
+                ErrorKind::UnknownOutcome,
+                "the lock is free, but a failover may have lost it before its release",
+            )),
+        }
     }
 
     async fn keep_releasing(self: Arc<Self>, call: Call, unanswered: bool) {
@@ -189,8 +230,7 @@ impl Claim {
             match self.client.router().call(&call).await {
                 Ok(_) => return,
                 Err(error) if last_try || !error.is_transient() || Instant::now() >= give_up => {
-                    tracing::warn!(lock = self.layout.lock, %error, "not released; it expires with its lease");
-                    return;
+                    return telemetry::not_released(&self.layout.lock, &error);
                 }
                 Err(_) => {}
             }

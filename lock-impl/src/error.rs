@@ -55,6 +55,18 @@ pub(crate) enum Remedy {
     SendSource,
     Moved(String),
     Ask(String),
+    /// The slot is migrating, and the command names several keys.
+    FewerKeys,
+}
+
+/// What became of a command that ended in an error.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Fate {
+    NotRun,
+    /// It ran on the primary, and only its replication failed.
+    Ran,
+    /// A copy went unanswered, so it may have run, or may yet.
+    Unanswered,
 }
 
 /// A failed lock operation. Its message quotes the server and never holds a secret.
@@ -63,8 +75,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     pub(crate) remedy: Remedy,
-    /// The command may have run although it failed.
-    pub(crate) may_have_run: bool,
+    pub(crate) fate: Fate,
 }
 
 impl Error {
@@ -75,8 +86,8 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let may_have_run = kind == ErrorKind::UnknownOutcome;
-        Self { kind, message: message.into(), remedy: Remedy::None, may_have_run }
+        let fate = if kind == ErrorKind::UnknownOutcome { Fate::Unanswered } else { Fate::NotRun };
+        Self { kind, message: message.into(), remedy: Remedy::None, fate }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -91,9 +102,8 @@ impl Error {
         Self { remedy, ..self }
     }
 
-    /// The error of a command that was sent again because its first copy got no answer.
-    pub(crate) fn after_unanswered_copy(self) -> Self {
-        Self { may_have_run: true, ..self }
+    pub(crate) fn with_fate_at_least(self, fate: Fate) -> Self {
+        Self { fate: self.fate.max(fate), ..self }
     }
 
     pub(crate) fn context(self, context: impl fmt::Display) -> Self {
@@ -112,9 +122,10 @@ impl Error {
         let (kind, remedy) = match code {
             "MOVED" => (ErrorKind::Unreachable, Remedy::Moved(target())),
             "ASK" => (ErrorKind::Unreachable, Remedy::Ask(target())),
+            "TRYAGAIN" => (ErrorKind::Unreachable, Remedy::FewerKeys),
             "NOSCRIPT" => (ErrorKind::Unreachable, Remedy::SendSource),
             "READONLY" => (ErrorKind::Unreachable, Remedy::Reconnect),
-            "BUSY" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN" | "TRYAGAIN" | "UNBLOCKED" => {
+            "BUSY" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN" | "UNBLOCKED" => {
                 (ErrorKind::Unreachable, Remedy::None)
             }
             "NOREPLICAS" => (ErrorKind::UnderReplicated, Remedy::None),

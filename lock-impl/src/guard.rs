@@ -27,11 +27,12 @@ impl Guard {
 
     /// The fencing token, if the lock is [fenced](crate::Lock::fenced). Reentry keeps it.
     ///
-    /// For a MultiLock this is the highest of its members' tokens, which grows from one grant of
-    /// the same set to the next. Fence each resource with [`token_for`](Self::token_for).
+    /// A MultiLock over several names has one for each, from [`token_for`](Self::token_for).
     #[must_use]
     pub fn token(&self) -> Option<u64> {
-        self.hold.stakes.iter().filter_map(|stake| stake.token).max()
+        let name = self.hold.name();
+        self.token_for(name)
+            .filter(|_| self.hold.stakes.iter().all(|stake| &*stake.part.name == name))
     }
 
     /// The fencing token of the member called `name`.
@@ -64,27 +65,33 @@ impl Guard {
     }
 
     /// Resolves when the hold is lost: at the deadline even if Redis is silent, or sooner if a
-    /// renewal finds the lock gone. A loss is final.
-    pub async fn lost(&self) -> Loss {
-        loop {
-            if let Err(loss) = self.hold.outlasts(self.hold.deadline()).await {
-                return loss;
+    /// renewal finds the lock gone. A loss is final. The future can be moved to another task.
+    pub fn lost(&self) -> impl Future<Output = Loss> + Send + use<> {
+        let hold = Arc::clone(&self.hold);
+        async move {
+            loop {
+                if let Err(loss) = hold.outlasts(hold.deadline()).await {
+                    return loss;
+                }
             }
         }
     }
 
-    /// Resolves with the new deadline once a renewal has moved it past `deadline`.
-    ///
-    /// # Errors
-    /// Returns the reason if the hold is lost first.
-    pub async fn renewed_past(&self, deadline: Instant) -> std::result::Result<Instant, Loss> {
-        self.hold.outlasts(deadline.into()).await.map(Into::into)
+    /// Resolves with the new deadline once a renewal has moved it past `deadline`, or with the
+    /// reason if the hold ends first.
+    pub fn renewed_past(
+        &self,
+        deadline: Instant,
+    ) -> impl Future<Output = std::result::Result<Instant, Loss>> + Send + use<> {
+        let hold = Arc::clone(&self.hold);
+        async move { hold.outlasts(deadline.into()).await.map(Into::into) }
     }
 
     /// Runs `work` while the lock is held, and drops it at the moment of a loss.
     ///
     /// # Errors
-    /// [`Lost`](crate::ErrorKind::Lost), if the hold ended before the work did.
+    /// [`Lost`](crate::ErrorKind::Lost), if the work was dropped unfinished. Work that finishes
+    /// keeps its output; [`release`](Self::release) then says whether the hold lasted.
     pub async fn run<F: Future>(&self, work: F) -> Result<F::Output> {
         let mut work = std::pin::pin!(work);
         // The clock is read before each step of the work: a timer can be late after a pause.
@@ -93,7 +100,7 @@ impl Guard {
             work.as_mut().poll(context).map(Ok)
         });
         tokio::select! {
-            output = guarded => output.and_then(|output| self.hold.check().map(|()| output)),
+            output = guarded => output,
             loss = self.lost() => Err(self.hold.lost_error(loss)),
         }
     }

@@ -13,7 +13,7 @@ use crate::runtime::{self, Instant};
 use crate::stake::Stake;
 use crate::telemetry;
 
-/// Why a hold ended before it was released.
+/// Why a hold ended.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum Loss {
@@ -23,6 +23,8 @@ pub enum Loss {
     Vanished,
     /// The hold reached its [maximum](crate::Lock::max_hold).
     HeldTooLong,
+    /// Its last guard is gone. Only a future that outlives the guards sees this.
+    Released,
 }
 
 impl fmt::Display for Loss {
@@ -31,6 +33,7 @@ impl fmt::Display for Loss {
             Self::Expired => "its lease ran out",
             Self::Vanished => "Redis no longer has it",
             Self::HeldTooLong => "it reached its maximum hold",
+            Self::Released => "it was released",
         })
     }
 }
@@ -68,7 +71,7 @@ impl Hold {
             writing_depth: tokio::sync::Mutex::new(()),
             warned: AtomicBool::new(false),
         });
-        for claim in hold.renewed_claims() {
+        for claim in hold.claims() {
             claim.client.watchdog().watch(&hold, claim);
         }
         hold
@@ -78,8 +81,8 @@ impl Hold {
         &self.stakes[0].part.name
     }
 
-    fn renewed_claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
-        self.stakes.iter().filter(|stake| stake.part.terms.renewed).flat_map(|stake| &stake.claims)
+    fn claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
+        self.stakes.iter().flat_map(|stake| &stake.claims)
     }
 
     pub(crate) fn deadline(&self) -> Instant {
@@ -95,7 +98,7 @@ impl Hold {
     pub(crate) fn review(&self) -> Option<Loss> {
         let mut newly_lost = None;
         self.standing.send_if_modified(|standing| {
-            if standing.loss.is_some() || self.depth() == 0 {
+            if standing.loss.is_some() {
                 return false;
             }
             let before = *standing;
@@ -118,7 +121,8 @@ impl Hold {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        self.review().map_or(Ok(()), |loss| Err(self.lost_error(loss)))
+        let loss = self.review().filter(|&loss| loss != Loss::Released);
+        loss.map_or(Ok(()), |loss| Err(self.lost_error(loss)))
     }
 
     pub(crate) fn lost_error(&self, loss: Loss) -> Error {
@@ -140,11 +144,15 @@ impl Hold {
         }
     }
 
+    /// When this becomes a long hold.
+    pub(crate) fn warning_time(&self) -> Option<Instant> {
+        self.since.checked_add(self.stakes[0].part.home().settings().long_hold_warning)
+    }
+
     pub(crate) fn warn_if_long(&self) {
-        let held = self.since.elapsed();
-        let threshold = self.stakes[0].part.home().settings().long_hold_warning;
-        if held >= threshold && !self.warned.swap(true, Ordering::Relaxed) {
-            tracing::warn!(lock = self.name(), ?held, "lock held for a long time");
+        let is_long = self.warning_time().is_some_and(|time| time <= Instant::now());
+        if is_long && !self.warned.swap(true, Ordering::Relaxed) {
+            tracing::warn!(lock = self.name(), held = ?self.since.elapsed(), "lock held for a long time");
         }
     }
 
@@ -157,7 +165,8 @@ impl Hold {
         let held = self.check();
         let last = self.depth.fetch_sub(1, Ordering::AcqRel) == 1;
         if last {
-            self.renewed_claims().for_each(|claim| claim.client.watchdog().forget(claim));
+            self.standing.send_modify(|standing| _ = standing.loss.get_or_insert(Loss::Released));
+            self.claims().for_each(|claim| claim.client.watchdog().forget(claim));
             self.warn_if_long();
             telemetry::released(self.since.elapsed());
         }

@@ -50,7 +50,9 @@ impl Lock {
     pub async fn force_unlock(&self) -> Result<bool> {
         let force = |part| {
             let call = move |client: &Client, layout: &Layout| force_call(part, client, layout);
-            ask_servers(part, call, |_| false)
+            ask_servers(part, call, |votes| {
+                votes.pending().count() == 0 && votes.answered() >= votes.quorum()
+            })
         };
         let results = join_all(self.parts.iter().map(force)).await;
         results
@@ -89,10 +91,6 @@ async fn ask_servers(
         let call = call(client, &client.layout(&part.name)?);
         requests.push(async move { client.router().call(&call).await });
     }
-    let votes = Votes::collect(requests, decided).await;
-    if votes.answered() >= votes.quorum() || votes.rejected() {
-        Ok(votes)
-    } else {
-        Err(votes.failure())
-    }
+    let votes = Votes::collect(requests, &decided).await;
+    if decided(&votes) { Ok(votes) } else { Err(votes.failure()) }
 }

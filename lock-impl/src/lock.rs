@@ -81,7 +81,8 @@ impl Lock {
         self.acquire_timeout(Duration::ZERO).await
     }
 
-    /// Waits for at most `wait`. An attempt under way by then gets up to half a second more.
+    /// Waits for at most `wait`. An attempt under way by then gets up to half a second more,
+    /// plus the timeout for replica acknowledgements if any are needed.
     ///
     /// # Errors
     /// That of the last attempt: [`Busy`](crate::ErrorKind::Busy) only if Redis said so.

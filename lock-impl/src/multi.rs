@@ -20,7 +20,7 @@ use crate::waiting::{self, Wait};
 const FIRST_PATIENCE: Duration = Duration::from_millis(8);
 const LONGEST_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Puts parts in the shared order, and merges those that name the same key.
+/// Puts parts in the shared order, and merges those of one key under the stricter terms.
 pub(crate) fn arrange(parts: &mut Vec<Part>) {
     let order = |a: &Part, b: &Part| {
         let servers =
@@ -30,7 +30,13 @@ pub(crate) fn arrange(parts: &mut Vec<Part>) {
     parts.sort_by(order);
     parts.dedup_by(|later, kept| {
         let same = order(later, kept).is_eq();
-        kept.terms.fenced |= same && later.terms.fenced;
+        if same {
+            kept.terms.fenced |= later.terms.fenced;
+            kept.terms.max_hold = kept.terms.max_hold.into_iter().chain(later.terms.max_hold).min();
+            if later.home().settings().replica_acks > kept.home().settings().replica_acks {
+                kept.clients = later.clients.clone();
+            }
+        }
         same
     });
 }
@@ -76,7 +82,10 @@ async fn take_rest(
         stakes.push(waiting::acquire(part, wait).await.map_err(|error| (index, error))?);
     }
     stakes[..=first].rotate_left(1);
-    patience.bound(level_tokens(stakes)).await.map_err(|error| (0, error))?;
+    patience
+        .bound(parts[0].home().settings(), level_tokens(stakes))
+        .await
+        .map_err(|error| (0, error))?;
     stakes.iter().try_for_each(Stake::check_in_time).map_err(|error| (0, error))
 }
 

@@ -71,7 +71,7 @@ impl Votes {
         match self.0.len() {
             1 => error,
             servers => error.context(format_args!(
-                "{} of {servers} servers answered, and {} are needed",
+                "{} of {servers} servers answered, and {} are needed to agree",
                 self.answered(),
                 self.quorum()
             )),

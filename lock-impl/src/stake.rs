@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use crate::claim::{Claim, Tenure};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Fate, Result};
 use crate::net::Reply;
 use crate::part::{Kind, Part};
 use crate::quorum::{self, Votes};
@@ -132,7 +132,11 @@ impl Stake {
                 return Ok(());
             }
             let error = votes.failure();
-            Err(if error.may_have_run { error.with_kind(ErrorKind::UnknownOutcome) } else { error })
+            Err(if error.fate > Fate::NotRun {
+                error.with_kind(ErrorKind::UnknownOutcome)
+            } else {
+                error
+            })
         }
     }
 

@@ -20,6 +20,7 @@ pub(crate) fn lost(lock: &str, loss: Loss) {
         Loss::Expired => "expired",
         Loss::Vanished => "vanished",
         Loss::HeldTooLong => "held too long",
+        Loss::Released => return,
     };
     metrics::counter!("lockstorm_losses_total", "reason" => reason).increment(1);
     tracing::warn!(lock, reason, "lock lost");
@@ -29,4 +30,8 @@ pub(crate) fn renewal_failed(lock: &str, error: &Error) {
     metrics::counter!("lockstorm_renewal_failures_total", "kind" => error.kind().label())
         .increment(1);
     tracing::debug!(lock, %error, "renewal failed; trying again");
+}
+
+pub(crate) fn not_released(lock: &str, error: &Error) {
+    tracing::warn!(lock, %error, "not released; it expires with its lease");
 }

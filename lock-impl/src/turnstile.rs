@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, watch};
+
+use crate::error::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct Turnstiles(Mutex<HashMap<Arc<str>, Line>>);
@@ -13,6 +15,7 @@ pub(crate) struct Turnstiles(Mutex<HashMap<Arc<str>, Line>>);
 struct Line {
     front: Arc<tokio::sync::Mutex<()>>,
     length: usize,
+    outages: watch::Sender<Option<Error>>,
 }
 
 /// A place in a line, given up when dropped.
@@ -23,17 +26,34 @@ pub(crate) struct Turn<'a> {
 }
 
 impl Turnstiles {
-    /// Resolves in order of arrival.
-    pub(crate) async fn wait<'a>(&'a self, name: &'a Arc<str>) -> Turn<'a> {
-        let front = {
+    /// Resolves in order of arrival, or with the outage that made a waiter in front give up.
+    pub(crate) async fn wait<'a>(&'a self, name: &'a Arc<str>) -> Result<Turn<'a>> {
+        let (front, mut outages) = {
             let mut lines = self.0.lock();
             let line = lines.entry(Arc::clone(name)).or_default();
             line.length += 1;
-            Arc::clone(&line.front)
+            (Arc::clone(&line.front), line.outages.subscribe())
         };
         let mut turn = Turn { turnstiles: self, name, front: None };
-        turn.front = Some(front.lock_owned().await);
-        turn
+        let outage = async {
+            outages.changed().await.ok()?;
+            outages.borrow().clone()
+        };
+        tokio::select! {
+            biased;
+            Some(error) = outage => return Err(error),
+            front = front.lock_owned() => turn.front = Some(front),
+        }
+        Ok(turn)
+    }
+}
+
+impl Turn<'_> {
+    /// Fails everyone in line, who would otherwise sit out the same outage one after another.
+    pub(crate) fn report_outage(&self, error: &Error) {
+        if let Some(line) = self.turnstiles.0.lock().get(self.name) {
+            line.outages.send_replace(Some(error.clone()));
+        }
     }
 }
 

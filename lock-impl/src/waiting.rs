@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Fate, Result};
 use crate::net::{Listener, Node};
 use crate::part::{Kind, Part};
 use crate::runtime::{self, Instant};
+use crate::settings::Settings;
 use crate::stake::{Attempt, Stake};
 
 /// How long an attempt may run although the wait is over.
@@ -44,8 +45,15 @@ impl Wait {
     }
 
     /// Runs one exchange with Redis, cutting it off if it outlasts the wait.
-    pub(crate) async fn bound<T>(self, exchange: impl Future<Output = Result<T>>) -> Result<T> {
-        let deadline = self.cut_off.map(|cut_off| cut_off.max(Instant::now() + GRACE));
+    pub(crate) async fn bound<T>(
+        self,
+        settings: &Settings,
+        exchange: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        // A WAIT that is cut off would pass missing replicas off as a silent primary.
+        let grace = GRACE
+            + if settings.replica_acks > 0 { settings.replica_ack_timeout } else { Duration::ZERO };
+        let deadline = self.cut_off.map(|cut_off| cut_off.max(Instant::now() + grace));
         let silence =
             || Error::new(ErrorKind::UnknownOutcome, "Redis had not answered when the wait ended");
         runtime::until(deadline, exchange).await.unwrap_or_else(|| Err(silence()))
@@ -61,16 +69,18 @@ pub(crate) async fn acquire(part: &Part, wait: Wait) -> Result<Stake> {
 async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
     let mut stake = Stake::new(part)?;
     // A waiter whose time runs out in line still makes one attempt, to learn why it failed.
-    let _turn = match part.kind == Kind::Fair || wait.is_over() {
+    let turn = match part.kind == Kind::Fair || wait.is_over() {
         true => None,
-        false => runtime::until(wait.give_up, part.home().turnstiles().wait(&part.name)).await,
+        false => runtime::until(wait.give_up, part.home().turnstiles().wait(&part.name))
+            .await
+            .transpose()?,
     };
     let join_queue = !wait.is_over();
     let settings = part.home().settings();
     let mut alarm = Alarm::default();
     let (mut failures, mut refusals) = (0, 0);
     let error = loop {
-        let (error, pause) = match wait.bound(stake.attempt(join_queue)).await {
+        let (error, pause) = match wait.bound(settings, stake.attempt(join_queue)).await {
             Ok(Attempt::Granted) => return Ok(stake),
             Ok(Attempt::Busy { free_in }) => {
                 (failures, refusals) = (0, refusals + 1);
@@ -81,17 +91,24 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
                 failures += 1;
                 (error, settings.retry_delay(failures - 1))
             }
-            Err(error) => break error,
+            Err(error) => {
+                if let Some(turn) = turn.as_ref().filter(|_| error.is_transient()) {
+                    turn.report_outage(&error);
+                }
+                break error;
+            }
         };
         if wait.is_over() {
             break error;
         }
-        // What an attempt won in part is given back, and the next one goes by a new owner id.
-        if error.kind() == ErrorKind::UnderReplicated {
-            std::mem::replace(&mut stake, Stake::new(part)?).abandon().await;
-            alarm = Alarm::default();
-        } else if part.kind == Kind::Quorum {
-            stake = Stake::new(part)?;
+        // What an attempt won in part is given back, and the next one goes by a new owner id. A
+        // fair waiter keeps both: the id is its place in line, and its turn has come.
+        match part.kind {
+            Kind::Plain if error.fate == Fate::Ran => {
+                std::mem::replace(&mut stake, Stake::new(part)?).abandon().await
+            }
+            Kind::Quorum => stake = Stake::new(part)?,
+            Kind::Plain | Kind::Fair => {}
         }
         let busy = error.kind() == ErrorKind::Busy;
         match runtime::until(wait.give_up, alarm.sleep(busy.then_some(&stake), pause)).await {

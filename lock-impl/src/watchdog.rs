@@ -34,12 +34,14 @@ struct Duty {
     /// Weak, so that renewal cannot outlive the guards.
     hold: Weak<Hold>,
     claim: Arc<Claim>,
+    /// An extra visit, to warn of a long hold.
+    warning: Option<Instant>,
 }
 
 impl Duty {
     /// The hold, for as long as it needs renewing.
     fn live_hold(&self) -> Option<Arc<Hold>> {
-        self.hold.upgrade().filter(|hold| hold.review().is_none() && hold.depth() > 0)
+        self.hold.upgrade().filter(|hold| hold.review().is_none())
     }
 
     fn period(&self) -> Duration {
@@ -53,10 +55,15 @@ impl Duty {
 
 impl Watchdog {
     pub(crate) fn watch(&self, hold: &Arc<Hold>, claim: &Arc<Claim>) {
-        let duty = Duty { hold: Arc::downgrade(hold), claim: Arc::clone(claim) };
-        // A slow grant has used up some of its lease already.
-        let remaining = hold.deadline().saturating_duration_since(Instant::now());
-        self.schedule(Instant::now() + duty.period().min(remaining / 2), duty);
+        let warning = hold.warning_time().and_then(|time| time.checked_add(COALESCE));
+        let duty = Duty { hold: Arc::downgrade(hold), claim: Arc::clone(claim), warning };
+        if claim.terms.renewed {
+            // A slow grant has used up some of its lease already.
+            let remaining = hold.deadline().saturating_duration_since(Instant::now());
+            self.schedule(Instant::now() + duty.period().min(remaining / 2), duty);
+        } else if let Some(warning) = warning.filter(|&warning| warning < hold.deadline()) {
+            self.schedule(warning, duty);
+        }
     }
 
     pub(crate) fn forget(&self, claim: &Claim) {
@@ -66,7 +73,8 @@ impl Watchdog {
         }
     }
 
-    fn schedule(&self, due: Instant, duty: Duty) {
+    fn schedule(&self, due: Instant, mut duty: Duty) {
+        let due = duty.warning.take_if(|warning| *warning <= due).unwrap_or(due);
         let mut schedule = self.schedule.lock();
         schedule.order.insert((due, duty.claim.id));
         schedule.duties.insert(duty.claim.id, (due, duty));
@@ -85,6 +93,10 @@ impl Watchdog {
             let mut by_server: HashMap<String, (Arc<Node>, Vec<Duty>)> = HashMap::new();
             for duty in self.take_due() {
                 let Some(hold) = duty.live_hold() else { continue };
+                hold.warn_if_long();
+                if !duty.claim.terms.renewed {
+                    continue;
+                }
                 if let Tenure::Denied(since) = duty.claim.tenure() {
                     tasks.spawn_service(Arc::clone(&self).refill(duty, hold.deadline(), since));
                     continue;
@@ -121,7 +133,6 @@ impl Watchdog {
         let results = batch[0].claim.client.router().call_batch(&node, &calls).await;
         for (duty, result) in batch.into_iter().zip(results) {
             let Some(hold) = duty.hold.upgrade() else { continue };
-            hold.warn_if_long();
             let due = match result {
                 Ok(reply) => {
                     duty.claim.confirm(sent, reply.yes);

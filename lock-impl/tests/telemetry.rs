@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::time::Duration;
 
 use lockstorm_locks::{ClientBuilder, RedLock};
-use lockstorm_testbed::{Server, soon};
+use lockstorm_testbed::{Server, eventually, soon};
 use metrics_util::debugging::DebuggingRecorder;
 
 #[tokio::test]
@@ -28,10 +28,11 @@ async fn warnings_spans_and_metrics_are_emitted_without_secrets() {
     let guard = lock.acquire().await.unwrap();
     lock.try_acquire().await.unwrap_err();
     soon(guard.renewed_past(guard.valid_until())).await.unwrap();
-    assert!(
-        fs::read_to_string(&log).unwrap().contains("held for a long time"),
-        "it warns during the hold"
-    );
+    let hour = Duration::from_secs(3600);
+    let (fixed, slow) = (client.lock("b").fixed_lease(hour), client.lock("c").lease(hour));
+    let _long = tokio::try_join!(fixed.acquire(), slow.acquire()).unwrap();
+    let warnings = || fs::read_to_string(&log).unwrap().matches("held for a long time").count();
+    eventually("each hold warns while it lasts", || warnings() == 3).await;
     server.run("CONFIG SET min-replicas-to-write 1");
     soon(guard.lost()).await;
     guard.release().await.unwrap_err();
@@ -40,10 +41,7 @@ async fn warnings_spans_and_metrics_are_emitted_without_secrets() {
     for phrase in ["noeviction", "even number", "acquire{lock=\"a\"}", "lock lost", "NOREPLICAS"] {
         assert!(text.contains(phrase), "no {phrase:?} in:\n{text}");
     }
-    assert_eq!(
-        (text.matches("held for a long time").count(), text.contains("hunter2")),
-        (1, false)
-    );
+    assert_eq!((warnings(), text.contains("hunter2")), (3, false));
 
     let describe = |key: &metrics::Key| {
         format!(

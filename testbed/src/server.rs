@@ -176,6 +176,12 @@ impl Server {
         calls("cmdstat_eval") + calls("cmdstat_evalsha")
     }
 
+    /// How many errors with this code it has answered.
+    pub fn errors(&self, code: &str) -> u64 {
+        let count = self.info(&format!("errorstat_{code}"));
+        count.strip_prefix("count=").map_or(0, |count| count.parse().unwrap())
+    }
+
     /// Its keys, sorted, less the token counters, which stay for good.
     pub fn lock_keys(&self) -> Vec<String> {
         let mut keys: Vec<String> = self.ask("KEYS *");

@@ -17,9 +17,8 @@ end
 local first, first_deadline = first_live_waiter()
 local remaining = redis.call('PTTL', lock)
 if remaining == -2 and (first == nil or first == owner) then
-  local reply = grant(KEYS[4], false)
   dequeue(owner)
-  return reply
+  return grant(KEYS[4], false)
 end
 
 if patience > 0 and not in_line then

@@ -21,13 +21,23 @@ impl Script {
     }
 }
 
+/// How a call is sent to a Cluster node.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(super) enum Route {
+    Direct,
+    /// Without its optional key, to the owner of a migrating slot.
+    Trimmed,
+    /// The same, following an `ASK` to the slot's next owner.
+    Asking,
+}
+
 pub(crate) struct Call {
     pub(super) script: &'static Script,
     pub(super) slot: u16,
     pub(super) needs_acks: bool,
     pub(super) may_resend: bool,
     keys: Vec<String>,
-    optional_key: Option<String>,
+    pub(super) optional_key: Option<String>,
     arguments: Vec<String>,
 }
 
@@ -65,8 +75,8 @@ impl Call {
         Self { may_resend: false, ..self }
     }
 
-    pub(super) fn command(&self, with_source: bool, migrating: bool) -> Cmd {
-        let optional_key = self.optional_key.as_ref().filter(|_| !migrating);
+    pub(super) fn command(&self, with_source: bool, route: Route) -> Cmd {
+        let optional_key = self.optional_key.as_ref().filter(|_| route == Route::Direct);
         let mut command = Cmd::with_capacity(12, 384);
         match with_source {
             true => command.arg("EVAL").arg(self.script.source),

@@ -1,5 +1,6 @@
 //! One connection to one server, replaced whenever it fails.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -8,9 +9,13 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, ConnectionInfo, Pipeline, RedisError, Value};
+use redis::{
+    AsyncConnectionConfig, Cmd, ConnectionInfo, Pipeline, ProtocolVersion, PushInfo, PushKind,
+    RedisError, Value,
+};
+use tokio_util::sync::CancellationToken;
 
-use super::call::{Call, Reply};
+use super::call::{Call, Reply, Route};
 use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::runtime::{self, Tasks};
 use crate::settings::Settings;
@@ -24,18 +29,33 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
+    /// Every connection speaks RESP3, the only way to hear that an idle one has been closed.
     pub(super) async fn open(
         self: Arc<Self>,
-        info: ConnectionInfo,
-        config: AsyncConnectionConfig,
+        on_push: impl Fn(&PushInfo) + Send + Sync + 'static,
     ) -> Result<Session> {
-        let config = config.set_connection_timeout(None).set_response_timeout(None);
+        let closed = CancellationToken::new();
+        let on_close = closed.clone();
+        let listen = move |push: PushInfo| {
+            match push.kind {
+                PushKind::Disconnection => on_close.cancel(),
+                _ => on_push(&push),
+            }
+            Ok::<(), Infallible>(())
+        };
+        let config = AsyncConnectionConfig::new()
+            .set_push_sender(listen)
+            .set_connection_timeout(None)
+            .set_response_timeout(None);
+        let login = self.info.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
+        let info = self.info.clone().set_redis_settings(login);
         let limit = self.settings.connect_timeout;
         match runtime::timeout(limit, runtime::dial(info, &config)).await {
             Ok(Ok(connection)) => Ok(Session {
                 connection,
                 endpoint: self,
-                broken: AtomicBool::new(false),
+                closed,
+                fell_silent: AtomicBool::new(false),
                 scripts_sent: AtomicU64::new(0),
             }),
             Ok(Err(error)) => Err(self.dial_error(&error)),
@@ -62,7 +82,9 @@ impl Endpoint {
 pub(super) struct Session {
     connection: MultiplexedConnection,
     endpoint: Arc<Endpoint>,
-    broken: AtomicBool,
+    /// Cancelled once the session is of no further use.
+    pub(super) closed: CancellationToken,
+    fell_silent: AtomicBool,
     scripts_sent: AtomicU64,
 }
 
@@ -84,9 +106,12 @@ impl Session {
             Ok(Err(error)) => {
                 (format!("connection to {address} failed: {error}"), Remedy::Reconnect)
             }
-            Err(_) => (format!("no answer from {address} within {limit:?}"), Remedy::None),
+            Err(_) => {
+                self.fell_silent.store(true, Ordering::Relaxed);
+                (format!("no answer from {address} within {limit:?}"), Remedy::None)
+            }
         };
-        self.broken.store(true, Ordering::Relaxed);
+        self.closed.cancel();
         Err(Error::new(ErrorKind::UnknownOutcome, message).with_remedy(remedy))
     }
 
@@ -101,21 +126,21 @@ impl Session {
         let error = Error::from_reply(&self.endpoint.address, refusal.code(), details);
         if error.remedy == Remedy::Reconnect {
             // A host name may by now lead to the new primary.
-            self.broken.store(true, Ordering::Relaxed);
+            self.closed.cancel();
         }
         Err(error)
     }
 
-    /// Runs scripts in one round trip. `asking` follows a Cluster `ASK` redirection.
+    /// Runs scripts in one round trip.
     pub(super) async fn evaluate(
         &self,
         calls: &[Call],
-        asking: bool,
+        route: Route,
     ) -> Result<Vec<Result<Reply>>> {
-        let mut replies = self.evaluate_once(calls, asking, false).await?;
+        let mut replies = self.evaluate_once(calls, route, false).await?;
         let forgotten = |error: &Error| error.remedy == Remedy::SendSource;
         if replies.iter().any(|reply| reply.as_ref().is_err_and(forgotten)) {
-            replies = self.evaluate_once(calls, asking, true).await?;
+            replies = self.evaluate_once(calls, route, true).await?;
         }
         Ok(replies)
     }
@@ -123,19 +148,19 @@ impl Session {
     async fn evaluate_once(
         &self,
         calls: &[Call],
-        asking: bool,
+        route: Route,
         with_source: bool,
     ) -> Result<Vec<Result<Reply>>> {
         let mut pipeline = Pipeline::with_capacity(calls.len());
         for call in calls {
-            if asking {
+            if route == Route::Asking {
                 pipeline.cmd("ASKING");
             }
             let bit = call.script.bit;
             let first_use = self.scripts_sent.fetch_or(bit, Ordering::Relaxed) & bit == 0;
-            pipeline.add_command(call.command(with_source || first_use, asking));
+            pipeline.add_command(call.command(with_source || first_use, route));
         }
-        let preamble = usize::from(asking);
+        let preamble = usize::from(route == Route::Asking);
         let values = self.exchange(&pipeline, Duration::ZERO).await?;
         let values = values.into_iter().skip(preamble).step_by(preamble + 1);
         Ok(values.map(|value| Reply::parse(&self.endpoint.address, value?)).collect())
@@ -168,15 +193,22 @@ pub(super) struct Link {
 
 struct Attempt {
     dial: Dial,
-    follows_failure: bool,
+    follows_bad_news: bool,
 }
 
 impl Attempt {
-    fn has_failed(&self) -> bool {
+    fn is_spent(&self) -> bool {
+        self.dial.peek().is_some_and(|dialled| {
+            dialled.as_ref().map_or(true, |session| session.closed.is_cancelled())
+        })
+    }
+
+    /// A closed connection is no bad news, since servers close idle ones.
+    fn is_bad_news(&self) -> bool {
         match self.dial.peek() {
-            Some(Ok(session)) => session.broken.load(Ordering::Relaxed),
+            Some(Ok(session)) => session.fell_silent.load(Ordering::Relaxed),
             Some(Err(_)) => true,
-            None => false,
+            None => self.follows_bad_news,
         }
     }
 }
@@ -188,21 +220,19 @@ impl Link {
 
     pub(super) fn session(&self) -> Dial {
         let mut latest = self.latest.lock();
-        if let Some(attempt) = latest.as_ref().filter(|attempt| !attempt.has_failed()) {
+        if let Some(attempt) = latest.as_ref().filter(|attempt| !attempt.is_spent()) {
             return attempt.dial.clone();
         }
-        let info = self.endpoint.info.clone();
-        let opening = Arc::clone(&self.endpoint).open(info, AsyncConnectionConfig::new());
+        let opening = Arc::clone(&self.endpoint).open(|_| {});
         let dial = opening.map(|session| session.map(Arc::new)).boxed().shared();
-        *latest = Some(Attempt { dial: dial.clone(), follows_failure: latest.is_some() });
+        let follows_bad_news = latest.as_ref().is_some_and(Attempt::is_bad_news);
+        *latest = Some(Attempt { dial: dial.clone(), follows_bad_news });
         self.endpoint.tasks.spawn_service(dial.clone());
         dial
     }
 
     /// Whether the last news of this server was bad.
     pub(super) fn is_down(&self) -> bool {
-        self.latest.lock().as_ref().is_some_and(|attempt| {
-            attempt.has_failed() || (attempt.follows_failure && attempt.dial.peek().is_none())
-        })
+        self.latest.lock().as_ref().is_some_and(Attempt::is_bad_news)
     }
 }

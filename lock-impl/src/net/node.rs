@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use redis::{ConnectionInfo, FromRedisValue, Pipeline, Value};
 use tokio::sync::{Notify, Semaphore};
 
-use super::call::{Call, Reply};
-use super::link::{Endpoint, Link};
+use super::call::{Call, Reply, Route};
+use super::link::{Endpoint, Link, Session};
 use super::subscriber::{Listener, Subscriber};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Fate, Remedy, Result};
 use crate::runtime::{self, Tasks};
 use crate::settings::Settings;
 
@@ -21,6 +21,7 @@ pub(crate) struct Node {
     /// `WAIT` blocks its whole connection, so each acknowledged write borrows one for itself.
     idle_links: Mutex<Vec<Link>>,
     loans: Semaphore,
+    deposed: Notify,
 }
 
 impl Node {
@@ -33,6 +34,7 @@ impl Node {
             subscriber: Subscriber::new(Arc::clone(&endpoint)),
             idle_links: Mutex::default(),
             loans,
+            deposed: Notify::new(),
             endpoint,
         })
     }
@@ -64,18 +66,32 @@ impl Node {
         })
     }
 
+    /// Frees the callers that still wait for this server, to try the one that has replaced it.
+    pub(super) fn depose(&self) {
+        self.deposed.notify_waiters();
+    }
+
     /// Runs scripts, and returns one result for each.
-    pub(super) async fn run(&self, calls: &[Call], asking: bool) -> Vec<Result<Reply>> {
-        let needs_acks = calls.iter().any(|call| call.needs_acks);
-        let replies = if needs_acks && self.endpoint.settings.replica_acks > 0 {
-            self.run_acknowledged(calls, asking).await
-        } else {
-            async { self.commands.session().await?.evaluate(calls, asking).await }.await
+    pub(super) async fn run(&self, calls: &[Call], route: Route) -> Vec<Result<Reply>> {
+        let running = async {
+            if self.endpoint.settings.replica_acks > 0 && calls.iter().any(|call| call.needs_acks) {
+                self.run_acknowledged(calls, route).await
+            } else {
+                self.commands.session().await?.evaluate(calls, route).await
+            }
+        };
+        let replies = tokio::select! {
+            biased;
+            replies = running => replies,
+            () = self.deposed.notified() => {
+                let message = format!("{} was replaced before it answered", self.address());
+                Err(Error::new(ErrorKind::UnknownOutcome, message).with_remedy(Remedy::Reconnect))
+            }
         };
         replies.unwrap_or_else(|error| vec![Err(error); calls.len()])
     }
 
-    async fn run_acknowledged(&self, calls: &[Call], asking: bool) -> Result<Vec<Result<Reply>>> {
+    async fn run_acknowledged(&self, calls: &[Call], route: Route) -> Result<Vec<Result<Reply>>> {
         let limit = self.endpoint.settings.response_timeout;
         let Ok(Ok(_loan)) = runtime::timeout(limit, self.loans.acquire()).await else {
             let message =
@@ -85,30 +101,35 @@ impl Node {
         let link = self.idle_links.lock().pop();
         let link = link.unwrap_or_else(|| Link::new(Arc::clone(&self.endpoint)));
         let session = link.session().await?;
-        let mut replies = session.evaluate(calls, asking).await?;
-
-        let is_yes = |reply: &Result<Reply>| reply.as_ref().is_ok_and(|reply| reply.yes);
-        if replies.iter().any(is_yes)
-            && let Err(error) = session.await_replicas().await
-        {
-            // Whatever stopped the WAIT, the write before it has happened on this server.
-            let mut error = match error.kind() {
-                ErrorKind::Unreachable | ErrorKind::Refused => {
-                    error.with_kind(ErrorKind::UnderReplicated)
-                }
-                _ => error,
-            };
-            error.may_have_run = true;
-            for reply in replies.iter_mut().filter(|reply| is_yes(reply)) {
-                *reply = Err(error.clone());
-            }
-        }
-        if link.is_down() {
+        let replies = evaluate_and_await_replicas(&session, calls, route).await;
+        if session.closed.is_cancelled() {
             // Its idle siblings went the same way, and each would cost a caller one failure.
             self.idle_links.lock().clear();
         } else {
             self.idle_links.lock().push(link);
         }
-        Ok(replies)
+        replies
     }
+}
+
+async fn evaluate_and_await_replicas(
+    session: &Session,
+    calls: &[Call],
+    route: Route,
+) -> Result<Vec<Result<Reply>>> {
+    let mut replies = session.evaluate(calls, route).await?;
+    let is_yes = |reply: &Result<Reply>| reply.as_ref().is_ok_and(|reply| reply.yes);
+    if replies.iter().any(is_yes)
+        && let Err(error) = session.await_replicas().await
+    {
+        let kind = match error.kind() {
+            ErrorKind::Unreachable | ErrorKind::Refused => ErrorKind::UnderReplicated,
+            kind => kind,
+        };
+        let error = error.with_kind(kind).with_fate_at_least(Fate::Ran);
+        for reply in replies.iter_mut().filter(|reply| is_yes(reply)) {
+            *reply = Err(error.clone());
+        }
+    }
+    Ok(replies)
 }

@@ -12,10 +12,10 @@ use parking_lot::RwLock;
 use redis::{ConnectionAddr, ConnectionInfo};
 use tokio::sync::Notify;
 
-use super::call::{Call, Reply};
+use super::call::{Call, Reply, Route};
 use super::discovery::{self, ALL_SLOTS, Deployment, View};
 use super::node::Node;
-use crate::error::{Error, ErrorKind, Remedy, Result};
+use crate::error::{Error, ErrorKind, Fate, Remedy, Result};
 use crate::runtime::{self, Instant, Tasks};
 use crate::settings::Settings;
 
@@ -105,13 +105,13 @@ impl Router {
 
     pub(crate) async fn call(&self, call: &Call) -> Result<Reply> {
         let node = self.primary(call.slot)?;
-        let first = run_one(&node, call, false).await;
+        let first = run_one(&node, call, Route::Direct).await;
         self.follow_up(call, node, first).await
     }
 
     /// Sends calls that belong on `node` in one round trip, and returns one result for each.
     pub(crate) async fn call_batch(&self, node: &Arc<Node>, calls: &[Call]) -> Vec<Result<Reply>> {
-        let results = calls.iter().zip(node.run(calls, false).await);
+        let results = calls.iter().zip(node.run(calls, Route::Direct).await);
         join_all(results.map(|(call, first)| self.follow_up(call, Arc::clone(node), first))).await
     }
 
@@ -122,31 +122,38 @@ impl Router {
         mut result: Result<Reply>,
     ) -> Result<Reply> {
         let on_cluster = self.deployment == Deployment::Cluster;
-        let (mut unanswered, mut reconnected) = (false, false);
+        let (mut fate, mut route, mut reconnected) = (Fate::NotRun, Route::Direct, false);
         for _ in 0..MOST_REDIRECTIONS {
             let Err(error) = &result else { break };
-            unanswered |= error.kind() == ErrorKind::UnknownOutcome;
+            fate = fate.max(error.fate);
             if error.is_transient() {
                 self.stale.notify_one();
             }
+            let redirected = |target| {
+                self.node(&mut self.table.write(), &discovery::resolve(target, node.address()))
+            };
             let next = match &error.remedy {
-                _ if unanswered && !call.may_resend => None,
-                Remedy::Moved(target) | Remedy::Ask(target) if on_cluster => {
-                    self.node(&mut self.table.write(), &discovery::resolve(target, node.address()))
+                _ if fate > Fate::NotRun && !call.may_resend => None,
+                // An ASK may only mean that the optional key is missing, so the owner is asked again.
+                Remedy::Ask(_) | Remedy::FewerKeys
+                    if route == Route::Direct && call.optional_key.is_some() =>
+                {
+                    Some((Arc::clone(&node), Route::Trimmed))
                 }
+                Remedy::Ask(target) if on_cluster => redirected(target).zip(Some(Route::Asking)),
+                Remedy::Moved(target) if on_cluster => redirected(target).zip(Some(Route::Direct)),
                 Remedy::Reconnect if !std::mem::replace(&mut reconnected, true) => {
-                    self.primary(call.slot).ok()
+                    self.primary(call.slot).ok().zip(Some(Route::Direct))
                 }
                 _ => None,
             };
             let Some(next) = next else { break };
-            result = run_one(&next, call, matches!(error.remedy, Remedy::Ask(_))).await;
-            node = next;
+            (node, route) = next;
+            result = run_one(&node, call, route).await;
         }
         match result {
-            Ok(reply) => Ok(Reply { resent: unanswered, ..reply }),
-            Err(error) if unanswered => Err(error.after_unanswered_copy()),
-            Err(error) => Err(error),
+            Ok(reply) => Ok(Reply { resent: fate == Fate::Unanswered, ..reply }),
+            Err(error) => Err(error.with_fate_at_least(fate)),
         }
     }
 
@@ -233,7 +240,14 @@ impl Router {
         let known = |(slots, address): &(RangeInclusive<u16>, String)| {
             Some((slots.clone(), Arc::clone(table.nodes.get(address)?)))
         };
-        table.primaries = view.primaries.iter().filter_map(known).collect();
+        let current = view.primaries.iter().filter_map(known).collect();
+        let serving: HashSet<&str> =
+            view.primaries.iter().map(|(_, address)| address.as_str()).collect();
+        for (_, former) in std::mem::replace(&mut table.primaries, current) {
+            if !serving.contains(former.address()) {
+                former.depose();
+            }
+        }
         table.primaries.sort_by_key(|(slots, _)| *slots.start());
         table.epoch = view.epoch;
         table.confirmed = Instant::now();
@@ -258,7 +272,7 @@ impl Router {
     }
 }
 
-async fn run_one(node: &Node, call: &Call, asking: bool) -> Result<Reply> {
-    let mut results = node.run(std::slice::from_ref(call), asking).await;
+async fn run_one(node: &Node, call: &Call, route: Route) -> Result<Reply> {
+    let mut results = node.run(std::slice::from_ref(call), route).await;
     results.pop().unwrap_or_else(|| Err(Error::new(ErrorKind::UnknownOutcome, "an empty reply")))
 }

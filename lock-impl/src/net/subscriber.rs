@@ -4,12 +4,11 @@
 //! after each reconnect, and at each message, so a wake-up only ever means "try again".
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redis::{AsyncConnectionConfig, Pipeline, ProtocolVersion, PushInfo, PushKind, Value};
+use redis::{Pipeline, PushInfo, PushKind, Value};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -124,22 +123,8 @@ async fn serve(endpoint: Arc<Endpoint>, board: Arc<Board>) {
 }
 
 async fn serve_connection(endpoint: &Arc<Endpoint>, board: &Arc<Board>) -> Result<()> {
-    let closed = CancellationToken::new();
-    let on_push = {
-        let (board, closed) = (Arc::clone(board), closed.clone());
-        move |push: PushInfo| {
-            match push.kind {
-                PushKind::Disconnection => closed.cancel(),
-                _ => board.deliver(&push),
-            }
-            Ok::<(), Infallible>(())
-        }
-    };
-    let resp3 = endpoint.info.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
-    let info = endpoint.info.clone().set_redis_settings(resp3);
-    let config = AsyncConnectionConfig::new().set_push_sender(on_push);
-    let session = Arc::clone(endpoint).open(info, config).await?;
-
+    let for_pushes = Arc::clone(board);
+    let session = Arc::clone(endpoint).open(move |push| for_pushes.deliver(push)).await?;
     let sharded = endpoint.settings.sharded_channels;
     let mut next_sweep = Instant::now() + SWEEP_INTERVAL;
     loop {
@@ -147,7 +132,7 @@ async fn serve_connection(endpoint: &Arc<Endpoint>, board: &Arc<Board>) -> Resul
         let busy = !board.channels.lock().is_empty();
         tokio::select! {
             biased;
-            () = closed.cancelled() => return Ok(()),
+            () = session.closed.cancelled() => return Ok(()),
             () = runtime::sleep_until(next_sweep), if busy => {
                 board.sweep(&session, sharded).await?;
                 next_sweep = Instant::now() + SWEEP_INTERVAL;

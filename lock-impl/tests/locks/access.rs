@@ -75,6 +75,17 @@ async fn a_user_who_could_not_end_a_lock_is_not_granted_it() {
 }
 
 #[tokio::test]
+async fn a_fair_acquire_that_is_forbidden_halfway_holds_nothing() {
+    let server = Server::start();
+    server.run(&format!("{} -lrem", published_acl()));
+    let lock = as_user(server.url().into()).connect().await.unwrap().fair_lock("a");
+    assert_eq!(
+        (kind_of(lock.try_acquire().await), server.lock_keys()),
+        (ErrorKind::Forbidden, vec![])
+    );
+}
+
+#[tokio::test]
 async fn without_channel_rights_locks_still_work() {
     let server = Server::start();
     server.run(&format!("{} resetchannels", published_acl()));

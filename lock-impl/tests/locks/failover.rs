@@ -1,5 +1,8 @@
 //! Sentinel and Cluster: finding the primary, and following it.
 
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+use futures_util::future::join_all;
 use lockstorm_locks::{ClientBuilder, ErrorKind, Lock, Loss};
 use lockstorm_testbed::{Cluster, MASTER_NAME, SentinelGroup, Server, eventually, soon};
 
@@ -121,6 +124,7 @@ async fn locks_follow_a_slot_while_it_migrates_and_after() {
 
     to.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(from)));
     from.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(to)));
+    assert_eq!(kind_of(client.lock("a").try_acquire().await), ErrorKind::Busy);
     from.run(&format!("MIGRATE {} a 0 30000", to.host_and_port()));
     outlive_lease(&guard, SHORT_LEASE).await;
     assert_eq!(kind_of(client.lock("a").try_acquire().await), ErrorKind::Busy);
@@ -146,4 +150,60 @@ async fn a_silent_shard_starves_no_renewal_on_another() {
     cluster.high.run("CLIENT PAUSE 600000");
     assert_eq!(soon(doomed.lost()).await, Loss::Expired);
     outlive_lease(&healthy, SHORT_LEASE).await;
+}
+
+#[tokio::test]
+async fn a_renewal_stuck_on_a_silent_primary_moves_to_its_successor() {
+    let cluster = Cluster::start().await;
+    let builder = on_cluster(&cluster).scan_interval(BRIEFLY).response_timeout(HOUR);
+    let guard =
+        builder.connect().await.unwrap().lock("b").lease(SHORT_LEASE * 6).acquire().await.unwrap();
+    eventually("the grant is replicated", || cluster.replica.lock_keys() == ["b"]).await;
+    cluster.low.run("CLIENT PAUSE 600000 WRITE");
+    let is_stuck = || cluster.low.ask::<String>("CLIENT LIST").contains("flags=b");
+    eventually("a renewal is stuck", is_stuck).await;
+    cluster.replica.run("CLUSTER FAILOVER TAKEOVER");
+    soon(guard.renewed_past(guard.valid_until())).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_blocking_acquire_outlasts_the_death_of_a_cluster_primary() {
+    let mut cluster = Cluster::start().await;
+    let client = on_cluster(&cluster).connect().await.unwrap();
+    cluster.low.stop();
+    assert_eq!(kind_of(client.lock("b").try_acquire().await), ErrorKind::Unreachable);
+    let waiter = spawn_acquire(client.lock("b"));
+    cluster.replica.run("CLUSTER FAILOVER TAKEOVER");
+    let _guard = granted(waiter).await;
+    assert_eq!(cluster.replica.ask::<Vec<u32>>("HVALS b"), [1]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn acknowledged_locks_stay_exclusive_through_a_cluster_failover_under_contention() {
+    let cluster = Cluster::start().await;
+    // This prefix puts the lock on the shard that has a replica.
+    let builder = on_cluster(&cluster).name_prefix("{b}").replica_acks(1).poll_interval(BRIEFLY);
+    let mut locks = Vec::new();
+    for _ in 0..3 {
+        locks.push(builder.clone().connect().await.unwrap().lock("a").fenced());
+    }
+    let (inside, last_token) = (AtomicBool::new(false), AtomicU64::new(0));
+    let contend = async |lock: Lock| {
+        let mut grants_after = 0;
+        while grants_after < 10 {
+            let guard = lock.acquire().await.unwrap();
+            let token = guard.token().unwrap();
+            assert!(!inside.swap(true, SeqCst) && last_token.swap(token, SeqCst) < token);
+            if token == 20 {
+                cluster.replica.run("CLUSTER FAILOVER");
+            }
+            grants_after += u32::from(cluster.low.info("role") == "slave");
+            tokio::task::yield_now().await;
+            inside.store(false, SeqCst);
+            // One that meets the failover is finished in the background; the next grant shows it.
+            _ = guard.release().await;
+        }
+    };
+    soon(join_all(locks.into_iter().map(contend))).await;
+    eventually("no hold is left over", || !cluster.replica.ask::<bool>("EXISTS {b}a")).await;
 }

@@ -184,3 +184,46 @@ async fn a_prefix_goes_into_every_name() {
     assert_eq!(server.ask::<u64>("GET redisson_lock_token:{app:a}"), 1);
     assert!(server.channels()[0].starts_with("redisson_lock__channel:{app:a}:"));
 }
+
+#[tokio::test]
+async fn waiters_keep_their_places_while_redis_refuses_writes() {
+    let server = Server::start();
+    let lock = quiet(server.url()).poll_interval(BRIEFLY).connect().await.unwrap().fair_lock("a");
+    let mut guard = lock.acquire().await.unwrap();
+    let mut waiters = Vec::new();
+    for _ in 0..6 {
+        waiters.push(enqueue(&server, lock.clone()).await);
+    }
+    let order = queue(&server);
+    server.run("CONFIG SET min-replicas-to-write 1");
+    eventually("all are refused", || server.errors("NOREPLICAS") > 18).await;
+    server.run("CONFIG SET min-replicas-to-write 0");
+    for (index, waiter) in waiters.into_iter().enumerate() {
+        assert_eq!(queue(&server), order[index..]);
+        guard.release().await.unwrap();
+        guard = granted(waiter).await;
+    }
+}
+
+/// Redis cannot be misled by a client's clock if it is never told the time.
+#[tokio::test]
+async fn no_command_carries_the_clients_time() {
+    let server = Server::with(|_| "slowlog-log-slower-than 0\nslowlog-max-len 10000".into());
+    for kind in PLAIN_AND_FAIR {
+        let lock = kind(&connect(server.url()).await, "a").lease(SHORT_LEASE).fenced();
+        let guard = lock.acquire().await.unwrap();
+        assert_eq!(kind_of(lock.acquire_timeout(BRIEFLY).await), ErrorKind::Busy);
+        soon(guard.renewed_past(guard.valid_until())).await.unwrap();
+        guard.release().await.unwrap();
+    }
+    let log: Vec<Vec<redis::Value>> = server.ask("SLOWLOG GET -1");
+    let commands =
+        log.iter().map(|entry| redis::from_redis_value_ref::<Vec<String>>(&entry[3]).unwrap());
+    let scripts = commands.filter(|words| words[0].starts_with("EVAL"));
+    let largest = scripts.flatten().filter_map(|word| word.parse::<u64>().ok()).max();
+    assert_eq!(
+        largest,
+        Some(HOUR.as_millis() as u64),
+        "the waiter timeout is the largest number sent"
+    );
+}

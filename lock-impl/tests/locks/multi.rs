@@ -79,7 +79,19 @@ async fn a_member_listed_twice_is_taken_once() {
     let (first, second) = (connect(server.url()).await, connect(server.url()).await);
     let guard =
         Lock::multi([first.lock("a"), second.lock("a").fenced()]).try_acquire().await.unwrap();
-    assert_eq!(guard.token_for("a"), Some(1));
+    assert_eq!(guard.token(), Some(1));
+}
+
+#[tokio::test]
+async fn several_names_have_a_token_each_and_none_in_common() {
+    let server = Server::start();
+    server.run("SET redisson_lock_token:{b} 40");
+    let client = connect(server.url()).await;
+    let guard = Lock::multi([client.lock("b"), client.lock("a")]).fenced().acquire().await.unwrap();
+    assert_eq!(
+        [guard.token(), guard.token_for("a"), guard.token_for("b")],
+        [None, Some(1), Some(41)]
+    );
 }
 
 #[tokio::test]

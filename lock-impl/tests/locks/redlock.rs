@@ -189,3 +189,45 @@ async fn servers_that_depend_on_each_other_are_refused() {
     }
     assert_eq!(kind_of(RedLock::connect(NOTHING).await), ErrorKind::InvalidInput);
 }
+
+#[tokio::test]
+async fn a_resent_write_back_still_counts() {
+    let servers = [(); 3].map(|()| Server::start());
+    let (proxies, redlock) = behind_proxies(&servers).await;
+    proxies[2].refuse();
+    proxies[0].hold_from(Way::Requests, "counter > token");
+    let lose_reply = async {
+        eventually("the write-back is on its way", || proxies[0].held() == 1).await;
+        proxies[0].lose_next_reply();
+        proxies[0].heal();
+    };
+    let lock = redlock.lock("a").fenced();
+    let guard = tokio::join!(lock.try_acquire(), lose_reply).0.unwrap();
+    assert_eq!((guard.token(), proxies[0].is_armed()), (Some(1), false));
+}
+
+#[tokio::test]
+async fn a_server_that_gave_a_token_to_another_does_not_vote_for_it_again() {
+    let servers = [(); 3].map(|()| Server::start());
+    servers[2].run("SET redisson_lock_token:{a} 1");
+    let (proxies, redlock) = behind_proxies(&servers).await;
+    // The first two are read and give token 1. Then the third has to stand in for the second.
+    proxies[2].hold(Way::Requests);
+    proxies[1].hold_from(Way::Requests, "counter > token");
+    let swap = async {
+        eventually("the write-back is on its way", || proxies[1].held() == 1).await;
+        proxies[1].refuse();
+        proxies[2].heal();
+    };
+    let lock = redlock.lock("a").fenced();
+    assert!(tokio::join!(lock.try_acquire(), swap).0.is_err());
+}
+
+#[tokio::test]
+async fn a_split_answer_does_not_say_that_the_lock_is_free() {
+    let mut servers = [(); 3].map(|()| Server::start());
+    servers[0].run("HSET a stranger:1 1");
+    let lock = over(servers.iter().map(Server::url)).await.lock("a");
+    servers[1].stop();
+    assert_eq!(kind_of(lock.is_locked().await), ErrorKind::Unreachable);
+}

@@ -78,7 +78,7 @@ async fn a_renewal_is_retried_until_it_gets_through() {
     let guard =
         connect(server.url()).await.lock("a").lease(SHORT_LEASE * 3).acquire().await.unwrap();
     server.run("CONFIG SET min-replicas-to-write 1");
-    eventually("three renewals fail", || server.scripts_run() >= 4).await;
+    eventually("three renewals fail", || server.errors("NOREPLICAS") >= 3).await;
     server.run("CONFIG SET min-replicas-to-write 0");
     soon(guard.renewed_past(guard.valid_until())).await.unwrap();
 }
@@ -143,4 +143,33 @@ async fn renewals_share_round_trips() {
     let before = reads();
     try_join_all(guards.iter().map(|guard| guard.renewed_past(guard.valid_until()))).await.unwrap();
     assert!(reads() - before < 500, "{} reads for 1000 or more renewals", reads() - before);
+}
+
+#[tokio::test]
+async fn a_release_after_a_restart_reports_the_loss_without_waiting_for_a_renewal() {
+    let mut server = Server::start();
+    let guard = connect(server.url()).await.lock("a").acquire().await.unwrap();
+    server.restart();
+    let _successor = connect(server.url()).await.lock("a").acquire().await.unwrap();
+    assert_eq!(kind_of(guard.release().await), ErrorKind::Lost);
+}
+
+#[tokio::test]
+async fn another_task_can_watch_for_the_end_of_a_hold() {
+    let server = Server::start();
+    let guard = connect(server.url()).await.lock("a").acquire().await.unwrap();
+    let watcher = tokio::spawn(guard.lost());
+    guard.reenter().await.unwrap().release().await.unwrap();
+    assert!(!watcher.is_finished());
+    guard.release().await.unwrap();
+    assert_eq!(soon(watcher).await.unwrap(), Loss::Released);
+}
+
+#[tokio::test]
+async fn work_that_finishes_late_keeps_its_output_and_the_release_tells() {
+    let server = Server::start();
+    let guard =
+        connect(server.url()).await.lock("a").fixed_lease(SHORT_LEASE).acquire().await.unwrap();
+    guard.run(async { std::thread::sleep(SHORT_LEASE) }).await.unwrap();
+    assert_eq!(kind_of(guard.release().await), ErrorKind::Lost);
 }

@@ -1,6 +1,7 @@
 //! Replica acknowledgement.
 
-use lockstorm_locks::{Client, ErrorKind, Loss};
+use futures_util::future::try_join_all;
+use lockstorm_locks::{Client, ErrorKind, Lock, Loss};
 use lockstorm_testbed::{Proxy, Server, Way, eventually, soon};
 
 use crate::support::*;
@@ -123,4 +124,30 @@ async fn a_grant_that_waits_for_replicas_holds_up_no_release() {
     soon(guard.release()).await.unwrap();
     redis.links[0].heal();
     let _guard = granted(waiter).await;
+}
+
+#[tokio::test]
+async fn a_timed_wait_blames_the_replicas_and_not_the_primary() {
+    let server = Server::start();
+    let client = quiet(server.url()).replica_acks(1).connect().await.unwrap();
+    for kind in PLAIN_AND_FAIR {
+        assert_eq!(
+            kind_of(kind(&client, "a").acquire_timeout(BRIEFLY).await),
+            ErrorKind::UnderReplicated
+        );
+        eventually("the grant is undone", || server.lock_keys().is_empty()).await;
+    }
+}
+
+#[tokio::test]
+async fn one_silent_pooled_connection_discredits_its_siblings() {
+    let redis = Replicated::start().await;
+    let front = Proxy::to(&redis.primary).await;
+    let client =
+        quiet(front.url()).replica_acks(2).response_timeout(SHORT_LEASE).connect().await.unwrap();
+    let locks: Vec<_> = (0..16).map(|index| client.lock(index.to_string())).collect();
+    let _guards = try_join_all(locks.iter().map(Lock::acquire)).await.unwrap();
+    front.hold_old_connections(Way::Requests);
+    assert_eq!(kind_of(client.lock("a").try_acquire().await), ErrorKind::UnknownOutcome);
+    assert!(client.lock("b").try_acquire().await.is_ok());
 }

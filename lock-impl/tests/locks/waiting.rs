@@ -98,7 +98,7 @@ async fn a_subscribe_that_times_out_poisons_nothing() {
     let proxy = Proxy::to(&server).await;
     let guard = connect(server.url()).await.lock("a").acquire().await.unwrap();
     proxy.hold_from(Way::Requests, "SUBSCRIBE");
-    let client = quiet(proxy.url()).response_timeout(BRIEFLY * 2).connect().await.unwrap();
+    let client = quiet(proxy.url()).response_timeout(SHORT_LEASE).connect().await.unwrap();
     let waiter = spawn_acquire(client.lock("a"));
     eventually("a second connection tries to subscribe", || proxy.held() >= 2).await;
     proxy.heal();
@@ -171,4 +171,16 @@ async fn a_blocking_acquire_outlasts_a_restart() {
     let waiter = parked(&server, client.lock("a")).await;
     server.restart();
     assert!(!granted(waiter).await.is_lost());
+}
+
+#[tokio::test]
+async fn local_waiters_sit_out_an_outage_together() {
+    let mut server = Server::start();
+    let builder = quiet(server.url()).retry_attempts(2).retry_delay(BRIEFLY * 2, BRIEFLY * 2);
+    let lock = builder.connect().await.unwrap().lock("a");
+    server.stop();
+    // One after another, their retries would take minutes.
+    for result in soon(join_all((0..500).map(|_| lock.acquire()))).await {
+        assert_eq!(kind_of(result), ErrorKind::Unreachable);
+    }
 }
