@@ -1,16 +1,22 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use clap::builder::PossibleValue;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use url::{Host, Url};
 
-use crate::scenario::{Knobs, LockKind, Nemesis, Topology};
+use crate::owner::Owner;
+use crate::scenario::{Knobs, LockKind, Selection, Topology};
 
 const EXAMPLES: &str = "\
 Examples:
   lockstorm --nemesis partition
   lockstorm --nemesis partition --lock reentrant --topology sentinel --expect safe
+  lockstorm --nemesis pause,kill --lock redlock --backend local
+  lockstorm --nemesis all --lock fair --time-limit 10m --image valkey/valkey:8
   lockstorm check results/RUN
 
 Exit codes: 0 every promise kept, 1 a promise broken, 2 bad input, 3 inconclusive,
@@ -39,6 +45,10 @@ pub enum Command {
     Run(Box<RunArguments>),
     /// Check a run folder or a history file
     Check(CheckArguments),
+    /// Say what this machine can run, and how to get the rest
+    Doctor(DoctorArguments),
+    /// Remove the containers, networks and Toxiproxy proxies that killed runs left
+    Clean(CleanArguments),
     /// Host Lockstorm's own locks behind the driver protocol, on standard input and output
     Worker,
 }
@@ -47,16 +57,15 @@ pub enum Command {
 pub struct RunArguments {
     /// The faults to inject
     #[arg(long, value_name = "LIST", required = true, value_delimiter = ',', ignore_case = true)]
-    pub nemesis: Vec<Nemesis>,
+    pub nemesis: Vec<Selection>,
     /// The locks to test, one run each [default: all that the topology can host]
     #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
     pub lock: Vec<LockKind>,
     /// The Redis deployment [default: cluster for reentrant and fair, independent for the rest]
     #[arg(long, ignore_case = true)]
     pub topology: Option<Topology>,
-    /// Where Redis runs
-    #[arg(long, default_value = "auto", ignore_case = true)]
-    pub backend: Backend,
+    #[command(flatten)]
+    pub site: SiteArguments,
     /// The number of clients
     #[arg(long, value_name = "N", default_value_t = Knobs::DEFAULT.concurrency)]
     pub concurrency: usize,
@@ -66,7 +75,7 @@ pub struct RunArguments {
     /// The number of lock names
     #[arg(long, value_name = "N", default_value_t = Knobs::DEFAULT.keys)]
     pub keys: usize,
-    /// How long each run lasts, plus any wait for a failover or a recovery [default: 15s]
+    /// How long each run lasts, or longer if its faults need it [default: 15s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub time_limit: Option<Duration>,
     /// Outermost acquires per second, over all clients; 0 is no limit
@@ -99,9 +108,9 @@ pub struct RunArguments {
     /// Require exclusion and sound tokens even where the topology cannot promise them
     #[arg(long, ignore_case = true)]
     pub expect: Option<Expectation>,
-    /// The server to run [default: redis-server or valkey-server on the PATH, then the cache]
-    #[arg(long, value_name = "PATH", env = "LOCKSTORM_REDIS_BIN")]
-    pub redis_bin: Option<PathBuf>,
+    /// Go through the motions of each fault but inject nothing: a control, which must exit 3
+    #[arg(long)]
+    pub placebo: bool,
     /// Where each run gets its folder
     #[arg(long, value_name = "DIR", default_value = "results")]
     pub out: PathBuf,
@@ -119,20 +128,84 @@ pub struct CheckArguments {
     pub json: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Backend {
-    /// The best that this machine offers
+#[derive(Args)]
+pub struct DoctorArguments {
+    #[command(flatten)]
+    pub redis_bin: ServerArgument,
+    #[command(flatten)]
+    pub toxiproxy: ToxiproxyArgument,
+}
+
+#[derive(Args)]
+pub struct CleanArguments {
+    #[command(flatten)]
+    pub toxiproxy: ToxiproxyArgument,
+    /// Wait for the end of standard input, and then remove what this harness left
+    #[arg(long, hide = true)]
+    pub after: Option<Owner>,
+}
+
+#[derive(Args)]
+pub struct SiteArguments {
+    /// Where Redis runs
+    #[arg(long, default_value = "auto", ignore_case = true, env = "LOCKSTORM_BACKEND")]
+    pub backend: BackendChoice,
+    /// A Redis or Valkey image for Docker [default: one made of the local server, else redis:8]
+    #[arg(long, value_name = "NAME")]
+    pub image: Option<String>,
+    #[command(flatten)]
+    pub redis_bin: ServerArgument,
+    #[command(flatten)]
+    pub toxiproxy: ToxiproxyArgument,
+}
+
+#[derive(Args)]
+pub struct ServerArgument {
+    /// The server to run [default: redis-server or valkey-server on the PATH, then the cache]
+    #[arg(long = "redis-bin", value_name = "PATH", env = "LOCKSTORM_REDIS_BIN")]
+    pub path: Option<PathBuf>,
+}
+
+#[derive(Args, Default)]
+pub struct ToxiproxyArgument {
+    /// A Toxiproxy on this machine, to apply latency and partitions on the clients' links
+    #[arg(long = "toxiproxy", value_name = "URL", value_parser = loopback_url)]
+    pub address: Option<SocketAddr>,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq, ValueEnum)]
+pub enum BackendChoice {
+    /// Docker if an engine answers, else local processes
     Auto,
     /// Local processes
     Local,
+    /// Containers on a private network
+    Docker,
 }
 
-impl Backend {
-    pub fn resolve(self) -> &'static str {
-        match self {
-            Self::Auto | Self::Local => "local",
-        }
+impl SiteArguments {
+    /// Those that were given.
+    pub fn flags(&self) -> Vec<String> {
+        let backend =
+            self.backend.to_possible_value().filter(|_| self.backend != BackendChoice::Auto);
+        let flags = [
+            flag("--backend", backend.as_ref().map(PossibleValue::get_name)),
+            flag("--image", self.image.as_ref()),
+            flag("--redis-bin", self.redis_bin.path.as_deref().map(Path::display)),
+            self.toxiproxy.flags(),
+        ];
+        flags.concat()
     }
+}
+
+impl ToxiproxyArgument {
+    pub fn flags(&self) -> Vec<String> {
+        flag("--toxiproxy", self.address.map(|address| format!("http://{address}")))
+    }
+}
+
+fn flag(name: &str, value: Option<impl ToString>) -> Vec<String> {
+    value.map_or_else(Vec::new, |value| vec![name.to_owned(), value.to_string()])
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -153,6 +226,23 @@ fn replica_acks(text: &str) -> Result<ReplicaAcks, String> {
     text.parse()
         .map(ReplicaAcks::Count)
         .map_err(|_| "write a number of replicas, or `all`".to_owned())
+}
+
+/// Toxiproxy has to reach the servers, and nothing else may.
+fn loopback_url(text: &str) -> Result<SocketAddr, &'static str> {
+    let advice = "write the address of a Toxiproxy on this machine, such as http://127.0.0.1:8474";
+    let text = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+    let url = Url::parse(&text)
+        .ok()
+        .filter(|url| url.scheme() == "http" && url.path() == "/")
+        .ok_or(advice)?;
+    let ip = match url.host() {
+        Some(Host::Domain("localhost")) => Ipv4Addr::LOCALHOST.into(),
+        Some(Host::Ipv4(ip)) if ip.is_loopback() => ip.into(),
+        Some(Host::Ipv6(ip)) if ip.is_loopback() => ip.into(),
+        _ => return Err(advice),
+    };
+    Ok(SocketAddr::new(ip, url.port().unwrap_or(8474)))
 }
 
 /// A bare number is seconds, as in Jepsen.

@@ -11,6 +11,7 @@ compile_error!(
 );
 
 mod cli;
+mod clock;
 mod cluster;
 mod commands;
 mod director;
@@ -18,8 +19,10 @@ mod driver;
 mod nemesis;
 mod network;
 mod outcome;
+mod owner;
 mod report;
 mod scenario;
+mod site;
 mod store;
 mod summary;
 mod supervisor;
@@ -37,6 +40,8 @@ fn main() -> ExitCode {
     let result = match Cli::parse().into_command() {
         Command::Run(arguments) => commands::run(&arguments),
         Command::Check(arguments) => commands::check(&arguments),
+        Command::Doctor(arguments) => commands::doctor(&arguments),
+        Command::Clean(arguments) => commands::clean(&arguments),
         Command::Worker => driver::serve().map(|()| ExitCode::SUCCESS).map_err(Failure::from),
     };
     result.unwrap_or_else(|failure| {

@@ -62,8 +62,12 @@ pub struct RunFacts {
     pub topology: Topology,
     nemeses: Vec<Nemesis>,
     pub seed: u64,
-    backend: String,
+    pub backend: String,
     pub server: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    image: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    toxiproxy: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -122,6 +126,8 @@ impl Summary {
             seed: scenario.seed,
             backend: environment.backend.clone(),
             server: environment.server.clone(),
+            image: environment.image.clone(),
+            toxiproxy: environment.toxiproxy.clone(),
         });
         Self {
             version: VERSION,
@@ -154,8 +160,9 @@ impl Summary {
                 self.latency.insert(operation, latency.into());
             }
         }
-        let promise = self.scenario.as_ref().map(Scenario::promise);
-        let judged = |(property, finding)| (property, Judged { finding, promise });
+        let promise = |property| Some(self.scenario.as_ref()?.promise(property));
+        let judged =
+            |(property, finding)| (property, Judged { finding, promise: promise(property) });
         self.properties = report.properties.into_iter().map(judged).collect();
         self.timeline = Timeline::new(&report.notes);
         (self.grants, self.doubts, self.warnings) = (report.grants, report.doubts, report.warnings);

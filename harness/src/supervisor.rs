@@ -25,11 +25,41 @@ pub struct Supervisor {
     failure: Arc<(Mutex<Option<Error>>, Notify)>,
 }
 
+/// A child, with its process group.
+#[derive(Clone)]
 pub struct Process {
-    /// Also the id of its process group.
-    pub pid: i32,
-    pub stdin: Option<ChildStdin>,
-    pub stdout: Option<ChildStdout>,
+    group: Pid,
+    doomed: CancellationToken,
+    gone: CancellationToken,
+}
+
+pub type Pipes = Option<(ChildStdin, ChildStdout)>;
+
+impl Process {
+    pub fn group(&self) -> i32 {
+        self.group.as_raw_pid()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if !self.is_gone() {
+            _ = process::kill_process_group(self.group, signal);
+        }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        let stat = procfs::process::Process::new(self.group()).and_then(|process| process.stat());
+        stat.is_ok_and(|stat| stat.state == 'T')
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.gone.is_cancelled()
+    }
+
+    /// A death that does not fail the run.
+    pub async fn kill(&self) {
+        self.doomed.cancel();
+        self.gone.cancelled().await;
+    }
 }
 
 impl Supervisor {
@@ -47,9 +77,22 @@ impl Supervisor {
         });
     }
 
+    /// Runs `task` to its end, even if the caller gives up on it or the run stops.
+    pub async fn complete<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.tasks.spawn(task).await?
+    }
+
     /// Starts a child that lives until the run stops. If it exits before, the run fails with the
     /// end of `log`.
-    pub fn start(&self, name: String, mut command: Command, log: PathBuf) -> Result<Process> {
+    pub fn start(
+        &self,
+        name: String,
+        mut command: Command,
+        log: PathBuf,
+    ) -> Result<(Process, Pipes)> {
         // In a group of its own, Ctrl-C reaches only the harness, which then stops it in order.
         command.process_group(0);
         die_with_harness(&mut command);
@@ -59,21 +102,23 @@ impl Supervisor {
             .and_then(|id| Pid::from_raw(id.try_into().ok()?))
             .context("a child has no id")?;
         let process = Process {
-            pid: pid.as_raw_pid(),
-            stdin: child.stdin.take(),
-            stdout: child.stdout.take(),
+            group: pid,
+            doomed: self.stopping.child_token(),
+            gone: CancellationToken::new(),
         };
-        self.tasks.spawn(self.clone().watch(name, child, pid, log));
-        Ok(process)
+        let pipes = child.stdin.take().zip(child.stdout.take());
+        self.tasks.spawn(self.clone().watch(name, child, process.clone(), log));
+        Ok((process, pipes))
     }
 
-    async fn watch(self, name: String, mut child: Child, group: Pid, log: PathBuf) {
-        if let Some(status) = self.stopping.run_until_cancelled(child.wait()).await {
+    async fn watch(self, name: String, mut child: Child, process: Process, log: PathBuf) {
+        if let Some(status) = process.doomed.run_until_cancelled(child.wait()).await {
             let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
             self.fail(anyhow!("{name} ended unexpectedly ({status}). {}", log_tail(&log)));
         }
-        _ = process::kill_process_group(group, Signal::KILL);
+        process.signal(Signal::KILL);
         _ = child.wait().await;
+        process.gone.cancel();
     }
 
     fn fail(&self, error: Error) {
@@ -115,6 +160,19 @@ pub fn die_with_harness(command: &mut Command) {
             }
         });
     }
+}
+
+/// Lockstorm itself. The path leads to the running binary even if a rebuild replaces the file.
+pub fn this_program(subcommand: &str) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("lockstorm").arg(subcommand);
+    command
+}
+
+/// Appends, so that a restarted child keeps the log of its earlier life.
+pub fn open_log(log: &Path) -> Result<File> {
+    let opened = File::options().create(true).append(true).open(log);
+    opened.with_context(|| format!("cannot write {}", log.display()))
 }
 
 pub fn log_tail(log: &Path) -> String {

@@ -26,8 +26,8 @@ pub(super) async fn form_cluster(
         }
     }
     for (index, node) in nodes.iter().enumerate() {
-        for Node { ip, announced_port, announced_bus_port, .. } in &nodes[..index] {
-            node.ask::<()>(&format!("CLUSTER MEET {ip} {announced_port} {announced_bus_port}"))
+        for Node { address, .. } in &nodes[..index] {
+            node.ask::<()>(&format!("CLUSTER MEET {} {}", address.words(), address.announced_bus))
                 .await?;
         }
     }

@@ -54,7 +54,7 @@ impl Cluster {
     }
 
     pub(super) async fn check_promoted(&self, primary: usize) -> Result<usize> {
-        for replica in self.siblings(primary) {
+        for replica in self.topology.siblings(primary) {
             if self.nodes[replica].replication().await?.is_primary {
                 return Ok(replica);
             }
@@ -62,11 +62,7 @@ impl Cluster {
         bail!("no replica of {} has been promoted", self.nodes[primary].name)
     }
 
-    fn siblings(&self, node: usize) -> impl Iterator<Item = usize> {
-        self.topology.members(self.topology.shard_of(node)).filter(move |&member| member != node)
-    }
-
-    async fn sole_primary(&self, shard: usize) -> Result<usize> {
+    pub(super) async fn sole_primary(&self, shard: usize) -> Result<usize> {
         let mut primaries = Vec::new();
         for member in self.topology.members(shard) {
             if self.nodes[member].replication().await?.is_primary {
@@ -81,11 +77,15 @@ impl Cluster {
 
     /// The replicas have all that the primary had when this was called.
     async fn check_caught_up(&self, primary: usize) -> Result<()> {
-        let Node { name, ip, .. } = &self.nodes[primary];
+        let Node { name, address, .. } = &self.nodes[primary];
         let offset = self.nodes[primary].replication().await?.offset;
-        for replica in self.siblings(primary).map(|replica| &self.nodes[replica]) {
+        for replica in self.topology.siblings(primary).map(|replica| &self.nodes[replica]) {
             let state = replica.replication().await?;
-            ensure!(state.follows == Some(*ip), "{} does not replicate {name}", replica.name);
+            ensure!(
+                state.follows == Some(address.announced),
+                "{} does not replicate {name}",
+                replica.name
+            );
             ensure!(state.offset >= offset, "{} lags behind {name}", replica.name);
         }
         Ok(())
@@ -106,8 +106,9 @@ async fn check_cluster_view(node: &Node, primaries: &[&Node], size: usize) -> Re
         else {
             bail!("{name} lists a node as `{line}`");
         };
-        let is_primary =
-            primaries.iter().any(|primary| address.starts_with(&format!("{}:", primary.ip)));
+        let is_primary = primaries
+            .iter()
+            .any(|primary| address.starts_with(&format!("{}@", primary.address.announced)));
         let expected = if is_primary { "master" } else { "slave" };
         ensure!(
             flags.trim_start_matches("myself,") == expected && link == "connected",
@@ -124,7 +125,9 @@ async fn check_sentinel_view(sentinel: &Node, primary: &Node, topology: Topology
     };
     let master: Fields = sentinel.ask(&format!("SENTINEL MASTER {MASTER_NAME}")).await?;
     ensure!(
-        has(&master, "ip", &primary.ip.to_string()) && has(&master, "flags", "master"),
+        has(&master, "ip", &primary.address.announced.ip().to_string())
+            && has(&master, "port", &primary.address.announced.port().to_string())
+            && has(&master, "flags", "master"),
         "{name} does not see {} as a healthy primary",
         primary.name
     );

@@ -1,91 +1,116 @@
 //! Starts a topology of real Redis servers behind the proxy, and inspects them.
 
-mod addresses;
-mod binary;
 mod config;
+mod control;
 mod formation;
 mod health;
-mod local;
 mod node;
 mod roles;
 
 use std::collections::HashMap;
+use std::fs;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
 use tokio::time::Instant;
 
-pub use binary::Binary;
-pub use roles::RoleWatch;
+pub use node::Node;
+pub use roles::watch_roles;
 
+use crate::clock::Clock;
 use crate::network::Network;
-use crate::scenario::{Scenario, Topology};
+use crate::scenario::{Nemesis, Scenario, Topology};
+use crate::site::{CONFIG, Hosts, Launch};
 use crate::store::RunFolder;
-use crate::supervisor::{Supervisor, log_tail};
-use addresses::Subnet;
-use node::Node;
+use crate::supervisor::log_tail;
+use node::Address;
 
 pub const MASTER_NAME: &str = "lockstorm";
+/// After this long without an answer, nodes take another for dead.
+pub const FAILURE_TIMEOUT: Duration = Duration::from_secs(1);
 /// Far above the few seconds that starting or recovering takes, even on a busy machine.
-const SETTLE_LIMIT: Duration = Duration::from_secs(45);
+pub const SETTLE_LIMIT: Duration = Duration::from_secs(45);
 const POLL: Duration = Duration::from_millis(25);
 
 pub struct Cluster {
     pub topology: Topology,
-    nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
+    launches: Vec<Launch>,
+    hosts: Hosts,
+    network: Arc<Network>,
     /// Empty unless keys are spread over shards.
     shard_by_key: HashMap<String, usize>,
-    _subnet: Subnet,
 }
 
 impl Cluster {
     pub async fn start(
         scenario: &Scenario,
-        binary: &Binary,
+        hosts: Hosts,
         folder: &RunFolder,
         network: &Arc<Network>,
-        supervisor: &Supervisor,
     ) -> Result<Self> {
         let topology = scenario.topology;
-        let subnet = Subnet::reserve()?;
-        let mut addresses = Vec::new();
+        let (mut addresses, mut nodes, mut launches) = (Vec::new(), Vec::new(), Vec::new());
         for node in 0..topology.nodes() {
-            addresses.push(subnet.allocate(node, network).await?);
+            addresses.push(Address::behind_proxy(hosts.place(node)?, node, network).await?);
         }
-        let backend = local::Local { binary, folder, supervisor };
-        let launch = async |node: usize| {
+        for (node, &address) in addresses.iter().enumerate() {
             let name = topology.node_name(node);
-            backend.launch(
-                &name,
-                &config::for_node(topology, node, &addresses),
-                node >= topology.data_nodes(),
-            )?;
-            let log = folder.log(&name);
-            let node = Node::at(name, &addresses[node])?;
-            let answered = eventually(SETTLE_LIMIT, || node.ask::<()>("PING")).await;
-            answered.with_context(|| format!("a server does not answer. {}", log_tail(&log)))?;
-            anyhow::Ok(node)
-        };
-
-        let mut cluster =
-            Self { topology, nodes: Vec::new(), shard_by_key: HashMap::new(), _subnet: subnet };
-        for node in 0..topology.data_nodes() {
-            cluster.nodes.push(launch(node).await?);
+            let (home, log) = (folder.node_home(&name), folder.log(&name));
+            fs::create_dir_all(&home)
+                .and_then(|()| {
+                    fs::write(home.join(CONFIG), config::for_node(scenario, node, &addresses))
+                })
+                .with_context(|| format!("cannot prepare {}", home.display()))?;
+            let is_sentinel = node >= topology.data_nodes();
+            let jumps = !is_sentinel && scenario.nemeses.contains(&Nemesis::ClockServer);
+            let clock = jumps.then(|| Clock::install(&home)).transpose()?;
+            nodes.push(Node::at(name.clone(), address)?);
+            launches.push(Launch { name, ip: address.real.ip(), home, log, is_sentinel, clock });
         }
-        if topology == Topology::Cluster {
-            cluster.shard_by_key =
-                formation::form_cluster(&cluster.nodes, scenario.key_names()).await?;
+        let (network, shard_by_key) = (Arc::clone(network), HashMap::new());
+        let mut cluster = Self { topology, nodes, launches, hosts, network, shard_by_key };
+
+        cluster.launch_all(0..topology.data_nodes()).await?;
+        let formed = cluster.form(scenario).await;
+        formed.with_context(|| format!("Redis did not come up{}", cluster.hosts.advice()))?;
+        Ok(cluster)
+    }
+
+    async fn form(&mut self, scenario: &Scenario) -> Result<()> {
+        if self.topology == Topology::Cluster {
+            self.shard_by_key = formation::form_cluster(&self.nodes, scenario.key_names()).await?;
         }
         // A Sentinel that starts before the replicas have synced takes long to learn of them.
-        eventually(SETTLE_LIMIT, || cluster.check_replication()).await?;
-        for node in topology.data_nodes()..topology.nodes() {
-            let sentinel = launch(node).await?;
-            formation::hasten_sentinel(&sentinel).await?;
-            cluster.nodes.push(sentinel);
+        eventually(SETTLE_LIMIT, || self.check_replication()).await?;
+        self.launch_all(self.topology.data_nodes()..self.topology.nodes()).await?;
+        self.settle().await
+    }
+
+    async fn launch_all(&self, nodes: Range<usize>) -> Result<()> {
+        // A replica that finds no primary waits a second before it tries again.
+        let leaders =
+            if self.topology == Topology::Sentinel && nodes.start == 0 { 1 } else { nodes.end };
+        for batch in [nodes.start..leaders, leaders..nodes.end] {
+            try_join_all(batch.map(|node| self.launch(node))).await?;
         }
-        cluster.settle().await.context("Redis did not come up")?;
-        Ok(cluster)
+        Ok(())
+    }
+
+    async fn launch(&self, index: usize) -> Result<()> {
+        let (node, launch) = (&self.nodes[index], &self.launches[index]);
+        self.network.set_down(index, true);
+        self.hosts.start(launch).await?;
+        self.network.set_down(index, false);
+        let answered = eventually(SETTLE_LIMIT, || node.ask::<()>("PING")).await;
+        answered.with_context(|| format!("a server does not answer. {}", log_tail(&launch.log)))?;
+        if launch.is_sentinel {
+            formation::hasten_sentinel(node).await?;
+        }
+        Ok(())
     }
 
     /// What a client is told to connect to.
@@ -94,7 +119,7 @@ impl Cluster {
             if self.topology == Topology::Sentinel { self.topology.data_nodes() } else { 0 };
         self.nodes[first..]
             .iter()
-            .map(|node| format!("redis://{}:{}", node.ip, node.announced_port))
+            .map(|node| format!("redis://{}", node.address.announced))
             .collect()
     }
 
@@ -115,6 +140,11 @@ impl Cluster {
         eventually(limit, || self.check_free(key)).await
     }
 
+    /// Waits until `shard` has exactly one primary, and returns it.
+    pub async fn await_primary(&self, shard: usize, limit: Duration) -> Result<usize> {
+        eventually(limit, || self.sole_primary(shard)).await
+    }
+
     /// Waits until one of `primary`'s replicas has taken over, and returns it.
     pub async fn await_promotion(&self, primary: usize, limit: Duration) -> Result<usize> {
         eventually(limit, || self.check_promoted(primary)).await
@@ -122,7 +152,7 @@ impl Cluster {
 }
 
 /// Polls until `check` succeeds. After `limit`, its last error is the result.
-async fn eventually<T, F: Future<Output = Result<T>>>(
+pub async fn eventually<T, F: Future<Output = Result<T>>>(
     limit: Duration,
     check: impl Fn() -> F,
 ) -> Result<T> {

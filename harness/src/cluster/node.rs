@@ -1,6 +1,7 @@
 //! The harness's own connection to a node. It bypasses the proxy, so no fault hides a node.
 
-use std::net::Ipv4Addr;
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -8,16 +9,25 @@ use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, FromRedisValue, InfoDict};
 
-use super::addresses::Address;
+use crate::network::{Network, Service};
+use crate::site::Place;
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A dead container's address is silent, and a longer wait would outlast its restart.
+const DIAL_LIMIT: Duration = Duration::from_secs(2);
 
-pub(super) struct Node {
-    pub(super) name: String,
-    pub(super) ip: Ipv4Addr,
-    /// The proxy's ports.
-    pub(super) announced_port: u16,
-    pub(super) announced_bus_port: u16,
+/// Where a node listens, and where its proxy does. It announces the proxy's ports as its own.
+#[derive(Clone, Copy)]
+pub(super) struct Address {
+    pub(super) real: SocketAddr,
+    pub(super) announced: SocketAddr,
+    pub(super) real_bus: u16,
+    pub(super) announced_bus: u16,
+}
+
+pub struct Node {
+    pub name: String,
+    pub(super) address: Address,
     client: redis::Client,
     connection: Mutex<Option<MultiplexedConnection>>,
 }
@@ -26,32 +36,59 @@ pub(super) struct Node {
 pub(super) struct Replication {
     pub(super) is_primary: bool,
     /// The primary's address, if the link to it is up.
-    pub(super) follows: Option<Ipv4Addr>,
+    pub(super) follows: Option<SocketAddr>,
     pub(super) offset: u64,
 }
 
-impl Node {
-    pub(super) fn at(name: String, address: &Address) -> Result<Self> {
+impl Address {
+    pub(super) async fn behind_proxy(
+        place: Place,
+        node: usize,
+        network: &Arc<Network>,
+    ) -> Result<Self> {
+        let [real, bus] = place.ports.map(|port| SocketAddr::from((place.ip, port)));
+        let port = network.front(place.front, node, Service::Data, real).await?;
+        let announced_bus = network.front(place.front, node, Service::Bus, bus).await?;
         Ok(Self {
-            name,
-            ip: address.ip,
-            announced_port: address.client.proxy,
-            announced_bus_port: address.bus.proxy,
-            client: redis::Client::open((address.ip.to_string(), address.client.real))?,
-            connection: Mutex::default(),
+            real,
+            announced: (place.front, port).into(),
+            real_bus: bus.port(),
+            announced_bus,
         })
+    }
+
+    /// The announced address, as commands take it.
+    pub(super) fn words(&self) -> String {
+        format!("{} {}", self.announced.ip(), self.announced.port())
+    }
+}
+
+impl Node {
+    pub(super) fn at(name: String, address: Address) -> Result<Self> {
+        let client = redis::Client::open((address.real.ip().to_string(), address.real.port()))?;
+        Ok(Self { name, address, client, connection: Mutex::default() })
+    }
+
+    pub(super) fn disconnect(&self) {
+        *self.connection.lock() = None;
+    }
+
+    /// One field of `INFO`.
+    pub async fn fact<T: FromRedisValue>(&self, section: &str, field: &str) -> Result<T> {
+        let info: InfoDict = self.ask(&format!("INFO {section}")).await?;
+        info.get(field).with_context(|| format!("{} does not report {field}", self.name))
     }
 
     /// Sends a command whose words are separated by spaces. A connection that fails is not used
     /// again: Sentinel closes them all whenever it changes a node's role.
-    pub(super) async fn ask<T: FromRedisValue>(&self, command: &str) -> Result<T> {
+    pub async fn ask<T: FromRedisValue>(&self, command: &str) -> Result<T> {
         let exchange = async {
             let current = self.connection.lock().clone();
             let mut connection = match current {
                 Some(connection) => connection,
                 None => {
                     let config = AsyncConnectionConfig::new()
-                        .set_connection_timeout(Some(PATIENCE))
+                        .set_connection_timeout(Some(DIAL_LIMIT))
                         .set_response_timeout(Some(PATIENCE));
                     self.client.get_multiplexed_async_connection_with_config(&config).await?
                 }
@@ -62,7 +99,7 @@ impl Node {
                 .query_async(&mut connection)
                 .await
         };
-        let reply = exchange.await.inspect_err(|_| *self.connection.lock() = None);
+        let reply = exchange.await.inspect_err(|_| self.disconnect());
         reply.with_context(|| format!("{} failed `{command}`", self.name))
     }
 
@@ -71,7 +108,7 @@ impl Node {
         let field = |name: &str| info.get::<String>(name).unwrap_or_default();
         Ok(Replication {
             is_primary: field("role") == "master",
-            follows: field("master_host")
+            follows: format!("{}:{}", field("master_host"), field("master_port"))
                 .parse()
                 .ok()
                 .filter(|_| field("master_link_status") == "up"),

@@ -1,15 +1,34 @@
 //! The subcommands.
 
 mod check;
+mod clean;
+mod doctor;
 mod run;
+mod runs;
 mod trial;
 
 use std::process::ExitCode;
 
+use anyhow::Context;
+
 pub use check::check;
+pub use clean::clean;
+pub use doctor::doctor;
 pub use run::run;
 
+use crate::outcome::Failure;
 use crate::summary::Summary;
+
+#[allow(unsafe_code)]
+fn block_on(command: impl Future<Output = Result<ExitCode, Failure>>) -> Result<ExitCode, Failure> {
+    // Toxiproxy's client would send even loopback requests to a web proxy.
+    let exempt = ["NO_PROXY", "no_proxy"].into_iter().find_map(|name| std::env::var(name).ok());
+    // SAFETY: this is the only thread so far.
+    unsafe {
+        std::env::set_var("NO_PROXY", format!("127.0.0.0/8,::1,{}", exempt.unwrap_or_default()))
+    };
+    tokio::runtime::Runtime::new().context("cannot start the runtime")?.block_on(command)
+}
 
 fn exit_code(summaries: &[Summary]) -> ExitCode {
     let worst = summaries.iter().map(|summary| summary.outcome).max();

@@ -8,16 +8,19 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{self, Binary, Cluster, RoleWatch};
+use crate::clock::Clock;
+use crate::cluster::{self, Cluster};
 use crate::director::Director;
+use crate::nemesis::Rig;
 use crate::network::Network;
 use crate::report::Progress;
-use crate::scenario::{Name, Scenario, Topology};
+use crate::scenario::{Name, Nemesis, Scenario, Topology};
+use crate::site::{Outside, Site};
 use crate::store::{Manifest, Recorder, RunFolder};
 use crate::summary::{Source, Summary, check_history};
 use crate::supervisor::Supervisor;
-use crate::worker::Worker;
 use crate::worker::protocol::{self, Init};
+use crate::worker::{self, Launcher};
 use crate::workload::Workload;
 
 /// A dead child often shows first as a broken connection; its own report is the better one.
@@ -25,7 +28,7 @@ const POST_MORTEM_LIMIT: Duration = Duration::from_millis(500);
 
 struct Trial<'a> {
     scenario: &'a Scenario,
-    binary: &'a Binary,
+    site: &'a Site,
     folder: &'a RunFolder,
     progress: Progress,
     supervisor: Supervisor,
@@ -34,7 +37,8 @@ struct Trial<'a> {
 
 pub(super) async fn run(
     manifest: Manifest,
-    binary: &Binary,
+    site: &Site,
+    outside: &Outside,
     folder: &RunFolder,
     progress: Progress,
     interrupt: &CancellationToken,
@@ -42,13 +46,13 @@ pub(super) async fn run(
     let scenario = &manifest.scenario;
     let trial = Trial {
         scenario,
-        binary,
+        site,
         folder,
         progress,
         supervisor: Supervisor::default(),
         recorder: OnceLock::new(),
     };
-    let mut result = trial.play_out(interrupt).await;
+    let mut result = trial.play_out(interrupt).await.and(outside.remove_own().await);
 
     let mut summary =
         Summary::blank(Source::Dir(folder.path().display().to_string()), Some(manifest));
@@ -89,34 +93,30 @@ impl Trial<'_> {
 
     async fn play(&self) -> Result<()> {
         let Self { scenario, folder, supervisor, progress, .. } = self;
-        let network = Network::new(supervisor.clone());
-        let cluster =
-            Arc::new(Cluster::start(scenario, self.binary, folder, &network, supervisor).await?);
-        let workers = (0..scenario.knobs.workers)
-            .map(|index| Worker::start(index, folder, &network, supervisor));
-        let workers = workers.collect::<Result<Vec<_>>>()?;
-        let capabilities =
-            try_join_all(workers.iter().map(|worker| worker.init(self.init(&cluster)))).await?;
+        let network = Network::new(supervisor.clone(), scenario.knobs.workers);
+        let hosts = self.site.hosts(supervisor).await?;
+        let cluster = Arc::new(Cluster::start(scenario, hosts, folder, &network).await?);
+        if let Some(toxiproxy) = &self.site.toxiproxy {
+            network.detour_through(toxiproxy).await?;
+        }
+        let workers = try_join_all((0..scenario.knobs.workers).map(async |index| {
+            let jumps = scenario.nemeses.contains(&Nemesis::ClockClient);
+            let clock = jumps.then(|| Clock::install(&folder.node_home(&worker::name(index))));
+            let launcher = Launcher::new(index, self.init(&cluster), folder, &network, supervisor);
+            launcher.start(clock.transpose()?).await
+        }))
+        .await?;
 
-        let recorder = Recorder::create(&folder.history(), scenario, &capabilities[0])?;
+        let recorder = Recorder::create(&folder.history(), scenario, &workers[0].capabilities)?;
         let recorder = self.recorder.get_or_init(|| recorder);
         supervisor.spawn(Arc::clone(recorder).keep_time());
-        supervisor.spawn(
-            RoleWatch::begin(Arc::clone(&cluster), Arc::clone(recorder), scenario.key_names())
-                .await
-                .run(),
-        );
-        workers.iter().for_each(|worker| worker.record_to(Arc::clone(recorder)));
+        cluster::watch_roles(&cluster, recorder, &scenario.key_names(), supervisor).await;
+        workers.iter().for_each(|worker| worker.record_to(recorder));
 
         let workload = Workload::start(scenario, &workers, recorder, supervisor);
-        let director = Director {
-            scenario,
-            cluster: &cluster,
-            network: &network,
-            workload: &workload,
-            recorder,
-            progress,
-        };
+        let rig =
+            Rig { scenario, cluster: &cluster, network: &network, workers: &workers, recorder };
+        let director = Director { rig, workload: &workload, progress };
         tokio::select! {
             result = director.play() => result,
             never = self.show_progress(&workload) => match never {},

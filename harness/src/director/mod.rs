@@ -1,41 +1,50 @@
 //! Plays a scenario's steps. The only module that talks to both the workload and the nemeses.
+//!
+//! A fault at a random moment almost never finds a lock at its weakest. So an aimed one first has
+//! its key made free everywhere, and then gets a scene of its own, played by two clients: the
+//! insider, which the fault is aimed at, and a rival on another worker.
 
-mod aimed;
+mod ambush;
+mod cast;
+mod duel;
+mod lone_waiter;
 
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::cluster::Cluster;
-use crate::nemesis::Partition;
-use crate::network::Network;
+use crate::nemesis::{Cue, Rig, Strike};
 use crate::report::Progress;
-use crate::scenario::{Fault, Scenario, Shape, Step};
-use crate::store::{Note, Recorder};
+use crate::scenario::{Fault, Name, Nemesis, Shape, Step};
+use crate::store::Note;
 use crate::workload::Workload;
+use cast::{Cast, Scene};
 
 pub struct Director<'a> {
-    pub scenario: &'a Scenario,
-    pub cluster: &'a Cluster,
-    pub network: &'a Network,
+    pub rig: Rig<'a>,
     pub workload: &'a Workload,
-    pub recorder: &'a Recorder,
     pub progress: &'a Progress,
 }
 
 impl Director<'_> {
     pub async fn play(&self) -> Result<()> {
-        for step in &self.scenario.steps {
+        for step in &self.rig.scenario.steps {
             match step {
                 Step::Calm { duration } => {
                     self.progress.stage("calm", *duration);
                     sleep(*duration).await;
                 }
                 Step::LongHold { key, duration } => self.workload.hold_long(key, *duration),
-                Step::Fault { fault: Fault::Partition { shape, order }, duration } => {
-                    self.partition(shape, order, *duration).await?;
-                    if !self.recover().await {
+                Step::Fault { fault, duration } => {
+                    let is_whole = match &fault.shape {
+                        Shape::Aimed { key, worker } => {
+                            self.aimed(fault, key, *worker, *duration).await?
+                        }
+                        _ => self.random(fault, *duration).await?,
+                    };
+                    // Promises assume one fault at a time.
+                    if !is_whole {
                         break;
                     }
                 }
@@ -43,49 +52,80 @@ impl Director<'_> {
         }
         self.progress.stage("finishing", Duration::ZERO);
         self.workload.stop().await;
-        self.recorder.note(&Note::End);
+        self.rig.recorder.note(&Note::End);
         Ok(())
     }
 
-    async fn partition(&self, shape: &Shape, order: &[usize], duration: Duration) -> Result<()> {
-        let Scenario { topology, knobs, .. } = self.scenario;
-        let design =
-            |primaries: &[usize]| Partition::design(shape, order, primaries, *topology, knobs);
-        if let Shape::Aimed { key, worker } = shape {
-            return self.aimed_partition(key, *worker, design, duration).await;
-        }
-        let partition = design(&[]);
-        self.begin(&partition, duration);
-        sleep(duration).await;
-        self.heal(&partition, partition.prove_held(self.network));
-        Ok(())
+    async fn random(&self, fault: &Fault, duration: Duration) -> Result<bool> {
+        let (strike, end) =
+            (Strike::new(self.rig, fault, Vec::new(), duration), Instant::now() + duration);
+        strike.give(Cue::Go);
+        let timing = async {
+            strike.reached(Cue::Ripe).await;
+            sleep_until(end).await;
+            strike.give(Cue::Over);
+            Ok(())
+        };
+        Ok(tokio::try_join!(self.see_through(&strike, duration), timing)?.0)
     }
 
-    fn begin(&self, partition: &Partition, duration: Duration) {
-        self.progress.stage(&format!("{} partition", partition.note.shape), duration);
-        self.recorder.note(&Note::Start(&partition.note));
-        partition.begin(self.network);
-    }
-
-    fn heal(&self, partition: &Partition, proof: Result<String>) {
-        match proof {
-            Ok(proof) => self.recorder.note(&Note::Landed(&partition.note, &proof)),
+    async fn aimed(
+        &self,
+        fault: &Fault,
+        key: &str,
+        worker: usize,
+        duration: Duration,
+    ) -> Result<bool> {
+        use Nemesis::*;
+        self.progress.stage("aiming", Duration::ZERO);
+        let (Rig { scenario, cluster, .. }, workload) = (self.rig, self.workload);
+        let cast = Cast {
+            gate: workload.close_gate(key).await?,
+            insider: workload.borrow_client(worker).await?,
+            rival: workload.borrow_client((worker + 1) % scenario.knobs.workers).await?,
+        };
+        // An earlier fault can have left a key for a lease, and a clock's jump for as long again.
+        let limit = scenario.knobs.past_the_lease() * 2 + Duration::from_secs(5);
+        let primaries = match cluster.await_free(key, limit).await {
+            Ok(primaries) => primaries,
             Err(error) => {
-                self.recorder.note(&Note::NotLanded(&partition.note, &format!("{error:#}")))
+                self.rig.recorder.note(&Note::NotLanded(fault, &format!("{error:#}")));
+                return Ok(true);
             }
-        }
-        partition.heal(self.network);
-        self.recorder.note(&Note::Stop(&partition.note));
+        };
+        let strike = Strike::new(self.rig, fault, primaries, duration);
+        let scene = Scene::new(&strike, scenario, workload, key, duration);
+        let play = async {
+            strike.reached(Cue::Ready).await;
+            match fault.nemesis {
+                Reset | Latency | DropReply | Cancel => scene.ambush(cast).await,
+                KillWaiter | DelaySubscribe => scene.lone_waiter(cast).await,
+                _ => scene.duel(cast).await,
+            }
+        };
+        let (is_whole, ()) = tokio::try_join!(self.see_through(&strike, duration), play)?;
+        sleep_until(scene.planned_end).await;
+        Ok(is_whole)
     }
 
-    /// Promises assume one fault at a time, so the run goes on only if Redis is whole again.
-    async fn recover(&self) -> bool {
-        self.progress.stage("recovering", Duration::ZERO);
-        let settled = self.cluster.settle().await;
-        match &settled {
-            Ok(()) => self.recorder.note(&Note::Healed),
-            Err(error) => self.recorder.note(&Note::NotHealed(&format!("{error:#}"))),
+    /// Returns whether Redis is whole again.
+    async fn see_through(&self, strike: &Strike<'_>, duration: Duration) -> Result<bool> {
+        let (fault, recorder) = (strike.fault, self.rig.recorder);
+        self.progress.stage(&format!("{} ({})", Name(fault.nemesis), fault.shape.name()), duration);
+        strike.run().await?;
+        match strike.landing() {
+            Ok(proof) => recorder.note(&Note::Landed(fault, &proof)),
+            Err(reason) => recorder.note(&Note::NotLanded(fault, &reason)),
         }
-        settled.is_ok()
+        recorder.note(&Note::Stop(fault));
+        strike.give(Cue::Healed);
+
+        self.progress.stage("recovering", Duration::ZERO);
+        let settled = self.rig.cluster.settle().await;
+        match &settled {
+            Ok(()) => recorder.note(&Note::Healed),
+            Err(error) => recorder.note(&Note::NotHealed(&format!("{error:#}"))),
+        }
+        Ok(settled.is_ok())
     }
 }

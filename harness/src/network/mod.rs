@@ -1,112 +1,212 @@
 //! Every link, node to node included, runs through a proxy that knows both its ends.
 //!
-//! Each node has a loopback address of its own and dials from it, and announces the proxy's port
-//! as its own. Workers are known by the process group that owns the connecting socket, which
-//! works for any client library.
+//! Each node has an address of its own and dials from it, and announces the proxy's port as its
+//! own. Workers are known by the process group that owns the connecting socket, which works for
+//! any client library.
 
 mod peers;
 mod proxy;
+mod rules;
+mod toxiproxy;
+mod trap;
 
 use std::collections::{BTreeSet, HashMap};
-use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, timeout, timeout_at};
+
+pub use rules::{Effect, Link, Party, Rules, Service};
+pub use toxiproxy::Toxiproxy;
+pub use trap::{Trap, Trick};
 
 use crate::supervisor::Supervisor;
+use proxy::Door;
+use toxiproxy::Detour;
 
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub enum Party {
-    Node(usize),
-    Worker(usize),
-    /// A peer that cannot be told. Any cut stops it, so that nothing slips through one.
-    Stranger,
-}
-
-/// One direction between two parties.
-pub type Link = (Party, Party);
+/// A container that has just been killed refuses nothing: its address merely goes silent.
+const DIAL_LIMIT: Duration = Duration::from_secs(3);
 
 pub struct Network {
     supervisor: Supervisor,
-    nodes: Mutex<HashMap<IpAddr, usize>>,
+    doors: Mutex<Vec<Door>>,
     workers: Mutex<HashMap<i32, usize>>,
-    cuts: watch::Sender<BTreeSet<Link>>,
-    held: Mutex<BTreeSet<Link>>,
+    rules: watch::Sender<Rules>,
+    touched: Mutex<BTreeSet<Link>>,
+    trap: Mutex<Option<Arc<Trap>>>,
+    down: Mutex<BTreeSet<usize>>,
+    /// For each worker.
+    reset_orders: Vec<Notify>,
+    resets: AtomicUsize,
+    /// If set, Toxiproxy applies the rules on the workers' links.
+    detour: OnceLock<Detour>,
 }
 
 impl Network {
-    pub fn new(supervisor: Supervisor) -> Arc<Self> {
+    pub fn new(supervisor: Supervisor, workers: usize) -> Arc<Self> {
         Arc::new(Self {
             supervisor,
-            nodes: Mutex::default(),
+            doors: Mutex::default(),
             workers: Mutex::default(),
-            cuts: watch::Sender::default(),
-            held: Mutex::default(),
+            rules: watch::Sender::default(),
+            touched: Mutex::default(),
+            trap: Mutex::default(),
+            down: Mutex::default(),
+            reset_orders: (0..workers).map(|_| Notify::new()).collect(),
+            resets: AtomicUsize::new(0),
+            detour: OnceLock::new(),
         })
     }
 
-    /// Puts a proxy in front of one of a node's ports, and returns the port to announce.
-    pub async fn front(self: &Arc<Self>, node: usize, upstream: SocketAddr) -> Result<u16> {
-        self.nodes.lock().insert(upstream.ip(), node);
-        let listener = TcpListener::bind((upstream.ip(), 0)).await;
-        let listener = listener.with_context(|| format!("cannot listen on {}", upstream.ip()))?;
+    /// Puts a proxy on `ip` in front of one of a node's ports, and returns the port to announce.
+    pub async fn front(
+        self: &Arc<Self>,
+        ip: Ipv4Addr,
+        node: usize,
+        service: Service,
+        upstream: SocketAddr,
+    ) -> Result<u16> {
+        let door = Door { node, service, upstream };
+        self.doors.lock().push(door);
+        let listener = TcpListener::bind((ip, 0)).await;
+        let listener = listener.with_context(|| format!("cannot listen on {ip}"))?;
         let port = listener.local_addr()?.port();
-        self.supervisor.spawn(proxy::accept(
-            Arc::clone(self),
-            listener,
-            Party::Node(node),
-            upstream,
-        ));
+        self.supervisor.spawn(proxy::accept(Arc::clone(self), listener, door));
         Ok(port)
     }
 
+    /// Sends the workers' connections to the nodes known so far on through Toxiproxy.
+    pub async fn detour_through(&self, toxiproxy: &Toxiproxy) -> Result<()> {
+        let doors = self.doors.lock().clone();
+        let doors = doors.into_iter().filter(|door| door.service == Service::Data);
+        _ = self.detour.set(Detour::open(toxiproxy, self.reset_orders.len(), doors).await?);
+        Ok(())
+    }
+
     pub fn add_worker(&self, worker: usize, process_group: i32) {
-        self.workers.lock().insert(process_group, worker);
+        let mut workers = self.workers.lock();
+        workers.retain(|_, known| *known != worker);
+        workers.insert(process_group, worker);
     }
 
-    /// Holds bytes, closes and new connections on these links, to deliver them late as TCP does.
-    pub fn cut(&self, links: BTreeSet<Link>) {
-        self.cuts.send_replace(links);
+    /// While a node is down, connections to it are refused at once, on any backend.
+    pub fn set_down(&self, node: usize, is_down: bool) {
+        let mut down = self.down.lock();
+        _ = if is_down { down.insert(node) } else { down.remove(&node) };
     }
 
-    pub fn heal(&self) {
-        self.cuts.send_replace(BTreeSet::new());
-        self.held.lock().clear();
+    /// Replaces the rules in force.
+    pub async fn impose(&self, rules: Rules) -> Result<()> {
+        if let Some(detour) = self.detour.get() {
+            detour.impose(&rules).await?;
+        }
+        self.rules.send_replace(rules);
+        Ok(())
     }
 
-    /// The links on which real traffic has been stopped since the last heal.
-    pub fn held(&self) -> BTreeSet<Link> {
-        self.held.lock().clone()
+    /// The number of links on which a rule has met real traffic since the last heal.
+    pub fn touched(&self) -> usize {
+        self.touched.lock().len()
     }
 
-    /// Returns once `link` is open.
-    async fn pass(&self, link: Link) {
-        let is_open = |cuts: &BTreeSet<Link>| match link {
-            (Party::Stranger, _) | (_, Party::Stranger) => cuts.is_empty(),
-            _ => !cuts.contains(&link),
-        };
-        {
-            // Borrowed throughout, so that a heal cannot come between the look and the mark.
-            let cuts = self.cuts.borrow();
-            if is_open(&cuts) {
-                return;
-            }
-            if cuts.contains(&link) {
-                self.held.lock().insert(link);
+    pub async fn heal(&self) -> Result<()> {
+        self.impose(Rules::default()).await?;
+        self.touched.lock().clear();
+        Ok(())
+    }
+
+    pub fn set_trap(&self, trap: &Arc<Trap>) {
+        *self.trap.lock() = Some(Arc::clone(trap));
+    }
+
+    /// Resets every connection that `worker` has open.
+    pub fn reset(&self, worker: usize) {
+        self.reset_orders[worker].notify_waiters();
+    }
+
+    /// How many connections have been reset on such an order.
+    pub fn resets(&self) -> usize {
+        self.resets.load(Ordering::Relaxed)
+    }
+
+    async fn reset_ordered(&self, caller: Party) {
+        let Party::Worker(worker) = caller else { return std::future::pending().await };
+        self.reset_orders[worker].notified().await;
+        self.resets.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Returns once a new connection may open on `link`.
+    async fn admit(&self, link: Link, service: Service) {
+        if self.rules.borrow().on(link, service) == Some(Effect::Cut) {
+            self.pass(link, service, Instant::now()).await;
+        }
+    }
+
+    /// Returns once bytes that `arrived` on `link` may go on.
+    async fn pass(&self, link: Link, service: Service, arrived: Instant) {
+        if self.effect(&self.rules.borrow(), link, service).is_none() {
+            return;
+        }
+        let (mut rules, luck) = (self.rules.subscribe(), rand::random_range(0.0..2.0));
+        loop {
+            let effect = self.effect(&rules.borrow_and_update(), link, service);
+            match effect {
+                None => return,
+                Some(Effect::Cut | Effect::Stall) => _ = rules.changed().await,
+                Some(Effect::Delay { mean, jitter }) => {
+                    let due = arrived + mean - jitter + jitter.mul_f64(luck);
+                    if timeout_at(due, rules.changed()).await.is_err() {
+                        return;
+                    }
+                }
             }
         }
-        _ = self.cuts.subscribe().wait_for(is_open).await;
     }
 
-    async fn identify(&self, peer: SocketAddr, proxy: SocketAddr) -> Party {
-        if let Some(&node) = self.nodes.lock().get(&peer.ip()) {
-            return Party::Node(node);
+    /// What this proxy has to do. `rules` stays borrowed, so no heal comes between look and mark.
+    fn effect(&self, rules: &Rules, link: Link, service: Service) -> Option<Effect> {
+        let effect = rules.on(link, service);
+        let (touched, effect) = match link {
+            (Party::Stranger, _) | (_, Party::Stranger) => (false, effect),
+            // Replies that Toxiproxy holds never get here, so their requests are the evidence.
+            (Party::Worker(_), node) if self.detour.get().is_some() => {
+                (effect.or(rules.on((node, link.0), service)).is_some(), None)
+            }
+            (_, Party::Worker(_)) if self.detour.get().is_some() => (false, None),
+            _ => (effect.is_some(), effect),
+        };
+        if touched {
+            self.touched.lock().insert(link);
+        }
+        effect
+    }
+
+    async fn dial(&self, caller: Party, door: Door) -> io::Result<TcpStream> {
+        if self.down.lock().contains(&door.node) {
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        }
+        let detour = self.detour.get().and_then(|detour| detour.entrance(caller, door.node));
+        timeout(DIAL_LIMIT, TcpStream::connect(detour.unwrap_or(door.upstream))).await?
+    }
+
+    /// `None` for a caller on another machine: the servers have no password.
+    async fn identify(&self, peer: SocketAddr, proxy: SocketAddr) -> Option<Party> {
+        let is_at = |ip: IpAddr| move |door: &&Door| door.upstream.ip() == ip;
+        if let Some(door) = self.doors.lock().iter().find(is_at(peer.ip())) {
+            return Some(Party::Node(door.node));
+        }
+        if !peer.ip().is_loopback() && peer.ip() != proxy.ip() {
+            return None;
         }
         let workers = self.workers.lock().clone();
         let lookup = tokio::task::spawn_blocking(move || peers::owner(peer, proxy, &workers));
-        lookup.await.ok().flatten().map_or(Party::Stranger, Party::Worker)
+        Some(lookup.await.ok().flatten().map_or(Party::Stranger, Party::Worker))
     }
 }

@@ -1,66 +1,163 @@
-//! Relays connections, stopping wherever their link is cut.
+//! Relays connections, under whatever rules and trap are in force.
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use super::{Link, Network, Party};
+use super::{Link, Network, Party, Service, Trap, Trick};
 
 const CHUNK: usize = 16 * 1024;
+/// Beyond this, the proxy reads no more, and the kernel's buffers push back on the sender.
+const CHUNKS_IN_FLIGHT: usize = 1024;
 
-pub(super) async fn accept(
-    network: Arc<Network>,
-    listener: TcpListener,
-    node: Party,
-    upstream: SocketAddr,
-) -> Result<()> {
+/// One of a node's ports.
+#[derive(Clone, Copy)]
+pub(super) struct Door {
+    pub(super) node: usize,
+    pub(super) service: Service,
+    pub(super) upstream: SocketAddr,
+}
+
+struct Connection<'a> {
+    network: &'a Network,
+    /// From the caller to the node.
+    link: Link,
+    service: Service,
+    /// The trap that waits for the next reply.
+    snare: Mutex<Option<Arc<Trap>>>,
+    severed: CancellationToken,
+}
+
+pub(super) async fn accept(network: Arc<Network>, listener: TcpListener, door: Door) -> Result<()> {
     let proxy = listener.local_addr()?;
     loop {
         let (client, peer) = match listener.accept().await {
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
             accepted => accepted.context("the proxy cannot accept a connection")?,
         };
-        let relay_network = Arc::clone(&network);
+        let shared = Arc::clone(&network);
         network.supervisor.spawn(async move {
-            let source = relay_network.identify(peer, proxy).await;
+            let Some(caller) = shared.identify(peer, proxy).await else { return Ok(()) };
+            let connection = Connection {
+                network: &shared,
+                link: (caller, Party::Node(door.node)),
+                service: door.service,
+                snare: Mutex::default(),
+                severed: CancellationToken::new(),
+            };
             // A broken connection is news for its two ends, not for the run.
-            _ = relay(&relay_network, client, (source, node), upstream).await;
+            _ = connection.relay(client, door).await;
             Ok(())
         });
     }
 }
 
-async fn relay(
-    network: &Network,
-    mut client: TcpStream,
-    link: Link,
-    upstream: SocketAddr,
-) -> io::Result<()> {
-    let mut early = Vec::new();
-    tokio::select! {
-        biased;
-        () = network.pass(link) => {}
-        // Across a real cut this connection would never have opened, so it ends with the client.
-        closed = read_until_closed(&mut client, &mut early) => return closed,
+impl Connection<'_> {
+    async fn relay(&self, mut client: TcpStream, door: Door) -> io::Result<()> {
+        let mut early = Vec::new();
+        tokio::select! {
+            biased;
+            () = self.network.admit(self.link, self.service) => {}
+            // Across a real cut this connection would never have opened, so it ends with the client.
+            closed = read_until_closed(&mut client, &mut early) => return closed,
+        }
+        let mut server = self.network.dial(self.link.0, door).await?;
+        client.set_nodelay(true)?;
+        server.set_nodelay(true)?;
+        let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+        let pumps = async {
+            tokio::join!(
+                self.pump(self.link, early, from_client, to_server),
+                self.pump((self.link.1, self.link.0), Vec::new(), from_server, to_client)
+            )
+        };
+        tokio::select! {
+            biased;
+            _ = pumps => return Ok(()),
+            () = self.severed.cancelled() => {}
+            () = self.network.reset_ordered(self.link.0) => {}
+        }
+        client.set_zero_linger()
     }
-    let mut server = TcpStream::connect(upstream).await?;
-    client.set_nodelay(true)?;
-    server.set_nodelay(true)?;
-    if !early.is_empty() {
-        network.pass(link).await;
-        server.write_all(&early).await?;
+
+    /// Reads ahead of writing, so that a delay does not add up from chunk to chunk.
+    async fn pump(
+        &self,
+        link: Link,
+        early: Vec<u8>,
+        mut from: ReadHalf<'_>,
+        mut to: WriteHalf<'_>,
+    ) {
+        let (queue, mut queued) = mpsc::channel(CHUNKS_IN_FLIGHT);
+        if !early.is_empty() {
+            _ = queue.try_send((Instant::now(), early));
+        }
+        let read = async move {
+            let mut buffer = vec![0; CHUNK];
+            loop {
+                let length = from.read(&mut buffer).await.unwrap_or(0);
+                let sent = queue.send((Instant::now(), buffer[..length].to_vec())).await;
+                if length == 0 || sent.is_err() {
+                    return std::future::pending().await;
+                }
+            }
+        };
+        let write = async {
+            while let Some((arrived, chunk)) = queued.recv().await {
+                self.network.pass(link, self.service, arrived).await;
+                if chunk.is_empty() {
+                    break;
+                }
+                match link == self.link {
+                    true => self.inspect_request(&chunk).await,
+                    false => self.inspect_reply(&chunk).await,
+                }
+                if to.write_all(&chunk).await.is_err() {
+                    break;
+                }
+            }
+            _ = to.shutdown().await;
+        };
+        tokio::select! {
+            biased;
+            () = read => {}
+            () = write => {}
+        }
     }
-    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    tokio::join!(
-        pump(network, link, from_client, to_server),
-        pump(network, (link.1, link.0), from_server, to_client)
-    );
-    Ok(())
+
+    async fn inspect_request(&self, request: &[u8]) {
+        let trap = self.network.trap.lock().clone();
+        let Some(trap) = trap.filter(|trap| trap.wants(self.link, request)) else { return };
+        if trap.trick != Trick::HoldSubscribe {
+            *self.snare.lock() = Some(trap);
+        } else if trap.spring(self.link) {
+            trap.lifted.cancelled().await;
+        }
+    }
+
+    /// Never returns if the reply is not to be delivered.
+    async fn inspect_reply(&self, reply: &[u8]) {
+        let snare = self.snare.lock().take();
+        // An error, such as NOSCRIPT, means that the command did not run.
+        let ran = !reply.starts_with(b"-");
+        let Some(trap) = snare.filter(|trap| ran && trap.spring(self.link)) else { return };
+        if trap.trick != Trick::ResetOnReply {
+            trap.lifted.cancelled().await;
+        }
+        if trap.trick != Trick::HoldReply {
+            self.severed.cancel();
+            std::future::pending().await
+        }
+    }
 }
 
 async fn read_until_closed(client: &mut TcpStream, bytes: &mut Vec<u8>) -> io::Result<()> {
@@ -70,17 +167,4 @@ async fn read_until_closed(client: &mut TcpStream, bytes: &mut Vec<u8>) -> io::R
         }
     }
     std::future::pending().await
-}
-
-/// While it holds one chunk it reads no more, so the kernel's buffers push back on the sender.
-async fn pump(network: &Network, link: Link, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) {
-    let mut chunk = vec![0; CHUNK];
-    loop {
-        let length = from.read(&mut chunk).await.unwrap_or(0);
-        network.pass(link).await;
-        if length == 0 || to.write_all(&chunk[..length]).await.is_err() {
-            _ = to.shutdown().await;
-            return;
-        }
-    }
 }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use clap::ValueEnum;
 use console::style;
 use lockstorm_checkers::{Grant, Property, Violation};
 
 use super::human;
-use crate::scenario::{Name, Scenario, Topology};
+use crate::scenario::{Hazard, Name, Nemesis, Scenario, Topology};
 use crate::summary::{Source, Summary};
 use crate::worker;
 
@@ -32,7 +33,7 @@ pub(super) fn render(summary: &Summary, program: &[String]) -> String {
     }
     if let Some(violation) = first {
         lines.extend(circumstances(summary, violation));
-        lines.extend(summary.scenario.iter().flat_map(advice));
+        lines.extend(summary.scenario.iter().flat_map(|scenario| advice(summary, scenario)));
     }
     lines.extend(summary.doubts.iter().map(|doubt| format!("Inconclusive: {doubt}.")));
     lines.extend(
@@ -110,7 +111,7 @@ fn circumstances(summary: &Summary, violation: &Violation) -> Option<String> {
     let span = summary.timeline.fault_before(time)?;
     let when = if span.covers(time) { "During" } else { "After" };
     let mut line = format!(
-        "{when} a {} at {} that {}.",
+        "{when} the {} at {} that {}.",
         span.note.fault,
         moment(span.start),
         span.note.description
@@ -124,19 +125,23 @@ fn circumstances(summary: &Summary, violation: &Violation) -> Option<String> {
     Some(line)
 }
 
-fn advice(scenario: &Scenario) -> [String; 2] {
-    let lines = if scenario.may_lose_grants() {
-        [
-            "This is a known limit: replication is asynchronous, so the new primary never saw the grant.",
-            "Fix: wait for every replica (--replica-acks all), or use RedLock on independent servers.",
-        ]
-    } else {
-        [
-            "No known limit of Redis under this scenario's faults explains this.",
-            "Fix: unless the run is inconclusive, the lock has a bug; keep the folder as its evidence.",
-        ]
-    };
-    lines.map(str::to_owned)
+/// A broken promise is the graver news, so it is the one explained.
+fn advice(summary: &Summary, scenario: &Scenario) -> Vec<String> {
+    let hazards = summary.properties.iter().filter_map(|(&property, judged)| {
+        let span = summary.timeline.fault_before(judged.finding.evidence.first()?.later.granted);
+        let suspect = span.and_then(|span| Nemesis::from_str(&span.note.fault, false).ok());
+        Some((property, scenario.hazard(property, suspect)))
+    });
+    match hazards.min_by_key(|(_, hazard)| hazard.is_some()) {
+        Some((_, Some(Hazard { reason, fix, .. }))) => {
+            vec![format!("This is a known limit: {reason}."), format!("Fix: {fix}.")]
+        }
+        Some((property, None)) => vec![
+            format!("No known limit of Redis under this scenario's faults breaks {property}."),
+            "Fix: unless the run is inconclusive, the lock has a bug; keep the folder as its evidence.".into(),
+        ],
+        None => Vec::new(),
+    }
 }
 
 fn moment(nanos: u64) -> String {

@@ -39,7 +39,7 @@ pub fn print_results(summaries: &[Summary], program: &[String]) -> Result<()> {
 }
 
 /// A reader that has stopped reading, such as `head`, changes no exit code.
-fn print(text: &str) -> Result<()> {
+pub fn print(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),

@@ -28,7 +28,7 @@ impl Progress {
             Name(scenario.topology),
             scenario.seed
         );
-        let bar = ProgressBar::new(scenario.knobs.time_limit.as_millis() as u64);
+        let bar = ProgressBar::new(scenario.planned_time().as_millis() as u64);
         if bar.is_hidden() {
             super::remark(&title);
         }

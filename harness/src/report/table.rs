@@ -31,17 +31,18 @@ pub(super) fn render(summaries: &[Summary]) -> String {
     let mut text =
         lay_out(&columns(summaries), screen.map_or(usize::MAX, |(_, width)| width.into()));
     text += "\np50, p99 and max time successful acquires, waiting included.\n";
-    let runs = summaries
-        .iter()
-        .filter_map(|summary| Some((&summary.run.as_ref()?.server, &summary.profile)));
+    let runs = summaries.iter().filter_map(|summary| {
+        summary.run.as_ref().map(|run| (&run.server, &run.backend, &summary.profile))
+    });
     let setups: BTreeSet<_> = runs.collect();
     if !setups.is_empty() {
         text += "After each verdict is its promise: it must hold, or it may break.\n";
     }
-    for (server, profile) in setups {
+    for (server, backend, profile) in setups {
         text += &format!(
-            "Run on {}, with a {} build of Lockstorm.\n",
+            "Run on {} ({}), with a {} build of Lockstorm.\n",
             server.escape_debug(),
+            backend.escape_debug(),
             profile.escape_debug()
         );
     }

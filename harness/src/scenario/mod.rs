@@ -1,19 +1,22 @@
 //! A validated, serialisable description of one run: its settings, its steps and its promises.
 
+mod nemesis;
 mod plan;
 mod promise;
+mod step;
 mod topology;
 
 use std::fmt::{self, Debug};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-pub use plan::{Fault, Shape, Step};
-pub use promise::{Promise, Strength};
+pub use nemesis::{Nemesis, Selection};
+pub use promise::{Hazard, Promise, Strength};
+pub use step::{Fault, Shape, Step};
 pub use topology::Topology;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -25,13 +28,6 @@ pub enum LockKind {
     Fair,
     Multi,
     Redlock,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize, ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Nemesis {
-    None,
-    Partition,
 }
 
 /// Shows an enum's variant under the name that it has in flags and files.
@@ -80,6 +76,9 @@ pub struct Knobs {
     pub nemesis_interval: Duration,
     pub replica_acks: usize,
     pub expect_safe: bool,
+    /// Every fault goes through its motions, but injects nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub placebo: bool,
 }
 
 impl Knobs {
@@ -97,7 +96,13 @@ impl Knobs {
         nemesis_interval: Duration::from_secs(5),
         replica_acks: 0,
         expect_safe: false,
+        placebo: false,
     };
+
+    /// Long enough for any lease to have ended, whatever the drift.
+    pub fn past_the_lease(&self) -> Duration {
+        self.lease * 5 / 4
+    }
 
     fn validate(&self) -> Result<()> {
         within("--concurrency", self.concurrency, 1..=10_000)?;
@@ -135,8 +140,7 @@ impl Scenario {
         seed: u64,
         knobs: Knobs,
     ) -> Result<Self> {
-        let mut nemeses: Vec<Nemesis> =
-            nemeses.iter().copied().filter(|&nemesis| nemesis != Nemesis::None).collect();
+        let mut nemeses = nemeses.to_vec();
         nemeses.sort();
         nemeses.dedup();
         let mut scenario = Self { lock, topology, nemeses, seed, knobs, steps: Vec::new() };
@@ -165,10 +169,22 @@ impl Scenario {
             topology.replicas()
         );
         ensure!(
-            knobs.workers >= 2 || !self.nemeses.contains(&Nemesis::Partition),
-            "a partition needs a client on each side; use --workers and --concurrency of at least 2"
+            knobs.workers >= 2 || self.nemeses.is_empty(),
+            "a fault needs a client on each side; use --workers and --concurrency of at least 2"
         );
+        if let Some(nemesis) = self.nemeses.iter().find(|nemesis| !nemesis.applies_to(*topology)) {
+            bail!(
+                "--nemesis {} needs replicas, and --topology {} has none; use sentinel or cluster",
+                Name(nemesis),
+                Name(topology)
+            );
+        }
         Ok(())
+    }
+
+    /// The time limit, or more if the faults need it.
+    pub fn planned_time(&self) -> Duration {
+        self.steps.iter().map(Step::duration).sum()
     }
 
     pub fn key_names(&self) -> Vec<String> {
@@ -180,16 +196,30 @@ impl Scenario {
         (process % self.knobs.concurrency as u64) as usize % self.knobs.workers
     }
 
+    pub fn takes_a_majority(&self) -> bool {
+        self.lock == LockKind::Redlock
+    }
+
+    /// Whether the lock can be granted while one of its servers is out of reach.
+    pub fn survives_a_lost_server(&self) -> bool {
+        self.takes_a_majority() || self.knobs.replica_acks < self.topology.replicas()
+    }
+
     /// Whether the faults can make a replica take over.
     pub fn allows_failover(&self) -> bool {
-        self.topology.replicas() > 0 && self.nemeses.contains(&Nemesis::Partition)
+        self.topology.replicas() > 0
+            && self.nemeses.iter().any(|nemesis| nemesis.can_cause_failover())
     }
 
     /// The flags that make this scenario again.
     pub fn flags(&self) -> Vec<String> {
         let nemeses: Vec<String> =
             self.nemeses.iter().map(|nemesis| Name(nemesis).to_string()).collect();
-        let nemeses = if nemeses.is_empty() { "none".to_owned() } else { nemeses.join(",") };
+        let nemeses = match nemeses[..] {
+            [] => "none".to_owned(),
+            _ if self.nemeses == Selection::All.nemeses(self.topology) => "all".to_owned(),
+            _ => nemeses.join(","),
+        };
         let (lock, topology) = (Name(self.lock), Name(self.topology));
         let mut flags =
             format!("--nemesis {nemeses} --lock {lock} --topology {topology} --seed {}", self.seed);
@@ -203,7 +233,7 @@ impl Scenario {
 }
 
 impl Knobs {
-    fn flags(&self) -> [String; 12] {
+    fn flags(&self) -> [String; 13] {
         let time = |duration| humantime::format_duration(duration).to_string().replace(' ', "");
         let switch = |flag: &str, on| if on { flag.to_owned() } else { String::new() };
         [
@@ -219,6 +249,7 @@ impl Knobs {
             format!("--nemesis-interval {}", time(self.nemesis_interval)),
             format!("--replica-acks {}", self.replica_acks),
             switch("--expect safe", self.expect_safe),
+            switch("--placebo", self.placebo),
         ]
     }
 }

@@ -1,74 +1,16 @@
-//! The seeded list of steps that the director plays. A step is data, and names roles such as "the
-//! primary of key a" where timing decides which node that is.
+//! Draws a scenario's steps from its seed.
+//!
+//! Random timing almost never catches a lock at its weakest, so rounds of aimed faults and of
+//! random ones take turns. The first round is aimed, and is played whatever the time limit.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
-use serde::{Deserialize, Serialize};
 
-use super::{Scenario, key_name};
-
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(tag = "step", rename_all = "kebab-case")]
-pub enum Step {
-    /// Let the clients work.
-    Calm {
-        #[serde(with = "humantime_serde")]
-        duration: Duration,
-    },
-    /// Have the next holder of `key` keep it for `duration`, while the later steps go on.
-    LongHold {
-        key: String,
-        #[serde(with = "humantime_serde")]
-        duration: Duration,
-    },
-    /// Inject a fault, keep it for at least `duration`, heal it and wait for Redis to recover.
-    Fault {
-        #[serde(flatten)]
-        fault: Fault,
-        #[serde(with = "humantime_serde")]
-        duration: Duration,
-    },
-}
-
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(tag = "fault", rename_all = "kebab-case")]
-pub enum Fault {
-    /// `order` lists the nodes by number. The shape is laid over them in that order.
-    Partition {
-        #[serde(flatten)]
-        shape: Shape,
-        order: Vec<usize>,
-    },
-}
-
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(tag = "shape", rename_all = "kebab-case")]
-pub enum Shape {
-    /// Leave `worker` alone with the primary of `key`, and let it take that lock.
-    Aimed {
-        key: String,
-        worker: usize,
-    },
-    One,
-    Majority,
-    Ring,
-    Clients {
-        workers: Vec<usize>,
-    },
-}
-
-impl Step {
-    /// The time that the director spends on this step, if Redis keeps it no longer.
-    pub fn duration(&self) -> Duration {
-        match *self {
-            Self::Calm { duration } | Self::Fault { duration, .. } => duration,
-            Self::LongHold { .. } => Duration::ZERO,
-        }
-    }
-}
+use super::{Fault, Nemesis, Scenario, Shape, Step, key_name};
 
 struct Planner<'a> {
     scenario: &'a Scenario,
@@ -77,45 +19,54 @@ struct Planner<'a> {
     remaining: Duration,
     /// The remaining time at or below which the next long hold is due.
     long_hold_due: Duration,
-    deck: Vec<Shape>,
+    decks: BTreeMap<Nemesis, Vec<Shape>>,
 }
 
 pub(super) fn steps(scenario: &Scenario) -> Vec<Step> {
-    let limit = scenario.knobs.time_limit;
+    let (limit, interval) = (scenario.knobs.time_limit, scenario.knobs.nemesis_interval);
     let mut planner = Planner {
         scenario,
         rng: StdRng::seed_from_u64(scenario.seed),
         steps: Vec::new(),
         remaining: limit,
         long_hold_due: limit,
-        deck: Vec::new(),
+        decks: BTreeMap::new(),
     };
-    let interval = scenario.knobs.nemesis_interval;
     let calm = (interval * 2 / 5).min(limit / 5);
-    // Random timing almost never catches a failover, so every other fault is aimed, the first too.
-    for aimed in [true, false].into_iter().cycle() {
-        let room = planner.remaining.saturating_sub(calm * 2);
-        if room < interval / 2 && !planner.steps.is_empty() {
-            break;
+    let mut lead = calm;
+    'rounds: for round in 0.. {
+        for nemesis in planner.next_round() {
+            let target = planner.rng.random_range(0..scenario.knobs.keys);
+            let aimed_at = (round % 2 == 0).then_some(target);
+            let fault = nemesis.map(|nemesis| planner.fault(nemesis, aimed_at));
+            let least = fault.as_ref().map_or(Duration::ZERO, |fault| planner.least_time(fault));
+            let room = match round {
+                0 => limit - calm * 2,
+                _ => planner.remaining.saturating_sub(lead + calm),
+            };
+            if round > 0 && room < least.max(interval / 2) {
+                break 'rounds;
+            }
+            planner.spend(Step::Calm { duration: lead / 2 });
+            planner.long_hold((target + 1) % scenario.knobs.keys);
+            planner.spend(Step::Calm { duration: lead / 2 });
+            // A server whose clock went back detects no failure until it has caught up.
+            let clock = fault.as_ref().filter(|fault| fault.nemesis == Nemesis::ClockServer);
+            lead = clock.map_or(calm, |fault| calm.max(fault.amount()));
+            let duration = room.min(interval).max(least);
+            planner.spend(match fault {
+                Some(fault) => Step::Fault { fault, duration },
+                None => Step::Calm { duration },
+            });
         }
-        let target = planner.rng.random_range(0..scenario.knobs.keys);
-        planner.spend(Step::Calm { duration: calm / 2 });
-        planner.long_hold((target + 1) % scenario.knobs.keys);
-        planner.spend(Step::Calm { duration: calm / 2 });
-        let duration = room.min(interval);
-        let step = match scenario.nemeses.is_empty() {
-            true => Step::Calm { duration },
-            false => Step::Fault { fault: planner.partition(aimed.then_some(target)), duration },
-        };
-        planner.spend(step);
     }
-    planner.spend(Step::Calm { duration: planner.remaining });
+    planner.spend(Step::Calm { duration: planner.remaining.max(calm) });
     planner.steps
 }
 
 impl Planner<'_> {
     fn spend(&mut self, step: Step) {
-        self.remaining -= step.duration();
+        self.remaining = self.remaining.saturating_sub(step.duration());
         match (self.steps.last_mut(), step) {
             (Some(Step::Calm { duration }), Step::Calm { duration: more }) => *duration += more,
             (_, step) => self.steps.push(step),
@@ -125,37 +76,89 @@ impl Planner<'_> {
     /// Longer than a lease, so that only renewal can keep the lock.
     fn long_hold(&mut self, key: usize) {
         let knobs = &self.scenario.knobs;
-        let duration = knobs.lease * 5 / 4;
+        let duration = knobs.past_the_lease();
         if !knobs.fixed_lease && (duration..=self.long_hold_due).contains(&self.remaining) {
             self.steps.push(Step::LongHold { key: key_name(key), duration });
             self.long_hold_due = self.remaining.saturating_sub(duration * 3);
         }
     }
 
-    fn partition(&mut self, aimed_at: Option<usize>) -> Fault {
+    fn next_round(&mut self) -> Vec<Option<Nemesis>> {
+        let mut round: Vec<_> = self.scenario.nemeses.iter().copied().map(Some).collect();
+        round.shuffle(&mut self.rng);
+        round.resize(round.len().max(1), None);
+        round
+    }
+
+    fn fault(&mut self, nemesis: Nemesis, aimed_at: Option<usize>) -> Fault {
+        let knobs = &self.scenario.knobs;
         let shape = match aimed_at {
-            Some(key) => Shape::Aimed {
-                key: key_name(key),
-                worker: self.rng.random_range(0..self.scenario.knobs.workers),
-            },
-            None => self.next_shape(),
+            Some(key) => {
+                Shape::Aimed { key: key_name(key), worker: self.rng.random_range(0..knobs.workers) }
+            }
+            None => self.next_shape(nemesis),
         };
-        Fault::Partition { shape, order: self.shuffled(self.scenario.topology.nodes()) }
+        let full = knobs.past_the_lease().as_millis() as i64;
+        let millis = match (nemesis, aimed_at) {
+            (Nemesis::Latency | Nemesis::ClockServer, Some(_)) => Some(full),
+            (Nemesis::Latency, None) => Some((full >> self.rng.random_range(0..8)).max(1)),
+            // A client that trusts its wall clock then believes that it has longer.
+            (Nemesis::ClockClient, Some(_)) => Some(-full),
+            (Nemesis::ClockServer | Nemesis::ClockClient, None) => {
+                let sign = if self.rng.random() { 1 } else { -1 };
+                Some(sign * self.rng.random_range(full / 4..=full))
+            }
+            _ => None,
+        };
+        Fault { nemesis, shape, order: self.shuffled(self.scenario.topology.nodes()), millis }
+    }
+
+    /// Some faults test nothing unless they outlast a lease.
+    fn least_time(&self, fault: &Fault) -> Duration {
+        use Nemesis::*;
+        let Scenario { knobs, topology, .. } = self.scenario;
+        let aimed = fault.is_aimed();
+        match fault.nemesis {
+            KillServerDelayed | PauseClient => knobs.past_the_lease(),
+            PartitionClient | KillHolder | ClockClient if aimed => knobs.past_the_lease(),
+            Partition if aimed && topology.nodes() == 1 => knobs.past_the_lease(),
+            Latency if aimed => knobs.lease * 3 / 2,
+            ScriptFlush if aimed => knobs.lease * 3 / 4,
+            _ => Duration::ZERO,
+        }
     }
 
     /// Deals from a shuffled deck, so that a long run meets every shape before it repeats one.
-    fn next_shape(&mut self) -> Shape {
+    fn next_shape(&mut self, nemesis: Nemesis) -> Shape {
         loop {
-            if let Some(shape) = self.deck.pop() {
+            if let Some(shape) = self.decks.get_mut(&nemesis).and_then(Vec::pop) {
                 return shape;
             }
-            let mut workers = self.shuffled(self.scenario.knobs.workers);
-            workers.truncate(self.rng.random_range(1..workers.len()));
-            self.deck.push(Shape::Clients { workers });
-            if self.scenario.topology.nodes() > 1 {
-                self.deck.extend([Shape::One, Shape::Majority, Shape::Ring]);
+            let mut deck = self.random_shapes(nemesis);
+            deck.shuffle(&mut self.rng);
+            self.decks.insert(nemesis, deck);
+        }
+    }
+
+    fn random_shapes(&mut self, nemesis: Nemesis) -> Vec<Shape> {
+        use Nemesis::*;
+        let topology = self.scenario.topology;
+        let mut workers = self.shuffled(self.scenario.knobs.workers);
+        let victim = Shape::Clients { workers: vec![workers[0]] };
+        workers.truncate(self.rng.random_range(1..workers.len()));
+        let some = Shape::Clients { workers: workers.clone() };
+        let outbound = self.rng.random();
+        match nemesis {
+            Partition if topology.nodes() > 1 => {
+                vec![some, Shape::One, Shape::Majority, Shape::Ring, Shape::OneWay { outbound }]
             }
-            self.deck.shuffle(&mut self.rng);
+            Partition | PartitionClient => vec![some, Shape::OneWayClients { workers, outbound }],
+            Latency if topology.replicas() > 0 => vec![some, Shape::Replication],
+            Latency | Reset | DropReply | DelaySubscribe | Cancel => vec![some],
+            PauseClient | KillHolder | KillWaiter | ClockClient => vec![victim],
+            PauseServer | KillServerEmpty | KillServerAof | KillServerDelayed => vec![Shape::One],
+            Failover | ClockServer => vec![Shape::One],
+            ScriptFlush | Evict | EvictAllkeys => vec![Shape::Servers],
         }
     }
 
@@ -172,7 +175,7 @@ mod tests {
     use std::mem::discriminant;
 
     use super::*;
-    use crate::scenario::{Knobs, LockKind, Nemesis, Topology};
+    use crate::scenario::{Knobs, LockKind, Selection, Topology};
 
     fn plan(seed: u64, knobs: Knobs) -> Scenario {
         Scenario::new(LockKind::Fair, Topology::Cluster, &[Nemesis::Partition], seed, knobs)
@@ -180,16 +183,46 @@ mod tests {
     }
 
     fn shapes(scenario: &Scenario) -> Vec<&Shape> {
-        let steps = scenario.steps.iter();
-        steps
-            .filter_map(|step| {
-                if let Step::Fault { fault: Fault::Partition { shape, .. }, .. } = step {
-                    Some(shape)
-                } else {
-                    None
-                }
-            })
-            .collect()
+        faults(scenario).map(|(fault, _)| &fault.shape).collect()
+    }
+
+    fn faults(scenario: &Scenario) -> impl Iterator<Item = (&Fault, Duration)> {
+        scenario.steps.iter().filter_map(|step| match step {
+            Step::Fault { fault, duration } => Some((fault, *duration)),
+            _ => None,
+        })
+    }
+
+    fn everything(seed: u64, seconds: u64) -> Scenario {
+        let knobs = Knobs { time_limit: Duration::from_secs(seconds), ..Knobs::DEFAULT };
+        let nemeses = Selection::All.nemeses(Topology::Sentinel);
+        Scenario::new(LockKind::Fair, Topology::Sentinel, &nemeses, seed, knobs).unwrap()
+    }
+
+    #[test]
+    fn however_short_the_limit_every_nemesis_is_aimed_once() {
+        let scenario = everything(1, 1);
+        let mut aimed = Vec::from_iter(faults(&scenario).map(|(fault, _)| fault.nemesis));
+        aimed.sort();
+        assert_eq!(aimed, scenario.nemeses);
+        assert!(shapes(&scenario).iter().all(|shape| matches!(shape, Shape::Aimed { .. })));
+    }
+
+    #[test]
+    fn ten_minutes_hold_both_forms_of_every_nemesis_and_no_delayed_restart_is_early() {
+        for seed in 0..20 {
+            let scenario = everything(seed, 600);
+            assert_eq!(scenario.planned_time(), Duration::from_secs(600));
+            let forms = faults(&scenario).map(|(fault, _)| {
+                (fault.nemesis as u8, matches!(fault.shape, Shape::Aimed { .. }))
+            });
+            assert_eq!(forms.collect::<HashSet<_>>().len(), 2 * scenario.nemeses.len());
+            assert!(faults(&scenario).all(|(fault, duration)| {
+                fault.nemesis != Nemesis::KillServerDelayed || duration > scenario.knobs.lease
+            }));
+            let stored = serde_json::to_string(&scenario).unwrap();
+            assert_eq!(serde_json::from_str::<Scenario>(&stored).unwrap(), scenario);
+        }
     }
 
     #[test]
@@ -198,7 +231,7 @@ mod tests {
             let (time_limit, nemesis_interval) =
                 (Duration::from_secs(limit), Duration::from_secs(interval));
             let scenario = plan(limit, Knobs { time_limit, nemesis_interval, ..Knobs::DEFAULT });
-            assert_eq!(scenario.steps.iter().map(Step::duration).sum::<Duration>(), time_limit);
+            assert_eq!(scenario.planned_time(), time_limit);
             assert!(matches!(shapes(&scenario)[0], Shape::Aimed { .. }));
             assert!(
                 matches!(scenario.steps.last(), Some(Step::Calm { duration }) if !duration.is_zero())
@@ -207,14 +240,12 @@ mod tests {
     }
 
     #[test]
-    fn a_minute_meets_every_shape_and_is_stored_whole() {
-        let scenario = plan(1, Knobs { time_limit: Duration::from_secs(60), ..Knobs::DEFAULT });
+    fn partitions_meet_every_shape_before_they_repeat_one() {
+        let scenario = plan(1, Knobs { time_limit: Duration::from_secs(75), ..Knobs::DEFAULT });
         assert_eq!(
             shapes(&scenario).into_iter().map(discriminant).collect::<HashSet<_>>().len(),
-            5
+            6
         );
-        let stored = serde_json::to_string(&scenario).unwrap();
-        assert_eq!(serde_json::from_str::<Scenario>(&stored).unwrap(), scenario);
     }
 
     #[test]

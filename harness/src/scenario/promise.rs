@@ -1,8 +1,9 @@
 //! What a scenario promises. This comes from the scenario alone; checkers never see it.
 
+use lockstorm_checkers::Property;
 use serde::Serialize;
 
-use super::{Scenario, Topology};
+use super::{Nemesis, Scenario};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -19,55 +20,178 @@ pub struct Promise {
     pub reason: &'static str,
 }
 
+/// A known limit of Redis: a way in which a fault breaks even a correct lock.
+#[derive(Clone, Copy)]
+pub struct Hazard {
+    exclusion: bool,
+    fencing: bool,
+    pub reason: &'static str,
+    pub fix: &'static str,
+}
+
+impl Hazard {
+    const STALE_REPLICA: Self = Self {
+        exclusion: true,
+        fencing: true,
+        reason: "a failover can promote a replica that never saw the grant",
+        fix: "wait for every replica (--replica-acks all), or use RedLock on independent servers",
+    };
+    const EMPTY_RESTART: Self = Self {
+        exclusion: true,
+        fencing: true,
+        reason: "a server that restarts empty forgets locks and token counters, and wipes its replicas",
+        fix: "run Redis with `appendonly yes` and `appendfsync always`",
+    };
+    const LOST_COUNTERS: Self = Self {
+        exclusion: false,
+        reason: "a delayed restart outlasts every lease, but still forgets the token counters",
+        ..Self::EMPTY_RESTART
+    };
+    const CLOCK_JUMP: Self = Self {
+        exclusion: true,
+        fencing: false,
+        reason: "keys expire by the server's wall clock, so a jump forward ends a lease early",
+        fix: "slew the servers' clocks, never step them, and have the store check fencing tokens",
+    };
+    const EVICTED_LOCKS: Self = Self {
+        exclusion: true,
+        fencing: false,
+        reason: "Redis can evict a lock that is still held",
+        fix: "keep locks on a server with `maxmemory-policy noeviction`",
+    };
+    const EVICTED_COUNTERS: Self = Self {
+        fencing: true,
+        reason: "Redis can evict a lock that is still held, and its token counter",
+        ..Self::EVICTED_LOCKS
+    };
+    const MIXED_RESTART: Self = Self {
+        exclusion: true,
+        fencing: true,
+        reason: "what a restart promises is known only for runs with no other fault",
+        fix: "run each of the faults alone, to see which promise it breaks",
+    };
+
+    /// `token-order` needs both of the others.
+    fn threatens(self, property: Property) -> bool {
+        match property {
+            Property::Exclusion => self.exclusion,
+            Property::Fencing => self.fencing,
+            _ => self.exclusion || self.fencing,
+        }
+    }
+}
+
 impl Scenario {
     /// Whether a failover can promote a replica that lacks a grant.
     pub fn may_lose_grants(&self) -> bool {
         self.allows_failover() && self.knobs.replica_acks < self.topology.replicas()
     }
 
-    /// Under partitions, exclusion and the token properties stand or fall together.
-    pub fn promise(&self) -> Promise {
-        use Strength::{MayBreak, MustHold};
-        let (strength, reason) = if self.may_lose_grants() && self.knobs.expect_safe {
-            (MustHold, "--expect safe asks for it")
-        } else if self.may_lose_grants() {
-            (MayBreak, "a failover can promote a replica that never saw the grant")
-        } else if self.allows_failover() {
-            (MustHold, "every replica acknowledges a grant, so whichever is promoted has it")
-        } else if self.nemeses.is_empty() {
-            (MustHold, "no fault is injected")
-        } else if self.topology == Topology::Independent {
-            (MustHold, "any two quorums share a server, and no server forgets")
-        } else {
-            (MustHold, "the key outlives the deadline of a holder that is cut off")
+    /// The known limit that can break `property` here: the `suspect`'s, if that one can.
+    pub fn hazard(&self, property: Property, suspect: Option<Nemesis>) -> Option<Hazard> {
+        let mixed_restart = self.nemeses.len() > 1
+            && self.nemeses.iter().any(|nemesis| nemesis.restarts_a_server());
+        let nemeses = suspect.iter().filter(|it| self.nemeses.contains(it)).chain(&self.nemeses);
+        nemeses
+            .filter_map(|&nemesis| self.hazard_of(nemesis))
+            .chain(mixed_restart.then_some(Hazard::MIXED_RESTART))
+            .find(|hazard| hazard.threatens(property))
+    }
+
+    fn hazard_of(&self, nemesis: Nemesis) -> Option<Hazard> {
+        match nemesis {
+            Nemesis::KillServerEmpty => Some(Hazard::EMPTY_RESTART),
+            _ if nemesis.can_cause_failover() && self.may_lose_grants() => {
+                Some(Hazard::STALE_REPLICA)
+            }
+            Nemesis::KillServerDelayed => Some(Hazard::LOST_COUNTERS),
+            Nemesis::ClockServer => Some(Hazard::CLOCK_JUMP),
+            Nemesis::Evict => Some(Hazard::EVICTED_LOCKS),
+            Nemesis::EvictAllkeys => Some(Hazard::EVICTED_COUNTERS),
+            _ => None,
+        }
+    }
+
+    pub fn promise(&self, property: Property) -> Promise {
+        let reason = match self.hazard(property, None) {
+            Some(_) if self.knobs.expect_safe => "--expect safe asks for it",
+            Some(Hazard { reason, .. }) => return Promise { strength: Strength::MayBreak, reason },
+            None if self.nemeses.is_empty() => "no fault is injected",
+            None if self.hazard(Property::TokenOrder, None).is_some() => match property {
+                Property::Exclusion => "every lease ends before a server that forgot it is back",
+                _ => "token counters have no lease to end",
+            },
+            None if self.allows_failover() => {
+                "every replica acknowledges a grant, so whichever is promoted has it"
+            }
+            None => "no server forgets, and a key outlives its holder's deadline",
         };
-        Promise { strength, reason }
+        Promise { strength: Strength::MustHold, reason }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Strength::{MayBreak, MustHold};
-    use crate::scenario::Nemesis::{None, Partition};
-    use crate::scenario::Topology::{Cluster, Independent, Sentinel, Standalone};
-    use crate::scenario::{Knobs, LockKind, Scenario};
+    use super::*;
+    use crate::scenario::Nemesis::*;
+    use crate::scenario::Topology::{self, Cluster, Independent, Sentinel, Standalone};
+    use crate::scenario::{Knobs, LockKind};
+
+    /// Y or N for exclusion, fencing and token order.
+    fn promises(topology: Topology, nemeses: &[Nemesis], knobs: Knobs) -> String {
+        let Ok(scenario) = Scenario::new(LockKind::Multi, topology, nemeses, 0, knobs) else {
+            return "---".to_owned();
+        };
+        let properties = [Property::Exclusion, Property::Fencing, Property::TokenOrder];
+        let must_hold = |property| scenario.promise(property).strength == Strength::MustHold;
+        String::from_iter(properties.map(|property| if must_hold(property) { 'Y' } else { 'N' }))
+    }
 
     #[test]
-    fn only_a_failover_without_every_acknowledgement_may_break_a_lock() {
-        let cases = [
-            (Standalone, Partition, 0, false, MustHold),
-            (Independent, Partition, 0, false, MustHold),
-            (Cluster, None, 0, false, MustHold),
-            (Cluster, Partition, 0, false, MayBreak),
-            (Cluster, Partition, 0, true, MustHold),
-            (Cluster, Partition, 1, false, MustHold),
-            (Sentinel, Partition, 1, false, MayBreak),
-            (Sentinel, Partition, 2, false, MustHold),
+    fn promises_follow_the_matrix() {
+        let columns = [
+            (Standalone, 0),
+            (Sentinel, 0),
+            (Sentinel, 1),
+            (Sentinel, 2),
+            (Cluster, 0),
+            (Cluster, 1),
         ];
-        for (topology, nemesis, replica_acks, expect_safe, expected) in cases {
-            let knobs = Knobs { replica_acks, expect_safe, ..Knobs::DEFAULT };
-            let scenario = Scenario::new(LockKind::Multi, topology, &[nemesis], 0, knobs).unwrap();
-            assert_eq!(scenario.promise().strength, expected, "{:?}", scenario.flags());
+        let harmless = [
+            PartitionClient,
+            Reset,
+            Latency,
+            PauseClient,
+            KillHolder,
+            KillWaiter,
+            ClockClient,
+            DropReply,
+            DelaySubscribe,
+            Cancel,
+            ScriptFlush,
+        ];
+        let rows: [(&[Nemesis], &str); 13] = [
+            (&[], "YYY YYY YYY YYY YYY YYY YYY"),
+            (&harmless, "YYY YYY YYY YYY YYY YYY YYY"),
+            (&[Partition], "YYY NNN NNN YYY NNN YYY YYY"),
+            (&[Failover], "--- NNN NNN YYY NNN YYY ---"),
+            (&[PauseServer], "YYY NNN NNN YYY NNN YYY YYY"),
+            (&[KillServerEmpty], "NNN NNN NNN NNN NNN NNN NNN"),
+            (&[KillServerAof], "YYY NNN NNN YYY NNN YYY YYY"),
+            (&[KillServerDelayed], "YNN NNN NNN YNN NNN YNN YNN"),
+            (&[ClockServer], "NYN NYN NYN NYN NYN NYN NYN"),
+            (&[Evict], "NYN NYN NYN NYN NYN NYN NYN"),
+            (&[EvictAllkeys], "NNN NNN NNN NNN NNN NNN NNN"),
+            (&[Partition, ClockServer], "NYN NNN NNN NYN NNN NYN NYN"),
+            (&[KillServerAof, Reset], "NNN NNN NNN NNN NNN NNN NNN"),
+        ];
+        for (nemeses, expected) in rows {
+            let cells = columns.into_iter().chain([(Independent, 0)]).map(|(topology, acks)| {
+                promises(topology, nemeses, Knobs { replica_acks: acks, ..Knobs::DEFAULT })
+            });
+            assert_eq!(Vec::from_iter(cells).join(" "), expected, "{nemeses:?}");
+            let safe = Knobs { expect_safe: true, ..Knobs::DEFAULT };
+            assert_eq!(promises(Cluster, nemeses, safe), "YYY");
         }
     }
 }

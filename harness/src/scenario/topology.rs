@@ -51,6 +51,11 @@ impl Topology {
         (shard..self.data_nodes()).step_by(self.shards())
     }
 
+    /// The other members of `node`'s shard.
+    pub fn siblings(self, node: usize) -> impl Iterator<Item = usize> {
+        self.members(self.shard_of(node)).filter(move |&member| member != node)
+    }
+
     pub fn node_name(self, node: usize) -> String {
         match node.checked_sub(self.data_nodes()) {
             None => format!("n{}", node + 1),

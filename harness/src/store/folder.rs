@@ -28,6 +28,12 @@ pub struct Manifest {
 pub struct Environment {
     pub backend: String,
     pub server: String,
+    /// As the user named it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Its version, if the clients' links ran through it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub toxiproxy: Option<String>,
     pub lockstorm: String,
     pub profile: String,
 }
@@ -40,6 +46,8 @@ impl Environment {
         Self {
             backend: backend.to_owned(),
             server: server.to_owned(),
+            image: None,
+            toxiproxy: None,
             lockstorm,
             profile: Self::PROFILE.to_owned(),
         }
@@ -52,6 +60,7 @@ impl Manifest {
     }
 }
 
+#[derive(Clone)]
 pub struct RunFolder(PathBuf);
 
 impl RunFolder {

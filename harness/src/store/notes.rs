@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::scenario::{Fault, Name};
+
 pub enum Note<'a> {
     Start(&'a FaultNote),
-    Landed(&'a FaultNote, &'a str),
-    NotLanded(&'a FaultNote, &'a str),
-    Stop(&'a FaultNote),
+    Landed(&'a Fault, &'a str),
+    NotLanded(&'a Fault, &'a str),
+    Stop(&'a Fault),
     Healed,
     NotHealed(&'a str),
     Role(RoleNote),
@@ -24,7 +26,7 @@ pub struct FaultNote {
     pub shape: String,
     pub description: String,
     /// For each node and worker, the nodes that it cannot reach.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub cuts: BTreeMap<String, Vec<String>>,
 }
 
@@ -49,14 +51,14 @@ pub struct RoleNote {
 impl Note<'_> {
     /// The event's `f` and `value`.
     pub(super) fn parts(&self) -> (String, Option<Value>) {
-        let about = |note: &FaultNote, field: &str, text: &str| json!({"fault": note.fault, "shape": note.shape, field: text});
+        let about = |fault: &Fault, field: &str, text: &str| json!({"fault": fault.nemesis, "shape": fault.shape.name(), field: text});
         match self {
             Self::Start(note) => (format!("start-{}", note.fault), Some(json!(note))),
-            Self::Landed(note, proof) => ("landed".into(), Some(about(note, "proof", proof))),
-            Self::NotLanded(note, reason) => {
-                ("not-landed".into(), Some(about(note, "reason", reason)))
+            Self::Landed(fault, proof) => ("landed".into(), Some(about(fault, "proof", proof))),
+            Self::NotLanded(fault, reason) => {
+                ("not-landed".into(), Some(about(fault, "reason", reason)))
             }
-            Self::Stop(note) => (format!("stop-{}", note.fault), None),
+            Self::Stop(fault) => (format!("stop-{}", Name(fault.nemesis)), None),
             Self::Healed => ("healed".into(), None),
             Self::NotHealed(reason) => ("not-healed".into(), Some(json!({"reason": reason}))),
             Self::Role(note) => ("role".into(), Some(json!(note))),

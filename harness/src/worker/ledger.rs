@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::oneshot;
 
-use super::protocol::{Kind, Message};
+use super::protocol::{BUSY, Kind, Message};
 use crate::store::{Event, Keyed, Recorder};
 
 /// An operation that belongs in the history.
@@ -32,7 +32,10 @@ pub struct Answer {
 struct Pending {
     stamped: Option<(Invocation, u64)>,
     reply: oneshot::Sender<Answer>,
+    cancelled: bool,
 }
+
+const KILLED: &str = "its worker was killed";
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -41,6 +44,9 @@ pub(super) struct Ledger {
     last_id: u64,
     pending: HashMap<u64, Pending>,
     holds: HashMap<u64, (Invocation, u64)>,
+    /// How many acquires a fault's cancel has cut short.
+    pub(super) cancellations: usize,
+    closed: bool,
 }
 
 impl Ledger {
@@ -49,6 +55,12 @@ impl Ledger {
         &mut self,
         invocation: Option<Invocation>,
     ) -> (u64, oneshot::Receiver<Answer>) {
+        let (reply, answer) = oneshot::channel();
+        if self.closed {
+            _ = reply
+                .send(Answer { message: Message::error(0, Kind::Info, KILLED), valid_until: None });
+            return (0, answer);
+        }
         let stamped = invocation.map(|invocation| {
             let Invocation { process, f, keys, wait, .. } = &invocation;
             let time = self.record(
@@ -63,10 +75,37 @@ impl Ledger {
             );
             (invocation, time)
         });
-        let (reply, answer) = oneshot::channel();
         self.last_id += 1;
-        self.pending.insert(self.last_id, Pending { stamped, reply });
+        self.pending.insert(self.last_id, Pending { stamped, reply, cancelled: false });
         (self.last_id, answer)
+    }
+
+    pub(super) fn holds(&self) -> usize {
+        self.holds.len()
+    }
+
+    /// The outermost acquires under way, of `key` or of any.
+    pub(super) fn waiters(&self, key: Option<&str>) -> Vec<u64> {
+        let waits = |Invocation { begins_hold, keys, .. }: &Invocation| {
+            *begins_hold && key.is_none_or(|key| keys.iter().any(|wanted| wanted == key))
+        };
+        let waiter =
+            |(id, pending): (&u64, &Pending)| waits(&pending.stamped.as_ref()?.0).then_some(*id);
+        self.pending.iter().filter_map(waiter).collect()
+    }
+
+    pub(super) fn mark_cancelled(&mut self, id: u64) {
+        self.pending.entry(id).and_modify(|pending| pending.cancelled = true);
+    }
+
+    /// Ends every hold and every open operation, before the worker is killed. Nothing that it or
+    /// its clients say afterwards is recorded.
+    pub(super) fn close(&mut self) {
+        Vec::from_iter(self.holds.keys().copied()).into_iter().for_each(|hold| self.give_up(hold));
+        for id in Vec::from_iter(self.pending.keys().copied()) {
+            _ = self.receive(Message::error(id, Kind::Info, KILLED));
+        }
+        self.closed = true;
     }
 
     /// Later notes on this hold are dropped, lest they be taken for notes on the next.
@@ -90,11 +129,16 @@ impl Ledger {
     }
 
     pub(super) fn receive(&mut self, message: Message) -> Result<()> {
+        if self.closed {
+            return Ok(());
+        }
         if message.kind == Kind::Note {
             return self.receive_note(&message);
         }
-        let Pending { stamped, reply } =
+        let Pending { stamped, reply, cancelled } =
             self.pending.remove(&message.id).context("it answers no open request")?;
+        let ran_its_course = message.kind == Kind::Ok || message.error.as_deref() == Some(BUSY);
+        self.cancellations += usize::from(cancelled && !ran_its_course);
         let mut valid_until = None;
         if let Some((invocation, invoked)) = stamped {
             let granted = message.kind == Kind::Ok && invocation.f == "acquire";
@@ -146,8 +190,9 @@ impl Ledger {
         Ok(())
     }
 
-    fn record(&self, process: u64, event: &Event<'_>) -> u64 {
-        self.recorder.as_ref().map_or(0, |recorder| recorder.record(process, event))
+    pub(super) fn record(&self, process: u64, event: &Event<'_>) -> u64 {
+        let recorder = self.recorder.as_ref().filter(|_| !self.closed);
+        recorder.map_or(0, |recorder| recorder.record(process, event))
     }
 }
 

@@ -43,7 +43,7 @@ pub enum Operation {
     Unknown,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Init {
     pub version: u64,
     pub lock: String,

@@ -7,14 +7,15 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::store::{Event, Keyed, Recorder};
-use crate::worker::Worker;
 use crate::worker::protocol::{BUSY, Kind};
+use crate::worker::{Session, Worker};
 
 pub struct Client {
     process: u64,
-    /// Added to the process id after each unknown outcome.
+    /// Added to the process id after each unknown outcome, and after its worker is killed.
     stride: u64,
     worker: Arc<Worker>,
+    session: Arc<Session>,
     recorder: Arc<Recorder>,
 }
 
@@ -40,7 +41,7 @@ impl Client {
         worker: Arc<Worker>,
         recorder: Arc<Recorder>,
     ) -> Self {
-        Self { process, stride, worker, recorder }
+        Self { process, stride, session: worker.session(), worker, recorder }
     }
 
     /// Acquires, and notes the application's read as soon as the grant arrives.
@@ -50,7 +51,11 @@ impl Client {
         wait: Duration,
         cancel: impl Future<Output = ()>,
     ) -> Result<Entry> {
-        let answer = self.worker.acquire(self.process, keys, wait, true, cancel).await?;
+        if self.session.is_killed() {
+            self.session = self.worker.revived().await;
+            self.process += self.stride;
+        }
+        let answer = self.session.acquire(self.process, keys, wait, true, cancel).await?;
         let message = answer.message;
         match message.kind {
             Kind::Ok => {
@@ -62,7 +67,7 @@ impl Client {
                     valid_until: answer.valid_until,
                     depth: 1,
                 };
-                self.note("read", &held);
+                self.note("read", &held).await;
                 Ok(Entry::Granted(held))
             }
             Kind::Fail if message.error.as_deref() == Some(BUSY) => Ok(Entry::Busy),
@@ -74,7 +79,7 @@ impl Client {
     pub(super) async fn reenter(&mut self, held: &mut Held) -> Result<()> {
         if held.depth > 0 {
             match self
-                .worker
+                .session
                 .acquire(self.process, &held.keys, Duration::ZERO, false, pending())
                 .await?
                 .message
@@ -89,17 +94,21 @@ impl Client {
     }
 
     /// Like an application, the client writes without looking at the lock first.
-    pub fn write(&self, held: &Held) {
+    pub async fn write(&self, held: &Held) {
         if held.depth > 0 {
-            self.note("write", held);
+            self.note("write", held).await;
         }
+    }
+
+    pub(super) async fn killed(&self) {
+        self.session.killed().await;
     }
 
     pub async fn leave(&mut self, mut held: Held) -> Result<()> {
         while held.depth > 0 {
             held.depth -= 1;
             let ending = (held.depth == 0).then_some(held.id);
-            if self.worker.release(self.process, &held.keys, ending).await?.message.kind
+            if self.session.release(self.process, &held.keys, ending).await?.message.kind
                 == Kind::Info
             {
                 self.retire(Some(&mut held)).await?;
@@ -118,18 +127,18 @@ impl Client {
             held.depth = 0;
             held.id
         });
-        self.worker.retire(self.process, hold).await?;
+        self.session.retire(self.process, hold).await?;
         self.process += self.stride;
         Ok(())
     }
 
-    fn note(&self, f: &str, held: &Held) {
+    async fn note(&self, f: &str, held: &Held) {
         let event = Event {
             kind: "note",
             f,
             keyed: Keyed::new(&held.keys, &held.tokens),
             ..Event::default()
         };
-        self.recorder.record(self.process, &event);
+        self.session.note(self.process, &event).await;
     }
 }

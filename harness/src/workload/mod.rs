@@ -196,10 +196,11 @@ impl Workload {
             tokio::select! {
                 () = sleep(work) => {}
                 () = recalled() => {}
+                () = client.killed() => {}
                 () = self.stopping.cancelled() => {}
             }
         }
-        client.write(&held);
+        client.write(&held).await;
         client.leave(held).await
     }
 }

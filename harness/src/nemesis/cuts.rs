@@ -1,0 +1,201 @@
+//! The shapes of a partition: which links each cuts. Each returns its description.
+
+use std::collections::BTreeMap;
+
+use crate::network::{Effect, Party, Rules};
+use crate::scenario::Topology;
+use crate::worker;
+
+pub(super) struct Cuts<'a> {
+    topology: Topology,
+    workers: usize,
+    order: &'a [usize],
+    pub(super) rules: Rules,
+}
+
+impl<'a> Cuts<'a> {
+    pub(super) fn new(topology: Topology, workers: usize, order: &'a [usize]) -> Self {
+        Self { topology, workers, order, rules: Rules::default() }
+    }
+
+    /// One worker sees only the primary; no other sees it. Where fewer than all replicas have to
+    /// acknowledge, that many stay with the primary, so that it can go on granting.
+    pub(super) fn isolate(
+        &mut self,
+        insider: usize,
+        primary: usize,
+        escorts: usize,
+        key: &str,
+    ) -> String {
+        let others: Vec<usize> =
+            self.order.iter().copied().filter(|&node| node != primary).collect();
+        let shard: Vec<usize> = self.topology.members(self.topology.shard_of(primary)).collect();
+        let escorts: Vec<usize> =
+            others.iter().copied().filter(|node| shard.contains(node)).take(escorts).collect();
+        for &node in escorts.iter().chain([&primary]) {
+            self.rules.cut(
+                Party::Node(node),
+                others.iter().copied().filter(|other| !escorts.contains(other)),
+            );
+        }
+        self.rules.cut(Party::Worker(insider), others);
+        for outsider in (0..self.workers).filter(|&worker| worker != insider) {
+            self.rules.cut(Party::Worker(outsider), [primary]);
+        }
+        let (primary, insider) = (self.names(&[primary]), worker::name(insider));
+        let alone =
+            format!("left {primary}, the primary of key {key}, alone with worker {insider}");
+        match escorts[..] {
+            [] => alone,
+            _ => format!("{alone} and, until the failover, {}", self.names(&escorts)),
+        }
+    }
+
+    /// Independent servers have no primary. The hardest case for a quorum is two majorities that
+    /// share a single server.
+    pub(super) fn bridge(&mut self, insider: usize) -> String {
+        let (near, rest) = self.order.split_at(self.order.len() / 2);
+        let (bridge, far) = rest.split_at(1);
+        for worker in 0..self.workers {
+            self.rules.cut(
+                Party::Worker(worker),
+                if worker == insider { far } else { near }.iter().copied(),
+            );
+        }
+        format!(
+            "gave worker {} one majority and the other workers another, sharing only {}",
+            worker::name(insider),
+            self.names(bridge)
+        )
+    }
+
+    pub(super) fn split(&mut self, minority: usize) -> String {
+        self.connect_by_position(|a, b| (a < minority) == (b < minority));
+        format!("cut {} off from the other nodes", self.names(&self.order[..minority]))
+    }
+
+    /// Every node sees a majority, and no two see the same one.
+    pub(super) fn ring(&mut self) -> String {
+        let size = self.order.len();
+        let peers = size / 2;
+        let with_opposite = peers % 2 == 1 && size.is_multiple_of(2);
+        let radius = if with_opposite { peers / 2 } else { peers.div_ceil(2) };
+        self.connect_by_position(|a, b| {
+            let distance = a.abs_diff(b).min(size - a.abs_diff(b));
+            distance <= radius || (with_opposite && distance == size / 2)
+        });
+        format!("let each of {} see a different majority", self.names(self.order))
+    }
+
+    /// Holds what the first node sends, or else what is sent to it.
+    pub(super) fn one_way(&mut self, outbound: bool) -> String {
+        let node = Party::Node(self.order[0]);
+        let workers = (0..self.workers).map(Party::Worker);
+        for other in workers.chain(self.order.iter().copied().map(Party::Node)) {
+            let (from, to) = if outbound { (node, other) } else { (other, node) };
+            self.rules.one_way(from, to, Effect::Cut);
+        }
+        format!(
+            "held all traffic {} {}",
+            if outbound { "from" } else { "to" },
+            self.names(&self.order[..1])
+        )
+    }
+
+    /// As in Jepsen, each worker sits beside one node and reaches what that node reaches.
+    fn connect_by_position(&mut self, connected: impl Fn(usize, usize) -> bool) {
+        let (order, workers) = (self.order, self.workers);
+        let nodes = order.iter().enumerate().map(|(position, &node)| (Party::Node(node), position));
+        let seated =
+            (0..workers).map(|worker| (Party::Worker(worker), worker * order.len() / workers));
+        for (party, position) in nodes.chain(seated) {
+            self.rules.cut(
+                party,
+                (0..order.len())
+                    .filter(|&other| !connected(position, other))
+                    .map(|other| order[other]),
+            );
+        }
+    }
+
+    fn names(&self, nodes: &[usize]) -> String {
+        nodes.iter().map(|&node| self.topology.node_name(node)).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// For each node and worker, the nodes that it cannot send to.
+pub(super) fn by_name(rules: &Rules, topology: Topology) -> BTreeMap<String, Vec<String>> {
+    let mut cuts: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for (link, _) in rules.iter().filter(|(_, effect)| *effect == Effect::Cut) {
+        let (from, to) = match link {
+            (Party::Node(from), Party::Node(to)) => (topology.node_name(from), to),
+            (Party::Worker(from), Party::Node(to)) => (worker::name(from), to),
+            _ => continue,
+        };
+        cuts.entry(from).or_default().push(topology.node_name(to));
+    }
+    cuts
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::network::Service;
+
+    /// The nodes that each node, and then each of four workers, can still send to.
+    fn views(
+        topology: Topology,
+        shape: impl Fn(&mut Cuts) -> String,
+    ) -> (Vec<Vec<usize>>, Vec<Vec<usize>>) {
+        let order: Vec<usize> = (0..topology.nodes()).collect();
+        let mut cuts = Cuts::new(topology, 4, &order);
+        shape(&mut cuts);
+        let view = |party| {
+            let is_open =
+                |&node: &usize| cuts.rules.on((party, Party::Node(node)), Service::Bus).is_none();
+            order.iter().copied().filter(is_open).collect()
+        };
+        (
+            order.iter().map(|&node| view(Party::Node(node))).collect(),
+            (0..4).map(|worker| view(Party::Worker(worker))).collect(),
+        )
+    }
+
+    #[test]
+    fn a_one_way_cut_leaves_the_other_way_open() {
+        let (nodes, workers) = views(Topology::Independent, |cuts| cuts.one_way(true));
+        assert_eq!((nodes[0].len(), nodes[1].len(), workers[0].len()), (1, 5, 5));
+        let (nodes, workers) = views(Topology::Independent, |cuts| cuts.one_way(false));
+        assert_eq!((nodes[0].len(), nodes[1].len(), workers[0].len()), (5, 4, 4));
+    }
+
+    #[test]
+    fn in_a_ring_every_node_sees_a_bare_majority_of_its_own() {
+        for topology in [Topology::Independent, Topology::Cluster] {
+            let (nodes, _) = views(topology, |cuts| cuts.ring());
+            assert!(nodes.iter().all(|view| view.len() == topology.nodes() / 2 + 1), "{nodes:?}");
+            assert_eq!(BTreeSet::from_iter(&nodes).len(), topology.nodes());
+        }
+    }
+
+    #[test]
+    fn a_split_has_workers_on_both_sides() {
+        let (_, workers) = views(Topology::Independent, |cuts| cuts.split(2));
+        assert_eq!(workers, [vec![0, 1], vec![0, 1], vec![2, 3, 4], vec![2, 3, 4]]);
+        let (_, workers) = views(Topology::Independent, |cuts| cuts.split(1));
+        assert_eq!(workers[..2], [vec![0], vec![1, 2, 3, 4]]);
+    }
+
+    #[test]
+    fn an_aimed_partition_leaves_one_worker_alone_with_the_primary() {
+        let (nodes, workers) = views(Topology::Sentinel, |cuts| cuts.isolate(1, 2, 0, "a"));
+        let rest = vec![0, 1, 3, 4, 5];
+        assert_eq!((&nodes[2], &nodes[0]), (&vec![2], &rest));
+        assert_eq!(workers, [rest.clone(), vec![2], rest.clone(), rest]);
+
+        let (_, workers) = views(Topology::Independent, |cuts| cuts.bridge(1));
+        assert_eq!(workers[..2], [vec![2, 3, 4], vec![0, 1, 2]]);
+    }
+}

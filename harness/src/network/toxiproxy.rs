@@ -1,0 +1,172 @@
+//! Has a real Toxiproxy server apply the rules on the workers' links.
+//!
+//! Clients follow announced addresses, so it sits behind our proxy, with one proxy of its own for
+//! each worker and node. `toxiproxy_rust` blocks, may not run inside Tokio, and ignores the HTTP
+//! status. So it gets a thread of its own, and everything that it writes is read back.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use toxiproxy_rust::client::Client;
+use toxiproxy_rust::proxy::{Proxy, ProxyPack};
+
+use super::proxy::Door;
+use super::{Effect, Party, Rules, Service};
+use crate::owner::Owner;
+
+/// Toxiproxy's `timeout` toxic drops bytes. A long latency holds them, and delivers them late.
+const HOLD: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const PREFIX: &str = "lockstorm_";
+
+type Job = Box<dyn FnOnce(&Client) + Send>;
+/// The latency and jitter in milliseconds, by stream.
+type Toxics = BTreeMap<String, (u32, u32)>;
+
+#[derive(Clone)]
+pub struct Toxiproxy {
+    address: SocketAddr,
+    jobs: mpsc::Sender<Job>,
+    pub version: String,
+}
+
+impl Toxiproxy {
+    pub async fn connect(address: SocketAddr) -> Result<Self> {
+        let (jobs, queue) = mpsc::channel::<Job>();
+        std::thread::spawn(move || {
+            let client = Client::new(address);
+            queue.into_iter().for_each(|job| _ = catch_unwind(AssertUnwindSafe(|| job(&client))));
+        });
+        let mut toxiproxy = Self { address, jobs, version: String::new() };
+        let greeting = toxiproxy.call(|client| {
+            // Any web server answers `version`, so this comes first.
+            client.all().and_then(|_| client.version()).map_err(Error::msg)
+        });
+        let reply = greeting.await.context("start toxiproxy-server, or correct --toxiproxy")?;
+        let json: serde_json::Value = serde_json::from_str(&reply).unwrap_or_default();
+        toxiproxy.version = json["version"].as_str().unwrap_or(reply.trim()).to_owned();
+        Ok(toxiproxy)
+    }
+
+    /// The proxies that Lockstorm made, for those owners that `chosen` accepts.
+    pub async fn list(&self, chosen: impl Fn(&Owner) -> bool) -> Result<Vec<String>> {
+        let all = self.call(|client| Ok(client.all().map_err(Error::msg)?.into_keys().collect()));
+        let mut names: Vec<String> = all.await?;
+        let owner = |name: &str| name.strip_prefix(PREFIX)?.split_once('_')?.0.parse().ok();
+        names.retain(|name| owner(name).is_some_and(|owner| chosen(&owner)));
+        Ok(names)
+    }
+
+    /// Removes what [`Self::list`] lists.
+    pub async fn remove(&self, chosen: impl Fn(&Owner) -> bool) -> Result<()> {
+        let names = self.list(chosen).await?;
+        self.call(move |client| {
+            let all = || client.all().map_err(Error::msg);
+            for proxy in all()?.values().filter(|proxy| names.contains(&proxy.proxy_pack.name)) {
+                // A proxy that is deleted with a toxic in force keeps its connections open.
+                _ = proxy.delete_all_toxics();
+                proxy.delete().map_err(Error::msg)?;
+            }
+            let kept = all()?.into_keys().find(|name| names.contains(name));
+            kept.map_or(Ok(()), |name| Err(anyhow!("it did not delete the proxy {name}")))
+        })
+        .await
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Client) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, result) = oneshot::channel();
+        _ = self.jobs.send(Box::new(move |client| _ = reply.send(job(client))));
+        let result = result.await.unwrap_or_else(|_| Err(anyhow!("it stopped answering")));
+        result.with_context(|| format!("Toxiproxy at {} failed", self.address))
+    }
+}
+
+/// One run's proxies, by worker and node.
+pub(super) struct Detour {
+    toxiproxy: Toxiproxy,
+    entrances: BTreeMap<(usize, usize), SocketAddr>,
+    in_force: Mutex<Rules>,
+}
+
+impl Detour {
+    pub(super) async fn open(
+        toxiproxy: &Toxiproxy,
+        workers: usize,
+        doors: impl Iterator<Item = Door>,
+    ) -> Result<Self> {
+        let mut entrances = BTreeMap::new();
+        for Door { node, upstream, .. } in doors {
+            for worker in 0..workers {
+                let pack =
+                    ProxyPack::new(name(worker, node), "127.0.0.1:0".into(), upstream.to_string());
+                let created = toxiproxy.call(move |client| {
+                    let name = pack.name.clone();
+                    client.populate(vec![pack]).map_err(Error::msg)?;
+                    let found = client.find_proxy(&name).map_err(Error::msg);
+                    Ok(found.context("it did not create a proxy")?.proxy_pack.listen.parse()?)
+                });
+                entrances.insert((worker, node), created.await?);
+            }
+        }
+        Ok(Self { toxiproxy: toxiproxy.clone(), entrances, in_force: Mutex::default() })
+    }
+
+    pub(super) fn entrance(&self, caller: Party, node: usize) -> Option<SocketAddr> {
+        let Party::Worker(worker) = caller else { return None };
+        self.entrances.get(&(worker, node)).copied()
+    }
+
+    pub(super) async fn impose(&self, rules: &Rules) -> Result<()> {
+        let before = std::mem::replace(&mut *self.in_force.lock(), rules.clone());
+        for &(worker, node) in self.entrances.keys() {
+            let wanted = toxics(rules, worker, node);
+            if wanted != toxics(&before, worker, node) {
+                let name = name(worker, node);
+                let replace = move |client: &Client| {
+                    replace_toxics(&client.find_proxy(&name).map_err(Error::msg)?, &wanted)
+                };
+                self.toxiproxy.call(replace).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn name(worker: usize, node: usize) -> String {
+    format!("{PREFIX}{}_{}_{}", Owner::this_process(), worker + 1, node + 1)
+}
+
+fn toxics(rules: &Rules, worker: usize, node: usize) -> Toxics {
+    let (worker, node) = (Party::Worker(worker), Party::Node(node));
+    let streams = [("upstream", (worker, node)), ("downstream", (node, worker))];
+    let toxic = |(stream, link): (&str, _)| {
+        let (mean, jitter) = match rules.on(link, Service::Data)? {
+            Effect::Cut | Effect::Stall => (HOLD, Duration::ZERO),
+            Effect::Delay { mean, jitter } => (mean, jitter),
+        };
+        Some((stream.to_owned(), (mean.as_millis() as u32, jitter.as_millis() as u32)))
+    };
+    streams.into_iter().filter_map(toxic).collect()
+}
+
+fn replace_toxics(proxy: &Proxy, wanted: &Toxics) -> Result<()> {
+    proxy.delete_all_toxics().map_err(Error::msg)?;
+    for (stream, &(latency, jitter)) in wanted {
+        proxy.with_latency(stream.clone(), latency, jitter, 1.0);
+    }
+    let found = proxy.toxics().map_err(Error::msg)?.into_iter().map(|toxic| {
+        let attribute = |name| toxic.attributes.get(name).copied().unwrap_or(0);
+        (toxic.stream, (attribute("latency"), attribute("jitter")))
+    });
+    let found: Toxics = found.collect();
+    ensure!(found == *wanted, "it has the toxics {found:?} in place of {wanted:?}");
+    Ok(())
+}

@@ -1,0 +1,272 @@
+//! One life of a worker: a child process, from its start until it is killed.
+
+use std::path::PathBuf;
+use std::pin::pin;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use rustix::process::Signal;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{ChildStdin, ChildStdout, Command};
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
+use tokio_util::codec::{FramedRead, LinesCodec};
+
+use super::ledger::{Answer, Invocation, Ledger};
+use super::protocol::{self, Init, Kind, Operation, Request};
+use crate::store::{Event, Keyed, Note, Recorder};
+use crate::supervisor::{Process, Supervisor, log_tail, open_log};
+
+/// How long past its wait a request may go unanswered before the worker counts as hung.
+const HANG_LIMIT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum State {
+    Running,
+    Paused,
+    Killed,
+}
+
+pub struct Session {
+    name: String,
+    log: PathBuf,
+    pub(super) process: Process,
+    state: watch::Sender<State>,
+    ledger: Mutex<Ledger>,
+    requests: mpsc::UnboundedSender<Request>,
+}
+
+impl Session {
+    pub(super) fn start(
+        name: String,
+        mut command: Command,
+        log: PathBuf,
+        supervisor: &Supervisor,
+    ) -> Result<Arc<Self>> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(open_log(&log)?);
+        let (process, pipes) = supervisor.start(format!("worker {name}"), command, log.clone())?;
+        let (stdin, stdout) = pipes.context("a worker has no pipes")?;
+        let (requests, queue) = mpsc::unbounded_channel();
+        let state = watch::Sender::new(State::Running);
+        let session =
+            Arc::new(Self { name, log, process, state, ledger: Mutex::default(), requests });
+        supervisor.spawn(write_requests(queue, stdin));
+        supervisor.spawn(Arc::clone(&session).read_messages(stdout));
+        Ok(session)
+    }
+
+    /// Returns the driver's capabilities.
+    pub(super) async fn init(&self, init: Init) -> Result<Vec<String>> {
+        let Answer { message, .. } = self.call(Operation::Init(init), None).await?;
+        let cause = message.error.unwrap_or_default();
+        ensure!(message.kind == Kind::Ok, "worker {} refused to start: {cause}", self.name);
+        Ok(message.capabilities)
+    }
+
+    pub(super) fn record_to(&self, recorder: Arc<Recorder>) {
+        self.ledger.lock().recorder = Some(recorder);
+    }
+
+    pub fn holds(&self) -> usize {
+        self.ledger.lock().holds()
+    }
+
+    pub fn waiters(&self, key: Option<&str>) -> usize {
+        self.ledger.lock().waiters(key).len()
+    }
+
+    /// Its clients stop with it: they invoke and note nothing until it resumes.
+    pub fn pause(&self) {
+        self.state.send_replace(State::Paused);
+        self.process.signal(Signal::STOP);
+    }
+
+    pub fn resume(&self) {
+        self.process.signal(Signal::CONT);
+        self.state.send_replace(State::Running);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.process.is_stopped()
+    }
+
+    /// From now on, every request has an unknown outcome.
+    pub async fn kill(&self) {
+        self.state.send_replace(State::Killed);
+        self.ledger.lock().close();
+        self.process.kill().await;
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.process.is_gone()
+    }
+
+    pub fn is_killed(&self) -> bool {
+        *self.state.borrow() == State::Killed
+    }
+
+    pub async fn killed(&self) {
+        _ = self.state.subscribe().wait_for(|state| *state == State::Killed).await;
+    }
+
+    async fn awake(&self) {
+        if *self.state.borrow() == State::Paused {
+            _ = self.state.subscribe().wait_for(|state| *state != State::Paused).await;
+        }
+    }
+
+    /// Asks the worker to give up its acquires of `key`, or of any.
+    pub fn cancel_acquires(&self, key: Option<&str>) {
+        let mut ledger = self.ledger.lock();
+        for target in ledger.waiters(key) {
+            ledger.mark_cancelled(target);
+            _ = self
+                .requests
+                .send(Request { id: ledger.open(None).0, operation: Operation::Cancel { target } });
+        }
+    }
+
+    /// How many acquires have ended early on that request.
+    pub fn cancellations(&self) -> usize {
+        self.ledger.lock().cancellations
+    }
+
+    /// Records something that the application behind a client does.
+    pub async fn note(&self, process: u64, event: &Event<'_>) {
+        self.awake().await;
+        self.ledger.lock().record(process, event);
+    }
+
+    /// The id of an outermost acquire's answer names the hold from then on.
+    /// If `cancel` resolves first, the worker is asked to give up; it may still grant.
+    pub async fn acquire(
+        &self,
+        process: u64,
+        keys: &[String],
+        wait: Duration,
+        outermost: bool,
+        cancel: impl Future<Output = ()>,
+    ) -> Result<Answer> {
+        self.awake().await;
+        let wait_ms = wait.as_millis() as u64;
+        let wait = Some(wait_ms * 1_000_000);
+        let invocation =
+            Invocation { process, f: "acquire", keys: keys.to_vec(), wait, begins_hold: outermost };
+        let operation = Operation::Acquire { process, keyed: Keyed::new(keys, &[]), wait_ms };
+        let (target, answer) = self.send(operation, Some(invocation));
+        let mut answer = pin!(answer);
+        tokio::select! {
+            answer = &mut answer => return answer,
+            () = cancel => {}
+        }
+        self.call(Operation::Cancel { target }, None).await?;
+        answer.await
+    }
+
+    /// `ending` names the hold if this release brings its depth to zero.
+    pub async fn release(
+        &self,
+        process: u64,
+        keys: &[String],
+        ending: Option<u64>,
+    ) -> Result<Answer> {
+        self.awake().await;
+        if let Some(hold) = ending {
+            self.ledger.lock().forget(hold);
+        }
+        let invocation = Invocation {
+            process,
+            f: "release",
+            keys: keys.to_vec(),
+            wait: None,
+            begins_hold: false,
+        };
+        self.call(Operation::Release { process, keyed: Keyed::new(keys, &[]) }, Some(invocation))
+            .await
+    }
+
+    pub async fn retire(&self, process: u64, hold: Option<u64>) -> Result<()> {
+        if let Some(hold) = hold {
+            self.ledger.lock().give_up(hold);
+        }
+        self.call(Operation::Retire { process }, None).await.map(drop)
+    }
+
+    async fn call(&self, operation: Operation, invocation: Option<Invocation>) -> Result<Answer> {
+        self.send(operation, invocation).1.await
+    }
+
+    /// Returns the request's id, and its answer to come.
+    fn send(
+        &self,
+        operation: Operation,
+        invocation: Option<Invocation>,
+    ) -> (u64, impl Future<Output = Result<Answer>>) {
+        let wait = invocation.as_ref().and_then(|invocation| invocation.wait);
+        let limit = HANG_LIMIT + Duration::from_nanos(wait.unwrap_or(0));
+        let mut state = self.state.subscribe();
+        let (id, mut answer) = self.ledger.lock().open(invocation);
+        // If the worker is gone, the supervisor says so, with its exit status.
+        _ = self.requests.send(Request { id, operation });
+        let answer = async move {
+            loop {
+                if let Ok(answered) = timeout(limit, &mut answer).await {
+                    return Ok(answered?);
+                }
+                // A pause starts the count anew.
+                let state = state.borrow_and_update();
+                if !state.has_changed() && *state != State::Paused {
+                    let (name, tail) = (&self.name, log_tail(&self.log));
+                    bail!("worker {name} did not answer request {id} within {limit:?}. {tail}");
+                }
+            }
+        };
+        (id, answer)
+    }
+
+    async fn read_messages(self: Arc<Self>, stdout: ChildStdout) -> Result<()> {
+        let mut lines =
+            FramedRead::new(stdout, LinesCodec::new_with_max_length(protocol::LONGEST_LINE));
+        while let Some(line) = lines.next().await {
+            // A kill can cut a line short.
+            if self.is_killed() {
+                break;
+            }
+            let line = line.with_context(|| format!("cannot read from worker {}", self.name))?;
+            let message = serde_json::from_str(&line).map_err(anyhow::Error::from);
+            message.and_then(|message| self.ledger.lock().receive(message)).map_err(|error| {
+                anyhow!(
+                    "worker {} broke the protocol with {line:.200?}: {error}. {}",
+                    self.name,
+                    log_tail(&self.log)
+                )
+            })?;
+        }
+        if let Some(recorder) = &self.ledger.lock().recorder {
+            recorder.note(&Note::WorkerExit(&self.name));
+        }
+        Ok(())
+    }
+}
+
+async fn write_requests(
+    mut queue: mpsc::UnboundedReceiver<Request>,
+    mut stdin: ChildStdin,
+) -> Result<()> {
+    let (mut batch, mut bytes) = (Vec::new(), Vec::new());
+    while queue.recv_many(&mut batch, 256).await > 0 {
+        bytes.clear();
+        for request in batch.drain(..) {
+            serde_json::to_writer(&mut bytes, &request)?;
+            bytes.push(b'\n');
+        }
+        if stdin.write_all(&bytes).await.is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
