@@ -17,8 +17,9 @@ over_seeds() {
     results=$(mktemp "$out/summaries.XXXX")
     # shellcheck disable=SC2016 # The inner shell expands these.
     seq "$seeds" | xargs -P "$jobs" -I '{}' bash -c \
-        'summary=$("$@"); code=$?; jq -c ".exit = $code" <<<"${summary:-null}"' run \
-        "$LOCKSTORM" "$@" --seed '{}' --json --out "$out" >>"$results" 2>>"$out/stderr.log"
+        'summary=$("$@"); code=$?; jq -c ".exit = $code" <<<"${summary:-null}" >"$0"' "$results.{}" \
+        "$LOCKSTORM" "$@" --seed '{}' --json --out "$out" 2>>"$out/stderr.log"
+    cat "$results".* >"$results"
 }
 
 # count JQ_CONDITION: how many of `results` meet it.

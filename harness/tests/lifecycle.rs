@@ -3,13 +3,12 @@
 
 mod support;
 
-use std::fs;
-use std::process::{Child, Stdio};
+use std::process::Child;
 
 use lockstorm_testbed::eventually;
-use procfs::process::{Process, all_processes};
-use rustix::process::{Pid, Signal, kill_process};
-use support::{Finished, Scratch};
+use procfs::process::Process;
+use rustix::process::Signal;
+use support::{Finished, Scratch, children, signal};
 
 struct Running {
     scratch: Scratch,
@@ -19,24 +18,14 @@ struct Running {
 }
 
 impl Running {
-    /// Returns once the run has recorded some grants.
     async fn start(time_limit: &str) -> Self {
         let scratch = Scratch::new();
-        let mut command = scratch.command(&format!(
-            "--nemesis none --lock redlock --seed 1 --json --time-limit {time_limit}"
-        ));
-        let harness = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let history =
-            || fs::read_to_string(scratch.run_folders().first()?.join("history.jsonl")).ok();
-        eventually("the run is under way", || {
-            history().is_some_and(|text| text.contains("\"write\""))
-        })
-        .await;
-        let is_child =
-            |process: &Process| process.stat().is_ok_and(|stat| stat.ppid as u32 == harness.id());
+        let flags =
+            format!("--nemesis none --lock redlock --seed 1 --json --time-limit {time_limit}");
+        let harness = scratch.start(&flags).await;
         let is_worker = |process: &Process| process.cmdline().unwrap() == ["lockstorm", "worker"];
         let (workers, servers): (Vec<_>, Vec<_>) =
-            all_processes().unwrap().flatten().filter(is_child).partition(is_worker);
+            children(&harness).into_iter().partition(is_worker);
         assert_eq!((servers.len(), workers.len()), (5, 4));
         Self { scratch, harness, servers, workers }
     }
@@ -52,10 +41,6 @@ impl Running {
         assert!(checked.summaries()[0]["grants"].as_u64().unwrap() > 0);
         finished
     }
-}
-
-fn signal(pid: i32, signal: Signal) {
-    kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
 }
 
 #[tokio::test]

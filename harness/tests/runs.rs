@@ -7,21 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 
 use serde_json::Value;
-use support::{Scratch, verdicts};
-
-const ALL_VALID: [&str; 3] = ["valid"; 3];
-
-fn matching<'a>(
-    history: &'a [Value],
-    kind: &'a str,
-    f: &'a str,
-) -> impl Iterator<Item = &'a Value> {
-    history.iter().filter(move |event| event["type"] == kind && event["f"] == f)
-}
-
-fn time(event: &Value) -> u64 {
-    event["time"].as_u64().unwrap()
-}
+use support::{ALL_VALID, Scratch, matching, time, verdicts};
 
 /// The greatest depth that a process reached, and the longest time from a grant to its release.
 fn deepest_and_longest(history: &[Value]) -> (usize, u64) {
@@ -99,7 +85,7 @@ fn with_every_acknowledgement_a_failover_is_safe_and_costs_availability() {
 #[test]
 fn quorum_locks_hold_under_every_shape_of_partition() {
     let scratch = Scratch::new();
-    let run = scratch.run("--nemesis partition --topology independent --time-limit 12 --nemesis-interval 1 --seed 4 --json");
+    let run = scratch.run("--nemesis partition --topology independent --time-limit 15 --nemesis-interval 1 --seed 4 --json");
     let summaries = run.expect_code(0).summaries();
     assert_eq!(
         summaries.iter().map(|summary| &summary["lock"]).collect::<Vec<_>>(),
@@ -110,7 +96,7 @@ fn quorum_locks_hold_under_every_shape_of_partition() {
         let history = scratch.history(summary);
         let shapes: HashSet<_> =
             matching(&history, "note", "landed").map(|note| &note["value"]["shape"]).collect();
-        assert_eq!(shapes.len(), 5, "{shapes:?}");
+        assert_eq!(shapes.len(), 6, "{shapes:?}");
     }
 }
 

@@ -2,9 +2,13 @@
 #![allow(dead_code, clippy::unwrap_used)]
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output, Stdio};
 
+use lockstorm_testbed::eventually;
+use procfs::process::{Process, all_processes};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -30,11 +34,24 @@ impl Scratch {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lockstorm"));
         command.current_dir(self.path()).args(arguments.split_whitespace());
         command.env_remove("CARGO_PKG_NAME").env_remove("CLICOLOR_FORCE");
+        command.env("LOCKSTORM_BACKEND", "local");
         command
     }
 
     pub fn run(&self, arguments: &str) -> Finished {
         self.command(arguments).output().unwrap().into()
+    }
+
+    /// Returns once the run has recorded some grants.
+    pub async fn start(&self, arguments: &str) -> Child {
+        let mut command = self.command(arguments);
+        let harness = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let history = || fs::read_to_string(self.run_folders().first()?.join("history.jsonl")).ok();
+        eventually("the run is under way", || {
+            history().is_some_and(|text| text.contains("\"write\""))
+        })
+        .await;
+        harness
     }
 
     pub fn run_folders(&self) -> Vec<PathBuf> {
@@ -77,6 +94,25 @@ impl Finished {
     }
 }
 
+pub fn children(parent: &Child) -> Vec<Process> {
+    let is_child =
+        |process: &Process| process.stat().is_ok_and(|stat| stat.ppid as u32 == parent.id());
+    all_processes().unwrap().flatten().filter(is_child).collect()
+}
+
+pub fn signal(pid: i32, signal: Signal) {
+    kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
+}
+
+/// Kills a harness so that it leaves things behind: first goes the child that would clean up.
+pub fn kill_with_its_janitor(mut harness: Child) {
+    let is_janitor =
+        |child: &Process| child.cmdline().is_ok_and(|words| words.contains(&"clean".into()));
+    signal(children(&harness).into_iter().find(is_janitor).unwrap().pid, Signal::KILL);
+    harness.kill().unwrap();
+    harness.wait().unwrap();
+}
+
 pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -84,4 +120,24 @@ pub fn json_lines(text: &str) -> Vec<Value> {
 pub fn verdicts(summary: &Value) -> [&str; 3] {
     ["exclusion", "fencing", "token-order"]
         .map(|property| summary["properties"][property]["verdict"].as_str().unwrap())
+}
+
+pub const ALL_VALID: [&str; 3] = ["valid"; 3];
+
+pub fn matching<'a>(
+    history: &'a [Value],
+    kind: &'a str,
+    f: &'a str,
+) -> impl Iterator<Item = &'a Value> {
+    history.iter().filter(move |event| event["type"] == kind && event["f"] == f)
+}
+
+pub fn time(event: &Value) -> u64 {
+    event["time"].as_u64().unwrap()
+}
+
+/// Goes past the test runner's capture, so that it shows although the test does not fail.
+pub fn report_skipped(reason: &str) {
+    let test = std::thread::current();
+    _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap_or_default());
 }

@@ -1,0 +1,110 @@
+//! Every fault against real Redis: one quick case of what `scripts/matrix` measures.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use support::{ALL_VALID, Scratch, matching, time, verdicts};
+
+/// The faults with an `f` note, each with whether it was aimed.
+fn forms(history: &[Value], f: &str) -> BTreeSet<(String, bool)> {
+    let form = |note: &Value| {
+        (note["value"]["fault"].as_str().unwrap().to_owned(), note["value"]["shape"] == "aimed")
+    };
+    matching(history, "note", f).map(form).collect()
+}
+
+fn assert_harmless_in_both_forms(faults: &str, flags: &str) {
+    let scratch = Scratch::new();
+    let flags = format!(
+        "--nemesis {faults} {flags} --lease 2 --nemesis-interval 2 --rate 200 --seed 1 --json"
+    );
+    let summary = &scratch.run(&flags).expect_code(0).summaries()[0];
+    assert_eq!(verdicts(summary), ALL_VALID);
+    let expected =
+        faults.split(',').flat_map(|fault| [true, false].map(|aimed| (fault.to_owned(), aimed)));
+    assert_eq!(forms(&scratch.history(summary), "landed"), expected.collect());
+}
+
+#[test]
+fn faults_on_commands_land_and_break_nothing() {
+    let faults = "reset,drop-reply,delay-subscribe,cancel,script-flush,latency";
+    assert_harmless_in_both_forms(faults, "--lock reentrant --topology standalone --time-limit 37");
+}
+
+#[test]
+fn faults_on_processes_land_and_break_nothing() {
+    let faults = "partition-client,pause-client,pause-server,kill-holder,kill-waiter,clock-client";
+    assert_harmless_in_both_forms(faults, "--lock redlock --time-limit 38");
+}
+
+#[test]
+fn each_known_limit_is_shown_and_breaks_only_what_it_may() {
+    // The long lease leaves the rival time on a slow machine.
+    let cases = [
+        ("kill-server-empty --topology standalone --lease 30", ["invalid", "invalid"]),
+        ("kill-server-aof --topology standalone --lease 2", ["valid", "valid"]),
+        ("kill-server-delayed --topology standalone --lease 2", ["valid", "invalid"]),
+        ("evict --topology standalone --lease 30", ["invalid", "valid"]),
+        ("evict-allkeys --topology standalone --lease 30", ["invalid", "invalid"]),
+        ("clock-server --topology standalone --lease 6", ["invalid", "valid"]),
+        ("failover --topology cluster --lease 30", ["invalid", "invalid"]),
+        ("failover --topology sentinel --replica-acks all --lease 2", ["valid", "valid"]),
+        ("pause-server --topology sentinel --lease 30", ["invalid", "invalid"]),
+    ];
+    for (case, expected) in cases {
+        let flags = format!("--nemesis {case} --lock reentrant --time-limit 4 --seed 1 --json");
+        let summary = &Scratch::new().run(&flags).expect_code(0).summaries()[0];
+        assert_eq!(verdicts(summary)[..2], expected, "{case}");
+        let promised = ["exclusion", "fencing"]
+            .map(|name| summary["properties"][name]["promise"] == "must-hold");
+        assert_eq!(promised, expected.map(|verdict| verdict == "valid"), "{case}");
+    }
+}
+
+#[test]
+fn a_paused_holder_writes_after_its_successor_has_read_yet_exclusion_holds() {
+    let scratch = Scratch::new();
+    let flags = "--nemesis pause-client --lock reentrant --topology standalone --keys 1 --lease 2 --time-limit 4 --seed 1 --json";
+    let summary = &scratch.run(flags).expect_code(0).summaries()[0];
+    assert_eq!(verdicts(summary), ALL_VALID);
+    let history = scratch.history(summary);
+    let paused = time(matching(&history, "note", "start-pause-client").next().unwrap());
+    let holder =
+        matching(&history, "note", "read").take_while(|read| time(read) < paused).last().unwrap();
+    let successor = matching(&history, "note", "read").find(|read| time(read) > paused).unwrap();
+    let late = matching(&history, "note", "write")
+        .find(|write| write["token"] == holder["token"])
+        .unwrap();
+    assert!(time(late) > time(successor) && late["token"].as_u64() < successor["token"].as_u64());
+}
+
+#[test]
+fn a_killed_holder_is_noted_as_lost_first_and_never_writes() {
+    let scratch = Scratch::new();
+    let flags = "--nemesis kill-holder --lock fair --topology standalone --keys 1 --lease 2 --time-limit 4 --seed 1 --json";
+    let history = scratch.history(&scratch.run(flags).expect_code(0).summaries()[0]);
+    let exit = time(matching(&history, "note", "worker-exit").next().unwrap());
+    let lost = matching(&history, "note", "lost").next().unwrap();
+    assert!(time(lost) < exit);
+    assert!(!history.iter().any(|event| event["process"] == lost["process"] && time(event) > exit));
+}
+
+#[test]
+fn no_fault_that_is_withheld_counts_as_landed() {
+    let scratch = Scratch::new();
+    let flags = "--nemesis all --placebo --lock reentrant --topology standalone --lease 500ms \
+                 --nemesis-interval 1 --time-limit 55 --rate 200 --seed 1 --json";
+    let run = scratch.run(flags).expect_code(3);
+    assert!(run.stderr.contains("Skipping failover"), "{}", run.stderr);
+    let summary = &run.summaries()[0];
+    assert_eq!(verdicts(summary), ["unknown"; 3]);
+    let history = scratch.history(summary);
+    assert_eq!(forms(&history, "landed"), BTreeSet::new());
+    assert_eq!(
+        forms(&history, "not-landed").len(),
+        2 * summary["nemeses"].as_array().unwrap().len()
+    );
+}

@@ -1,0 +1,111 @@
+//! `--toxiproxy`, against a real `toxiproxy-server` if one is on the PATH.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+use std::net::{Ipv4Addr, TcpStream};
+use std::process::{Child, Command, Stdio};
+
+use lockstorm_testbed::{eventually, free_port};
+use support::{
+    ALL_VALID, Scratch, kill_with_its_janitor, matching, report_skipped, time, verdicts,
+};
+use toxiproxy_rust::client::Client;
+use toxiproxy_rust::proxy::ProxyPack;
+
+struct Server(Child, u16);
+
+impl Server {
+    async fn start() -> Option<Self> {
+        let Ok(program) = which::which("toxiproxy-server") else {
+            report_skipped("toxiproxy-server is not on the PATH");
+            return None;
+        };
+        let (mut command, port) = (Command::new(program), free_port(Ipv4Addr::LOCALHOST));
+        command.args(["-host", "127.0.0.1", "-port", &port.to_string()]);
+        let server =
+            Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), port);
+        eventually("Toxiproxy listens", || TcpStream::connect(("127.0.0.1", port)).is_ok()).await;
+        Some(server)
+    }
+
+    /// The client may not run inside Tokio.
+    fn ask<T: Send>(&self, job: impl FnOnce(Client) -> T + Send) -> T {
+        std::thread::scope(|scope| {
+            scope.spawn(|| job(Client::new(("127.0.0.1", self.1)))).join().unwrap()
+        })
+    }
+
+    fn proxies(&self) -> usize {
+        self.ask(|client| client.all().unwrap().len())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+#[test]
+fn a_toxiproxy_that_does_not_answer_is_exit_4() {
+    let run = Scratch::new().run(&format!(
+        "--nemesis latency --toxiproxy localhost:{}",
+        free_port(Ipv4Addr::LOCALHOST)
+    ));
+    assert!(run.expect_code(4).stderr.contains("start toxiproxy-server"));
+}
+
+#[tokio::test]
+async fn toxiproxy_delays_and_holds_the_clients_traffic() {
+    let Some(server) = Server::start().await else { return };
+    let scratch = Scratch::new();
+    let flags = format!(
+        "--nemesis latency,partition-client --lock reentrant --topology standalone --lease 2 \
+         --time-limit 1 --seed 1 --json --toxiproxy http://127.0.0.1:{}",
+        server.1
+    );
+    let summary = &scratch.run(&flags).expect_code(0).summaries()[0];
+    assert_eq!((verdicts(summary), summary["toxiproxy"].is_string()), (ALL_VALID, true));
+    assert_eq!(server.proxies(), 0);
+
+    // Our own proxy holds nothing here, so only Toxiproxy can have kept the victim from working.
+    let history = scratch.history(summary);
+    for fault in ["latency", "partition-client"] {
+        let note =
+            |edge| matching(&history, "note", &format!("{edge}-{fault}")).next().unwrap().clone();
+        let (start, stop) = (note("start"), note("stop"));
+        let description = start["value"]["description"].as_str().unwrap();
+        let victim = (0..4).find(|index| description.contains(&format!("w{}", index + 1))).unwrap();
+        let during = time(&start) + 1_000_000_000..time(&stop) - 1_000_000_000;
+        let mut grants =
+            matching(&history, "ok", "acquire").filter(|grant| during.contains(&time(grant)));
+        assert!(grants.all(|grant| grant["process"].as_u64().unwrap() % 4 != victim), "{fault}");
+    }
+}
+
+#[tokio::test]
+async fn clean_removes_only_the_proxies_of_dead_runs() {
+    let Some(server) = Server::start().await else { return };
+    let own = || {
+        ProxyPack::new(
+            "mine".into(),
+            "127.0.0.1:0".into(),
+            format!("127.0.0.1:{}", free_port(Ipv4Addr::LOCALHOST)),
+        )
+    };
+    server.ask(|client| client.populate(vec![own()]).map(drop)).unwrap();
+    let (scratch, flag) = (Scratch::new(), format!("--toxiproxy 127.0.0.1:{}", server.1));
+    let harness =
+        scratch.start(&format!("--nemesis none --lock redlock --time-limit 2m {flag}")).await;
+    let clean = || {
+        let mut command = scratch.command(&format!("clean {flag}"));
+        command.env("DOCKER_HOST", format!("unix://{}/missing.sock", scratch.path().display()));
+        assert!(command.output().unwrap().status.success());
+        server.proxies()
+    };
+    let while_alive = clean();
+    kill_with_its_janitor(harness);
+    assert_eq!((while_alive, server.proxies(), clean()), (21, 21, 1));
+}
