@@ -172,15 +172,22 @@ impl Engine {
     }
 
     async fn remove_one(&self, Object { is_network, id, .. }: &Object) -> Result<()> {
-        let forced = RemoveContainerOptions { force: true, v: true, ..Default::default() };
-        let removed = match is_network {
-            true => self.api.remove_network(id).await,
-            false => self.api.remove_container(id, Some(forced)).await,
-        };
-        match removed {
-            Err(Error::DockerResponseServerError { status_code: 404, .. }) => Ok(()),
-            removed => Ok(removed?),
+        match is_network {
+            true => unless_gone(self.api.remove_network(id).await),
+            false => self.remove_container(id).await,
         }
+    }
+
+    pub(super) async fn remove_container(&self, name: &str) -> Result<()> {
+        let forced = RemoveContainerOptions { force: true, v: true, ..Default::default() };
+        unless_gone(self.api.remove_container(name, Some(forced)).await)
+    }
+}
+
+fn unless_gone(removal: Result<(), Error>) -> Result<()> {
+    match removal {
+        Err(Error::DockerResponseServerError { status_code: 404, .. }) => Ok(()),
+        removed => Ok(removed?),
     }
 }
 

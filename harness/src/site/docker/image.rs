@@ -87,6 +87,7 @@ impl Image {
                 Ok(output) => {
                     let banner: String =
                         output.map_ok(|chunk| chunk.to_string()).try_collect().await?;
+                    engine.remove_container(&container).await?;
                     return Ok(Self { version: version_in(&banner)?, ..image });
                 }
                 Err(error) => causes.push(error),
