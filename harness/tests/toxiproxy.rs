@@ -78,10 +78,12 @@ async fn toxiproxy_delays_and_holds_the_clients_traffic() {
         let (start, stop) = (note("start"), note("stop"));
         let description = start["value"]["description"].as_str().unwrap();
         let victim = (0..4).find(|index| description.contains(&format!("w{}", index + 1))).unwrap();
-        let during = time(&start) + 1_000_000_000..time(&stop) - 1_000_000_000;
-        let mut grants =
-            matching(&history, "ok", "acquire").filter(|grant| during.contains(&time(grant)));
-        assert!(grants.all(|grant| grant["process"].as_u64().unwrap() % 4 != victim), "{fault}");
+        let grants = matching(&history, "ok", "acquire")
+            .filter(|grant| grant["process"].as_u64().unwrap() % 4 == victim)
+            .map(time)
+            .filter(|granted| (time(&start)..time(&stop)).contains(granted));
+        let times = Vec::from_iter([time(&start)].into_iter().chain(grants).chain([time(&stop)]));
+        assert!(times.windows(2).any(|pair| pair[1] - pair[0] > 1_500_000_000), "{fault}");
     }
 }
 

@@ -3,11 +3,14 @@
 //! Clients follow announced addresses, so it sits behind our proxy, with one proxy of its own for
 //! each worker and node. `toxiproxy_rust` blocks, may not run inside Tokio, and ignores the HTTP
 //! status. So it gets a thread of its own, and everything that it writes is read back.
+//!
+//! Toxics are created idle and then only updated. Removing one takes Toxiproxy five seconds for
+//! each chunk that it holds for a closed connection, and blocks its whole API meanwhile.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc;
+use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
@@ -22,11 +25,14 @@ use crate::owner::Owner;
 
 /// Toxiproxy's `timeout` toxic drops bytes. A long latency holds them, and delivers them late.
 const HOLD: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const STREAMS: [&str; 2] = ["upstream", "downstream"];
 const PREFIX: &str = "lockstorm_";
 
+static HTTP: LazyLock<reqwest::blocking::Client> = LazyLock::new(Default::default);
+
 type Job = Box<dyn FnOnce(&Client) + Send>;
-/// The latency and jitter in milliseconds, by stream.
-type Toxics = BTreeMap<String, (u32, u32)>;
+/// The latency and jitter in milliseconds, for each of the streams.
+type Toxics = [(u32, u32); 2];
 
 #[derive(Clone)]
 pub struct Toxiproxy {
@@ -44,6 +50,8 @@ impl Toxiproxy {
         });
         let mut toxiproxy = Self { address, jobs, version: String::new() };
         let greeting = toxiproxy.call(|client| {
+            // It is slow to build, and must not hold up a fault.
+            LazyLock::force(&HTTP);
             // Any web server answers `version`, so this comes first.
             client.all().and_then(|_| client.version()).map_err(Error::msg)
         });
@@ -64,12 +72,12 @@ impl Toxiproxy {
 
     /// Removes what [`Self::list`] lists.
     pub async fn remove(&self, chosen: impl Fn(&Owner) -> bool) -> Result<()> {
-        let names = self.list(chosen).await?;
+        let (names, address) = (self.list(chosen).await?, self.address);
         self.call(move |client| {
             let all = || client.all().map_err(Error::msg);
             for proxy in all()?.values().filter(|proxy| names.contains(&proxy.proxy_pack.name)) {
                 // A proxy that is deleted with a toxic in force keeps its connections open.
-                _ = proxy.delete_all_toxics();
+                _ = set_toxics(address, proxy, Toxics::default());
                 proxy.delete().map_err(Error::msg)?;
             }
             let kept = all()?.into_keys().find(|name| names.contains(name));
@@ -111,7 +119,11 @@ impl Detour {
                     let name = pack.name.clone();
                     client.populate(vec![pack]).map_err(Error::msg)?;
                     let found = client.find_proxy(&name).map_err(Error::msg);
-                    Ok(found.context("it did not create a proxy")?.proxy_pack.listen.parse()?)
+                    let proxy = found.context("it did not create a proxy")?;
+                    for stream in STREAMS {
+                        proxy.with_latency(stream.to_owned(), 0, 0, 1.0);
+                    }
+                    Ok(proxy.proxy_pack.listen.parse()?)
                 });
                 entrances.insert((worker, node), created.await?);
             }
@@ -129,9 +141,9 @@ impl Detour {
         for &(worker, node) in self.entrances.keys() {
             let wanted = toxics(rules, worker, node);
             if wanted != toxics(&before, worker, node) {
-                let name = name(worker, node);
+                let (name, address) = (name(worker, node), self.toxiproxy.address);
                 let replace = move |client: &Client| {
-                    replace_toxics(&client.find_proxy(&name).map_err(Error::msg)?, &wanted)
+                    set_toxics(address, &client.find_proxy(&name).map_err(Error::msg)?, wanted)
                 };
                 self.toxiproxy.call(replace).await?;
             }
@@ -146,27 +158,36 @@ fn name(worker: usize, node: usize) -> String {
 
 fn toxics(rules: &Rules, worker: usize, node: usize) -> Toxics {
     let (worker, node) = (Party::Worker(worker), Party::Node(node));
-    let streams = [("upstream", (worker, node)), ("downstream", (node, worker))];
-    let toxic = |(stream, link): (&str, _)| {
-        let (mean, jitter) = match rules.on(link, Service::Data)? {
-            Effect::Cut | Effect::Stall => (HOLD, Duration::ZERO),
-            Effect::Delay { mean, jitter } => (mean, jitter),
+    [(worker, node), (node, worker)].map(|link| {
+        let (mean, jitter) = match rules.on(link, Service::Data) {
+            None => Default::default(),
+            Some(Effect::Cut | Effect::Stall) => (HOLD, Duration::ZERO),
+            Some(Effect::Delay { mean, jitter }) => (mean, jitter),
         };
-        Some((stream.to_owned(), (mean.as_millis() as u32, jitter.as_millis() as u32)))
-    };
-    streams.into_iter().filter_map(toxic).collect()
+        (mean.as_millis() as u32, jitter.as_millis() as u32)
+    })
 }
 
-fn replace_toxics(proxy: &Proxy, wanted: &Toxics) -> Result<()> {
-    proxy.delete_all_toxics().map_err(Error::msg)?;
-    for (stream, &(latency, jitter)) in wanted {
-        proxy.with_latency(stream.clone(), latency, jitter, 1.0);
+/// `toxiproxy_rust` cannot update a toxic, so that one request is made here.
+fn set_toxics(address: SocketAddr, proxy: &Proxy, wanted: Toxics) -> Result<()> {
+    for (stream, wanted @ (latency, jitter)) in STREAMS.into_iter().zip(wanted) {
+        let (toxic, found) = read_toxic(proxy, stream)?;
+        if found != wanted {
+            let url = format!("http://{address}/proxies/{}/toxics/{toxic}", proxy.proxy_pack.name);
+            let body = serde_json::json!({"attributes": {"latency": latency, "jitter": jitter}});
+            HTTP.post(url).body(body.to_string()).send()?.error_for_status()?;
+            let (_, found) = read_toxic(proxy, stream)?;
+            ensure!(found == wanted, "its toxic {toxic} has {found:?} in place of {wanted:?}");
+        }
     }
-    let found = proxy.toxics().map_err(Error::msg)?.into_iter().map(|toxic| {
-        let attribute = |name| toxic.attributes.get(name).copied().unwrap_or(0);
-        (toxic.stream, (attribute("latency"), attribute("jitter")))
-    });
-    let found: Toxics = found.collect();
-    ensure!(found == *wanted, "it has the toxics {found:?} in place of {wanted:?}");
     Ok(())
+}
+
+/// Returns the toxic's name, with its latency and jitter.
+fn read_toxic(proxy: &Proxy, stream: &str) -> Result<(String, (u32, u32))> {
+    let mut toxics = proxy.toxics().map_err(Error::msg)?.into_iter();
+    let toxic = toxics.find(|toxic| toxic.stream == stream).context("it lacks a toxic")?;
+    let [latency, jitter] =
+        ["latency", "jitter"].map(|name| toxic.attributes.get(name).copied().unwrap_or(0));
+    Ok((toxic.name, (latency, jitter)))
 }
