@@ -1,21 +1,19 @@
 //! Decides whether a history without violations proves anything.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use crate::history::{Function, HarnessNote, Header, Key};
-use crate::holds::Fact;
-use crate::properties::Tally;
-use crate::report::{Finding, Property, Verdict};
+use foldhash::HashMap;
+
+use crate::facts::Fact;
+use crate::history::{HarnessNote, Header, Key};
 
 const FEWEST_GRANTS: u64 = 10;
 
 #[derive(Default)]
 pub(crate) struct Coverage {
     recorded: bool,
-    tokens_declared: bool,
     planned_faults: Vec<String>,
     acquired: bool,
-    tokens_seen: bool,
     grants: u64,
     /// How many processes wait for or hold each key.
     interest: HashMap<Key, u64>,
@@ -29,8 +27,7 @@ pub(crate) struct Coverage {
 impl Coverage {
     pub(crate) fn new(header: &Header) -> Self {
         Self {
-            recorded: header.model.is_some(),
-            tokens_declared: header.capabilities.iter().any(|capability| capability == "tokens"),
+            recorded: header.is_recorded(),
             planned_faults: header.params.faults.clone(),
             ..Self::default()
         }
@@ -38,10 +35,7 @@ impl Coverage {
 
     pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
-            Fact::Acquired { grant, .. } => {
-                self.acquired = true;
-                self.tokens_seen |= grant.token.is_some();
-            }
+            Fact::Acquired { .. } => self.acquired = true,
             Fact::Began(_) => self.grants += 1,
             Fact::Harness(note) => self.note(note),
             _ => {}
@@ -53,12 +47,8 @@ impl Coverage {
 
     fn look_for_contention(&mut self, fact: &Fact<'_>) {
         let (arriving, leaving): (&[Key], &[Key]) = match *fact {
-            Fact::Invoked(call) if call.function == Function::Acquire && !call.nested => {
-                (&call.keys, &[])
-            }
-            Fact::Completed { call, .. } if call.function == Function::Acquire && !call.nested => {
-                (&[], &call.keys)
-            }
+            Fact::Invoked(call) if call.is_waiter() => (&call.keys, &[]),
+            Fact::Completed(answer) if answer.call.is_waiter() => (&[], &answer.call.keys),
             Fact::Began(hold) => (std::slice::from_ref(&hold.key), &[]),
             Fact::Ended(hold, _) => (&[], std::slice::from_ref(&hold.key)),
             _ => return,
@@ -126,27 +116,5 @@ impl Coverage {
             doubts.push("Redis did not recover from a fault".to_owned());
         }
         doubts
-    }
-
-    /// Returns `None` for a property that the history cannot speak to.
-    pub(crate) fn judge(
-        &self,
-        property: Property,
-        tally: Tally,
-        doubts: &[String],
-    ) -> Option<Finding> {
-        let lacks_tokens = property != Property::Exclusion && !self.tokens_seen;
-        if lacks_tokens && !self.tokens_declared {
-            return None;
-        }
-        let (verdict, reason) = match (tally.count, doubts) {
-            (1.., _) => (Verdict::Invalid, None),
-            (0, []) if lacks_tokens => {
-                (Verdict::Unknown, Some("no grant carried a token".to_owned()))
-            }
-            (0, []) => (Verdict::Valid, None),
-            (0, _) => (Verdict::Unknown, Some(doubts.join("; "))),
-        };
-        Some(Finding { verdict, violations: tally.count, reason, evidence: tally.evidence })
     }
 }

@@ -6,109 +6,83 @@
 //! One that ends no later than it starts is empty, so a hold is announced only once time has
 //! moved past its start.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+use std::io::BufRead;
 
-use crate::history::{Action, Event, Function, HarnessNote, HistoryError, Key};
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use crate::evidence::{Grant, Mark};
+use crate::facts::{Answer, Call, Fact, Hold, Standing};
+use crate::history::{Action, Entry, Event, Function, HistoryError, Key, Note, Reader};
 use crate::measures::Completion;
-use crate::report::Grant;
-
-/// What checkers see, in order of time.
-pub(crate) enum Fact<'a> {
-    Invoked(&'a Call),
-    /// One key of an `ok` acquire. It comes before that call's `Completed`.
-    Acquired {
-        key: &'a Key,
-        grant: Grant,
-        reentry: bool,
-    },
-    Completed {
-        call: &'a Call,
-        time: u64,
-        completion: Completion,
-        busy: bool,
-    },
-    /// A hold that is not empty. Every hold that ended by its start has been announced as ended.
-    Began(&'a Hold),
-    Ended(&'a Hold, u64),
-    /// The process's depth on this key is back to zero.
-    Left {
-        key: &'a Key,
-        process: u64,
-    },
-    Harness(&'a HarnessNote),
-    /// The history ends at this time. The deadlines of holds that remain follow as `Ended`.
-    Closed(u64),
-}
-
-pub(crate) struct Call {
-    pub(crate) process: u64,
-    pub(crate) function: Function,
-    pub(crate) keys: Vec<Key>,
-    pub(crate) time: u64,
-    /// A reentry, or a release that leaves the depth above zero, on every key.
-    pub(crate) nested: bool,
-    line: u64,
-}
-
-pub(crate) struct Hold {
-    pub(crate) id: u64,
-    pub(crate) key: Key,
-    pub(crate) grant: Grant,
-    deadline: Option<u64>,
-    announced: bool,
-}
 
 struct Seat {
     depth: u64,
     hold: u64,
 }
 
+struct Open {
+    call: Call,
+    /// The holds that this release ended, less those reported as lost since.
+    ended: SmallVec<[Hold; 1]>,
+}
+
+/// Reads a history to its end, and tells `emit` every fact.
+pub(crate) fn replay(
+    reader: &mut Reader<impl BufRead>,
+    mut emit: impl FnMut(&Fact<'_>),
+) -> Result<(), HistoryError> {
+    let mut holds = Holds::default();
+    while let Some(entry) = reader.next_entry()? {
+        holds.advance(reader.time(), &mut emit);
+        match entry {
+            Entry::Client(event) => holds.apply(event, &mut emit)?,
+            Entry::Harness(note) => emit(&Fact::Harness(&note)),
+        }
+    }
+    holds.finish(reader.time(), &mut emit);
+    Ok(())
+}
+
 #[derive(Default)]
-pub(crate) struct Holds {
+struct Holds {
     now: u64,
     next_id: u64,
-    open: HashMap<u64, Call>,
+    /// Holds from this id on began at `now`, and have not been announced.
+    first_unannounced: u64,
+    open: HashMap<u64, Open>,
     seats: HashMap<(u64, Key), Seat>,
     running: HashMap<u64, Hold>,
     deadlines: BTreeSet<(u64, u64)>,
-    started_now: Vec<u64>,
 }
 
 impl Holds {
-    pub(crate) fn apply(
+    fn advance(&mut self, time: u64, emit: &mut impl FnMut(&Fact<'_>)) {
+        if time > self.now {
+            self.announce(emit);
+            self.expire(time, emit);
+            self.now = time;
+        }
+    }
+
+    fn apply(
         &mut self,
         event: Event,
         emit: &mut impl FnMut(&Fact<'_>),
     ) -> Result<(), HistoryError> {
-        if event.time > self.now {
-            self.announce(emit);
-            self.expire(event.time, emit);
-            self.now = event.time;
-        }
-        let line = event.line;
+        let at = Mark { line: event.line, time: event.time, process: event.process };
         match event.action {
-            Action::Invoke(function) => self.invoke(event, function, emit),
+            Action::Invoke(function) => self.invoke(event, at, function, emit),
             Action::Complete(function, completion) => {
-                self.complete(&event, function, completion, emit)
+                self.complete(&event, at, function, completion, emit)
             }
-            Action::Renew | Action::Lost => {
-                for key in &event.keys {
-                    let Some(&Seat { hold, .. }) = self.seats.get(&(event.process, key.clone()))
-                    else {
-                        continue;
-                    };
-                    match event.action {
-                        Action::Lost => self.end(hold, event.time, emit),
-                        _ => self.extend(hold, event.valid_until),
-                    }
-                }
-                Ok(())
-            }
+            Action::Note(note) => self.note(&event, at, note, emit),
         }
-        .map_err(|cause| HistoryError::new(line, cause))
+        .map_err(|cause| HistoryError::new(at.line, cause))
     }
 
-    pub(crate) fn finish(mut self, time: u64, emit: &mut impl FnMut(&Fact<'_>)) {
+    fn finish(mut self, time: u64, emit: &mut impl FnMut(&Fact<'_>)) {
         self.announce(emit);
         self.expire(time, emit);
         emit(&Fact::Closed(time));
@@ -117,19 +91,20 @@ impl Holds {
 
     fn invoke(
         &mut self,
-        event: Event,
+        Event { keys, wait, .. }: Event,
+        at: Mark,
         function: Function,
         emit: &mut impl FnMut(&Fact<'_>),
     ) -> Result<(), String> {
-        let Event { process, keys, time, line, .. } = event;
+        let process = at.process;
         if let Some(open) = self.open.get(&process) {
             return Err(format!(
                 "process {process} still has the operation of line {} open; complete it with ok, fail \
                  or info, or go on under a new process number",
-                open.line
+                open.call.at.line
             ));
         }
-        let mut nested = true;
+        let (mut nested, mut ended) = (true, SmallVec::new());
         for key in &keys {
             let place = (process, key.clone());
             match (function, self.seats.get_mut(&place)) {
@@ -139,26 +114,27 @@ impl Holds {
                 (Function::Release, Some(&mut Seat { hold, .. })) => {
                     nested = false;
                     self.seats.remove(&place);
-                    self.end(hold, time, emit);
+                    ended.extend(self.end(hold, at.time, emit));
                     emit(&Fact::Left { key, process });
                 }
             }
         }
-        let call = Call { process, function, keys, time, nested, line };
+        let call = Call { at, function, keys, wait, nested };
         emit(&Fact::Invoked(&call));
-        self.open.insert(process, call);
+        self.open.insert(process, Open { call, ended });
         Ok(())
     }
 
     fn complete(
         &mut self,
         event: &Event,
+        at: Mark,
         function: Function,
         completion: Completion,
         emit: &mut impl FnMut(&Fact<'_>),
     ) -> Result<(), String> {
-        let process = event.process;
-        let call = self.open.remove(&process).ok_or_else(|| {
+        let Mark { line, time, process } = at;
+        let Open { call, ended } = self.open.remove(&process).ok_or_else(|| {
             format!("process {process} completes an operation that it never invoked; write its invoke event first")
         })?;
         let keys = if event.keys.is_empty() { &call.keys } else { &event.keys };
@@ -167,32 +143,56 @@ impl Holds {
         if function != call.function || !same_keys {
             return Err(format!(
                 "this completion's `f` or keys differ from its invocation's on line {}",
-                call.line
+                call.at.line
             ));
         }
         if (function, completion) == (Function::Acquire, Completion::Ok) {
-            if !event.tokens.is_empty() && event.tokens.len() != keys.len() {
-                return Err(format!(
-                    "{} keys need as many `tokens`, in the same order",
-                    keys.len()
-                ));
-            }
-            for (index, key) in keys.iter().enumerate() {
-                let token = event.tokens.get(index).copied().flatten();
-                let grant = Grant {
-                    process,
-                    line: event.line,
-                    invoked: call.time,
-                    granted: event.time,
-                    ended: None,
-                    token,
-                };
+            for (key, token) in with_tokens(keys, event)? {
+                let invoked = call.at.time;
+                let grant = Grant { process, line, invoked, granted: time, ended: None, token };
                 let reentry = self.enter(key, grant, event.valid_until);
                 emit(&Fact::Acquired { key, grant, reentry });
             }
         }
-        emit(&Fact::Completed { call: &call, time: event.time, completion, busy: event.busy });
+        let refusal = event.refusal.filter(|_| completion == Completion::Fail);
+        let mut valid_grants = Vec::new();
+        if refusal.is_some() {
+            let held = keys.iter().filter_map(|key| self.hold_of(process, key));
+            let in_time = |hold: &&Hold| hold.deadline.is_none_or(|deadline| time < deadline);
+            valid_grants.extend(held.chain(&ended).filter(in_time).map(|hold| hold.grant));
+        }
+        let valid_grants = &valid_grants;
+        emit(&Fact::Completed(&Answer { call: &call, at, completion, refusal, valid_grants }));
         Ok(())
+    }
+
+    fn note(
+        &mut self,
+        event: &Event,
+        at: Mark,
+        note: Note,
+        emit: &mut impl FnMut(&Fact<'_>),
+    ) -> Result<(), String> {
+        for (key, token) in with_tokens(&event.keys, event)? {
+            let hold = self.hold_of(at.process, key);
+            let standing = hold.map_or(Standing::Outside, |hold| Standing::Holding(hold.deadline));
+            match (note, hold.map(|hold| hold.id)) {
+                (Note::Renew, Some(id)) => self.extend(id, event.valid_until),
+                (Note::Lost, Some(id)) => _ = self.end(id, at.time, emit),
+                (Note::Lost, None) => {
+                    if let Some(open) = self.open.get_mut(&at.process) {
+                        open.ended.retain(|hold| hold.key != *key);
+                    }
+                }
+                _ => {}
+            }
+            emit(&Fact::Noted { note, key, token, at, standing });
+        }
+        Ok(())
+    }
+
+    fn hold_of(&self, process: u64, key: &Key) -> Option<&Hold> {
+        self.running.get(&self.seats.get(&(process, key.clone()))?.hold)
     }
 
     /// Returns whether this was a reentry.
@@ -208,10 +208,8 @@ impl Holds {
         self.next_id += 1;
         self.seats.insert(place, Seat { depth: 1, hold: id });
         if deadline.is_none_or(|deadline| deadline > grant.granted) {
-            self.running
-                .insert(id, Hold { id, key: key.clone(), grant, deadline, announced: false });
+            self.running.insert(id, Hold { id, key: key.clone(), grant, deadline });
             self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
-            self.started_now.push(id);
         }
         false
     }
@@ -227,14 +225,15 @@ impl Holds {
         }
     }
 
-    fn end(&mut self, id: u64, time: u64, emit: &mut impl FnMut(&Fact<'_>)) {
-        let Some(hold) = self.running.remove(&id) else { return };
+    fn end(&mut self, id: u64, time: u64, emit: &mut impl FnMut(&Fact<'_>)) -> Option<Hold> {
+        let hold = self.running.remove(&id)?;
         if let Some(deadline) = hold.deadline {
             self.deadlines.remove(&(deadline, id));
         }
-        if hold.announced {
+        if id < self.first_unannounced {
             emit(&Fact::Ended(&hold, time));
         }
+        Some(hold)
     }
 
     fn expire(&mut self, time: u64, emit: &mut impl FnMut(&Fact<'_>)) {
@@ -246,11 +245,20 @@ impl Holds {
     }
 
     fn announce(&mut self, emit: &mut impl FnMut(&Fact<'_>)) {
-        for id in self.started_now.drain(..) {
-            if let Some(hold) = self.running.get_mut(&id) {
-                hold.announced = true;
-                emit(&Fact::Began(hold));
-            }
-        }
+        let started_now = self.first_unannounced..self.next_id;
+        self.first_unannounced = self.next_id;
+        started_now
+            .filter_map(|id| self.running.get(&id))
+            .for_each(|hold| emit(&Fact::Began(hold)));
     }
+}
+
+fn with_tokens<'a>(
+    keys: &'a [Key],
+    event: &'a Event,
+) -> Result<impl Iterator<Item = (&'a Key, Option<u64>)>, String> {
+    if !event.tokens.is_empty() && event.tokens.len() != keys.len() {
+        return Err(format!("{} keys need as many `tokens`, in the same order", keys.len()));
+    }
+    Ok(keys.iter().zip(event.tokens.iter().copied().chain(std::iter::repeat(None))))
 }

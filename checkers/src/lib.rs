@@ -2,7 +2,7 @@
 //!
 //! A history is JSON Lines: a header, then events in order of time. [`check`] reads it in one
 //! pass and reports only what is certain, so a slow recorder can hide a violation but never
-//! invent one.
+//! invent one. [`ModelCheck`] reads Jepsen's histories, and checks them against its models.
 //!
 //! ```
 //! use lockstorm_checkers::{Property, Verdict, check};
@@ -30,24 +30,32 @@ macro_rules! display_as_serialized {
 }
 
 mod coverage;
+mod evidence;
+mod export;
+mod facts;
 mod history;
 mod holds;
+mod jepsen;
 mod measures;
+mod models;
 mod properties;
 mod report;
 
-use std::collections::BTreeMap;
 use std::io::BufRead;
 use std::time::Duration;
 
+pub use evidence::{Exhibit, FaultContext, Grant, Kind, Violation};
+pub use export::export_edn;
 pub use history::{HarnessNote, HistoryError};
 pub use measures::{Completion, Latencies, Latency, Operation, Phase};
-pub use report::{Finding, Grant, Property, Report, Verdict, Violation};
+pub use models::{InitialError, Model, ModelCheck};
+pub use report::{Finding, Property, Report, Verdict};
 
 use coverage::Coverage;
-use history::{Entry, Reader};
-use holds::{Fact, Holds};
+use facts::Fact;
+use history::Reader;
 use measures::{Availability, LatencyMeter};
+use properties::Checkers;
 
 /// Checks a history in one pass.
 ///
@@ -56,40 +64,27 @@ use measures::{Availability, LatencyMeter};
 /// last line that a crash cut short is only a [warning](Report::warnings).
 pub fn check(history: impl BufRead) -> Result<Report, HistoryError> {
     let mut reader = Reader::open(history)?;
-    let mut holds = Holds::default();
-    let mut checkers = properties::all();
+    let mut checkers = Checkers::new(reader.header());
     let mut coverage = Coverage::new(reader.header());
     let mut latency = LatencyMeter::default();
     let mut availability = Availability::default();
     let mut notes = Vec::new();
-
-    let mut observe = |fact: &Fact<'_>| {
-        checkers.iter_mut().for_each(|checker| checker.observe(fact));
+    holds::replay(&mut reader, |fact| {
+        checkers.observe(fact);
         coverage.observe(fact);
         latency.observe(fact);
         availability.observe(fact);
-    };
-    while let Some(entry) = reader.next_entry()? {
-        match entry {
-            Entry::Client(event) => holds.apply(event, &mut observe)?,
-            Entry::Harness(note) => {
-                observe(&Fact::Harness(&note));
-                notes.push(note);
-            }
+        if let Fact::Harness(note) = *fact {
+            notes.push(note.clone());
         }
-    }
-    holds.finish(reader.time(), &mut observe);
+    })?;
 
     let doubts = coverage.doubts();
-    let mut properties = BTreeMap::new();
-    for checker in checkers {
-        let (property, tally) = checker.finish();
-        if let Some(finding) = coverage.judge(property, tally, &doubts) {
-            properties.insert(property, finding);
-        }
-    }
+    let findings = checkers
+        .finish()
+        .map(|(property, tally)| (property, tally.judge(property, &doubts, &notes)));
     Ok(Report {
-        properties,
+        properties: findings.collect(),
         grants: coverage.grants(),
         doubts,
         duration: Duration::from_nanos(reader.span()),

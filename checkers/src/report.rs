@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::evidence::Violation;
 use crate::history::HarnessNote;
 use crate::measures::Latencies;
 
 /// Everything that one history shows.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Report {
     /// A finding for each property that the history can speak to.
@@ -30,7 +31,7 @@ pub struct Report {
     pub warnings: Vec<String>,
 }
 
-/// Something that a lock should never do, on any one key.
+/// Something that should always be so, on any one key.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -41,6 +42,22 @@ pub enum Property {
     Fencing,
     /// Holds begin in the order of their tokens.
     TokenOrder,
+    /// A plain counter that is read and written under the lock loses no increment.
+    LostUpdates,
+    /// Nor does one that refuses a token below the highest that it has seen.
+    LostUpdatesFenced,
+    /// A valid holder is never told that the lock is another's.
+    Reentrancy,
+    /// No newcomer is granted before a waiter that was already in the queue.
+    Fairness,
+    /// A free lock does not keep its waiters waiting.
+    Liveness,
+    /// Once all clients are idle, nothing of a lock stays in Redis.
+    Cleanup,
+    /// Some order of the operations fits both a [`Model`](crate::Model) and real time.
+    Linearizable,
+    /// The final read has every acknowledged add, and nothing that was not attempted.
+    Set,
 }
 
 /// What a history says of one property.
@@ -63,47 +80,15 @@ display_as_serialized!(Property, Verdict);
 pub struct Finding {
     /// The verdict.
     pub verdict: Verdict,
-    /// How many grants broke the property.
+    /// How often the property was broken.
     pub violations: u64,
     /// Why the verdict is unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Counts that are particular to the property, such as the writes that a store `refused`.
+    #[serde(flatten)]
+    pub figures: BTreeMap<&'static str, u64>,
     /// The first ten violations.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<Violation>,
-}
-
-/// Two successful acquires of one key that cannot both be right.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Violation {
-    /// The key.
-    pub key: String,
-    /// The acquire that completed first.
-    pub earlier: Grant,
-    /// The acquire that broke the property.
-    pub later: Grant,
-    /// For exclusion, the nanoseconds for which both held the key, within the history.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub overlap: Option<u64>,
-}
-
-/// One successful acquire. Times are the history's nanoseconds.
-#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Grant {
-    /// Who acquired.
-    pub process: u64,
-    /// The line of the `ok` event, counted from 1.
-    pub line: u64,
-    /// When the acquire was invoked.
-    pub invoked: u64,
-    /// When it completed.
-    pub granted: u64,
-    /// When the hold ended. Given for exclusion only, and only if it ever ends.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ended: Option<u64>,
-    /// Its fencing token.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub token: Option<u64>,
 }

@@ -145,7 +145,14 @@ fn the_evidence_names_both_holds_and_their_overlap() {
         "{HELD} 40 1 invoke acquire; 50 1 ok acquire token=8; 70 1 invoke release"
     ));
     let expected = serde_json::json!({"verdict": "invalid", "violations": 1, "evidence": [{
+        "id": "exclusion:a:p1@50",
+        "kind": "two-leases",
         "key": "a",
+        "time": 50,
+        "events": [
+            {"line": 3, "time": 10, "process": 0, "what": "was granted the lock"},
+            {"line": 5, "time": 50, "process": 1, "what": "was granted the lock, with token 8"},
+        ],
         "earlier": {"process": 0, "line": 3, "invoked": 5, "granted": 10, "ended": 100},
         "later": {"process": 1, "line": 5, "invoked": 40, "granted": 50, "ended": 70, "token": 8},
         "overlap": 20,

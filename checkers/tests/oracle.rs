@@ -1,11 +1,12 @@
 //! The streaming checkers against a brute-force reading of the rules, on seeded random histories.
-//! `ORACLE_SEEDS` sets how many.
 #![allow(clippy::unwrap_used)]
+
+mod support;
 
 use std::collections::HashMap;
 
-use lockstorm_checkers::Property::{Exclusion, Fencing, TokenOrder};
-use lockstorm_checkers::check;
+use lockstorm_checkers::Property::{Exclusion, Fencing, Linearizable, TokenOrder};
+use lockstorm_checkers::{Model, ModelCheck, check, export_edn};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -151,18 +152,32 @@ fn brute_force(history: &[Value]) -> [u64; 4] {
     counts
 }
 
+fn text(history: &[Value]) -> String {
+    history.iter().fold(support::BARE.to_owned(), |text, event| format!("{text}\n{event}"))
+}
+
+#[test]
+fn an_export_fits_a_mutex_exactly_if_exclusion_holds() {
+    for seed in 0..support::seeds(1000) {
+        let (text, mut files) = (text(&random_history(seed)), HashMap::<String, String>::new());
+        export_edn(text.as_bytes(), |key, line| *files.entry(key.into()).or_default() += line)
+            .unwrap();
+        let is_impossible = |edn: &String| {
+            let report = ModelCheck::new(Model::Mutex).check(edn.as_bytes()).unwrap();
+            report.properties[&Linearizable].violations > 0
+        };
+        let overlaps = check(text.as_bytes()).unwrap().properties[&Exclusion].violations > 0;
+        assert_eq!(files.values().any(is_impossible), overlaps, "seed {seed}:\n{text}");
+    }
+}
+
 #[test]
 fn the_checkers_count_what_the_oracle_counts() {
-    let seeds: u64 = std::env::var("ORACLE_SEEDS").map_or(3000, |seeds| seeds.parse().unwrap());
+    let seeds = support::seeds(3000);
     let mut histories_with = [0; 4];
     for seed in 0..seeds {
         let history = random_history(seed);
-        let lines: Vec<String> = history.iter().map(Value::to_string).collect();
-        let text = format!(
-            "{}\n{}",
-            json!({"format": "lockstorm-history", "version": 1}),
-            lines.join("\n")
-        );
+        let text = text(&history);
         let report = check(text.as_bytes()).unwrap();
         let violations =
             |property| report.properties.get(&property).map_or(0, |finding| finding.violations);

@@ -109,7 +109,7 @@ fn a_slow_waiter_is_caught_repeating_a_token_from_long_before() {
         );
     }
     let finding = &report(&format!("{events} 5000 9 ok acquire token=3")).properties[&Fencing];
-    assert_eq!((finding.violations, finding.evidence[0].earlier.granted), (1, 30));
+    assert_eq!((finding.violations, finding.evidence[0].earlier.unwrap().granted), (1, 30));
 }
 
 #[test]

@@ -4,8 +4,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::builder::PossibleValue;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use lockstorm_checkers::Model;
 use url::{Host, Url};
 
 use crate::owner::Owner;
@@ -17,7 +18,9 @@ Examples:
   lockstorm --nemesis partition --lock reentrant --topology sentinel --expect safe
   lockstorm --nemesis pause,kill --lock redlock --backend local
   lockstorm --nemesis all --lock fair --time-limit 10m --image valkey/valkey:8
+  lockstorm --nemesis pause-client --lock simple,broken-blind-delete
   lockstorm check results/RUN
+  lockstorm check history.edn --model cas-register
 
 Exit codes: 0 every promise kept, 1 a promise broken, 2 bad input, 3 inconclusive,
 4 the harness or its environment failed, 130 interrupted.";
@@ -45,6 +48,8 @@ pub enum Command {
     Run(Box<RunArguments>),
     /// Check a run folder or a history file
     Check(CheckArguments),
+    /// Write a run's history as CSV, and as EDN for Knossos
+    Export(ExportArguments),
     /// Say what this machine can run, and how to get the rest
     Doctor(DoctorArguments),
     /// Remove the containers, networks and Toxiproxy proxies that killed runs left
@@ -58,10 +63,11 @@ pub struct RunArguments {
     /// The faults to inject
     #[arg(long, value_name = "LIST", required = true, value_delimiter = ',', ignore_case = true)]
     pub nemesis: Vec<Selection>,
-    /// The locks to test, one run each [default: all that the topology can host]
+    /// The locks to test, one run each [default: those of the library that the topology can host]
     #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
     pub lock: Vec<LockKind>,
-    /// The Redis deployment [default: cluster for reentrant and fair, independent for the rest]
+    /// The Redis deployment [default: cluster for reentrant and fair, independent for multi and
+    /// the RedLocks, standalone for the rest]
     #[arg(long, ignore_case = true)]
     pub topology: Option<Topology>,
     #[command(flatten)]
@@ -123,9 +129,33 @@ pub struct RunArguments {
 pub struct CheckArguments {
     /// A run folder, a folder of run folders, or a history file
     pub path: PathBuf,
+    /// Read the file as Jepsen's EDN, text log or JSON, and check it against this model
+    #[arg(long, ignore_case = true, value_parser = model())]
+    pub model: Option<Model>,
+    /// What each of the model's registers starts with, as EDN or JSON [default: nil]
+    #[arg(long, value_name = "VALUE", requires = "model", allow_hyphen_values = true)]
+    pub initial: Option<String>,
+    /// Take each value as [key value], as Jepsen's independent tests write them
+    #[arg(long, requires = "model")]
+    pub independent: bool,
+    /// When the search for an order gives up [default: 60s]
+    #[arg(long, value_name = "DURATION", requires = "model", value_parser = duration)]
+    pub time_limit: Option<Duration>,
+    /// The memory at which it gives up [default: 1024]
+    #[arg(long, value_name = "MIB", requires = "model", value_parser = clap::value_parser!(u32).range(1..))]
+    pub memory_limit: Option<u32>,
     /// Print one JSON summary for each history, and nothing else
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct ExportArguments {
+    /// A run folder, a folder of run folders, or a history file
+    pub path: PathBuf,
+    /// Where the files go [default: `export` in the run's folder, or a folder beside the file]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -226,6 +256,11 @@ fn replica_acks(text: &str) -> Result<ReplicaAcks, String> {
     text.parse()
         .map(ReplicaAcks::Count)
         .map_err(|_| "write a number of replicas, or `all`".to_owned())
+}
+
+fn model() -> impl TypedValueParser<Value = Model> {
+    PossibleValuesParser::new(["cas-register", "kv", "multi-register", "mutex", "set"])
+        .try_map(|name| serde_json::from_value(name.to_lowercase().into()))
 }
 
 /// Toxiproxy has to reach the servers, and nothing else may.

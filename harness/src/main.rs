@@ -16,6 +16,7 @@ mod cluster;
 mod commands;
 mod director;
 mod driver;
+mod export;
 mod nemesis;
 mod network;
 mod outcome;
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
     let result = match Cli::parse().into_command() {
         Command::Run(arguments) => commands::run(&arguments),
         Command::Check(arguments) => commands::check(&arguments),
+        Command::Export(arguments) => commands::export(&arguments),
         Command::Doctor(arguments) => commands::doctor(&arguments),
         Command::Clean(arguments) => commands::clean(&arguments),
         Command::Worker => driver::serve().map(|()| ExitCode::SUCCESS).map_err(Failure::from),

@@ -6,7 +6,9 @@ use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use lockstorm_checkers::{Completion, Finding, Latency, Operation, Property, Report, Verdict};
+use lockstorm_checkers::{
+    Completion, Finding, Latency, Model, Operation, Property, Report, Verdict,
+};
 use serde::Serialize;
 
 use crate::outcome::Outcome;
@@ -24,6 +26,9 @@ pub struct Summary {
     pub source: Source,
     #[serde(flatten)]
     pub run: Option<RunFacts>,
+    /// Of a Jepsen history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<Model>,
     pub profile: String,
     pub outcome: Outcome,
     pub verdict: Verdict,
@@ -133,6 +138,7 @@ impl Summary {
             version: VERSION,
             source,
             run,
+            model: None,
             profile,
             outcome: Outcome::Inconclusive,
             verdict: Verdict::Unknown,
@@ -178,6 +184,7 @@ impl Summary {
     }
 
     fn judge(&mut self) {
+        self.excuse_stall();
         // The promises assumed that no such failover would happen, so the run tests none of them.
         let allows_failover = self.scenario.as_ref().is_none_or(Scenario::allows_failover);
         let surprise = self.timeline.first_role_change().filter(|_| !allows_failover);
@@ -204,5 +211,19 @@ impl Summary {
         } else {
             Outcome::Kept
         };
+    }
+
+    /// A machine that stands still is a pause that nobody planned, and any pause can lose updates.
+    fn excuse_stall(&mut self) {
+        let (Some(scenario), Some(judged)) =
+            (&self.scenario, self.properties.get_mut(&Property::LostUpdates))
+        else {
+            return;
+        };
+        let stall = self.timeline.longest_stall;
+        if judged.is_broken() && stall >= scenario.knobs.lease / 3 {
+            judged.promise = Some(Promise::STALLED);
+            self.doubts.push(format!("the machine stood still for {stall:.1?}"));
+        }
     }
 }

@@ -106,6 +106,46 @@ fn a_bare_history_exits_by_its_verdict() {
 }
 
 #[test]
+fn a_jepsen_history_is_checked_against_its_model() {
+    let scratch = Scratch::new();
+    let log = "0\t:invoke\t:cas\t[0 1]\n0\t:ok\t:cas\t[0 1]\n";
+    fs::write(scratch.path().join("h"), log).unwrap();
+    let run = scratch.run("check h --model CAS-register --initial 0 --json").expect_code(0);
+    assert_eq!(run.summaries()[0]["properties"]["linearizable"]["verdict"], "valid");
+    let text = scratch.run("check h --model cas-register").expect_code(1).stdout;
+    assert!(text.contains("completed cas [0,1], which no order allows (line 2)"), "{text}");
+    let refusals = [
+        ("h", "--model"),
+        ("h --model mutex", "line 1"),
+        ("h --model queue", "cas-register"),
+        ("h --model set --initial 0", "no initial value"),
+        (". --model kv", "is a folder"),
+    ];
+    for (arguments, cause) in refusals {
+        let stderr = scratch.run(&format!("check {arguments}")).expect_code(2).stderr;
+        assert!(stderr.contains(cause), "{stderr}");
+    }
+}
+
+#[test]
+fn an_export_shows_the_same_overlap_to_a_mutex_model() {
+    let scratch = folder(SCENARIO, HISTORY);
+    scratch.run("export .").expect_code(0);
+    scratch.run("check export/key-d.edn --model mutex").expect_code(1);
+    let table = fs::read_to_string(scratch.path().join("export/history.csv")).unwrap();
+    assert_eq!(table.lines().count(), HISTORY.lines().count());
+}
+
+#[test]
+fn an_exported_key_is_neither_a_path_nor_a_formula() {
+    let scratch = bare(&[(1, 0, "invoke", "acquire"), (2, 0, "ok", "acquire")], "=1+1,/../x");
+    scratch.run("export h --out out").expect_code(0);
+    scratch.run("check out/key.1.edn --model mutex").expect_code(0);
+    let table = fs::read_to_string(scratch.path().join("out/history.csv")).unwrap();
+    assert!(table.contains("2,1,0,invoke,acquire,\"'=1+1,/../x\","), "{table}");
+}
+
+#[test]
 fn a_key_cannot_steer_the_terminal() {
     let events = [
         (1, 0, "invoke", "acquire"),

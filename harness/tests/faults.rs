@@ -79,6 +79,10 @@ fn a_paused_holder_writes_after_its_successor_has_read_yet_exclusion_holds() {
         .find(|write| write["token"] == holder["token"])
         .unwrap();
     assert!(time(late) > time(successor) && late["token"].as_u64() < successor["token"].as_u64());
+    let [plain, fenced] =
+        ["lost-updates", "lost-updates-fenced"].map(|it| &summary["properties"][it]);
+    assert!(plain["lost"].as_u64() > Some(0) && plain["evidence"][0]["kind"] == "overran");
+    assert!(fenced["verdict"] == "valid" && fenced["refused"].as_u64() > Some(0));
 }
 
 #[test]

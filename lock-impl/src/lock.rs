@@ -1,5 +1,6 @@
 //! A lock's description, and the ways to acquire it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::Instrument;
@@ -7,7 +8,7 @@ use tracing::Instrument;
 use crate::error::Result;
 use crate::guard::Guard;
 use crate::hold::Hold;
-use crate::part::Part;
+use crate::part::{Callback, Part};
 use crate::runtime::Instant;
 use crate::settings::Terms;
 use crate::waiting::Wait;
@@ -57,6 +58,14 @@ impl Lock {
     /// Ends a hold as lost once it has lasted `limit`, so that hung work is not renewed for ever.
     pub fn max_hold(self, limit: Duration) -> Self {
         self.with_terms(|terms| terms.max_hold = Some(limit))
+    }
+
+    /// Calls `notify` once Redis has given an acquire its place in a fair lock's queue. Whoever
+    /// asks after that comes later. It runs in the acquiring task, and must not block.
+    pub fn on_queued(mut self, notify: impl Fn() + Send + Sync + 'static) -> Self {
+        let callback = Callback(Arc::new(notify));
+        self.parts.iter_mut().for_each(|part| part.on_queued = Some(callback.clone()));
+        self
     }
 
     fn with_terms(mut self, change: impl Fn(&mut Terms)) -> Self {

@@ -1,5 +1,6 @@
 //! The description of one named lock. A MultiLock has several parts; any other lock has one.
 
+use std::fmt;
 use std::sync::Arc;
 
 use crate::client::Client;
@@ -25,6 +26,15 @@ impl Kind {
     }
 }
 
+#[derive(Clone)]
+pub(crate) struct Callback(pub(crate) Arc<dyn Fn() + Send + Sync>);
+
+impl fmt::Debug for Callback {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Callback")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Part {
     pub(crate) name: Arc<str>,
@@ -32,13 +42,14 @@ pub(crate) struct Part {
     pub(crate) terms: Terms,
     /// Never empty.
     pub(crate) clients: Arc<[Client]>,
+    pub(crate) on_queued: Option<Callback>,
 }
 
 impl Part {
     pub(crate) fn new(name: &str, kind: Kind, clients: Arc<[Client]>) -> Self {
         let lease = clients[0].settings().lease;
         let terms = Terms { lease, renewed: true, fenced: false, max_hold: None };
-        Self { name: name.into(), kind, terms, clients }
+        Self { name: name.into(), kind, terms, clients, on_queued: None }
     }
 
     /// The client whose settings and local queue serve this part.

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use crate::error::{Error, ErrorKind, Fate, Result};
 use crate::net::{Listener, Node};
-use crate::part::{Kind, Part};
+use crate::part::{Callback, Kind, Part};
 use crate::runtime::{self, Instant};
 use crate::settings::Settings;
 use crate::stake::{Attempt, Stake};
@@ -76,6 +76,7 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
             .transpose()?,
     };
     let join_queue = !wait.is_over();
+    let mut on_queued = part.on_queued.as_ref().filter(|_| join_queue && part.kind == Kind::Fair);
     let settings = part.home().settings();
     let mut alarm = Alarm::default();
     let (mut failures, mut refusals) = (0, 0);
@@ -83,6 +84,9 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
         let (error, pause) = match wait.bound(settings, stake.attempt(join_queue)).await {
             Ok(Attempt::Granted) => return Ok(stake),
             Ok(Attempt::Busy { free_in }) => {
+                if let Some(Callback(notify)) = on_queued.take() {
+                    notify();
+                }
                 (failures, refusals) = (0, refusals + 1);
                 (part.busy(), pause_while_busy(part, free_in, refusals - 1))
             }

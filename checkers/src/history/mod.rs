@@ -1,10 +1,13 @@
 //! The history format, from bytes to typed events.
 
 mod event;
+mod header;
+mod line;
 mod reader;
 
 pub use event::HarnessNote;
-pub(crate) use event::{Action, Entry, Event, Function, Header, Key};
+pub(crate) use event::{Action, Entry, Event, Function, Key, Keys, Note, Refusal};
+pub(crate) use header::{FORMAT, Header};
 pub(crate) use reader::Reader;
 
 /// A history that cannot be read, or that breaks the rules of its format.
@@ -25,4 +28,15 @@ impl HistoryError {
     pub fn line(&self) -> u64 {
         self.line
     }
+}
+
+/// The parser sees one line at a time, so its own line number would always be 1.
+pub(crate) fn describe(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
+    if error.is_eof() {
+        return "the line ends in the middle of a JSON value; write one whole event on each line"
+            .into();
+    }
+    format!("{} (column {})", cause.replace("u64", "a whole number from 0"), error.column())
 }

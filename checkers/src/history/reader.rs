@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
 
-use super::HistoryError;
-use super::event::{Entry, Header, Line, Meaning};
+use super::line::{Line, Meaning};
+use super::{Entry, Header, HistoryError, describe};
 
-const FORMAT: &str = "lockstorm-history";
-const VERSION: u64 = 1;
 const LONGEST_LINE: u64 = 1 << 20;
 const MOST_UNKNOWN_NOTES: usize = 10;
 
@@ -35,7 +33,7 @@ impl<R: BufRead> Reader<R> {
             cut_short: false,
         };
         if reader.next_line()? {
-            reader.header = parse_header(&reader.text).map_err(|cause| reader.error(cause))?;
+            reader.header = Header::parse(&reader.text).map_err(|cause| reader.error(cause))?;
         }
         Ok(reader)
     }
@@ -58,7 +56,12 @@ impl<R: BufRead> Reader<R> {
             if !self.text.trim_ascii_start().starts_with(b"{") {
                 return Err(self.error("an event must be a JSON object, with one on each line"));
             }
-            let line = match serde_json::from_slice::<Line<'_>>(&self.text) {
+            // Checked once for the whole line, which is quicker than once for each string.
+            let parsed = match std::str::from_utf8(&self.text) {
+                Ok(text) => serde_json::from_str::<Line<'_>>(text),
+                Err(_) => serde_json::from_slice(&self.text),
+            };
+            let line = match parsed {
                 Ok(line) => line,
                 Err(error) if error.is_eof() && !self.text.ends_with(b"\n") => {
                     self.cut_short = true;
@@ -79,7 +82,7 @@ impl<R: BufRead> Reader<R> {
                 Meaning::UnknownNote(name) if self.unknown_notes.len() < MOST_UNKNOWN_NOTES => {
                     self.unknown_notes.entry(name).or_insert(self.line);
                 }
-                Meaning::UnknownNote(_) | Meaning::Irrelevant => {}
+                Meaning::UnknownNote(_) => {}
             }
         }
         Ok(None)
@@ -119,39 +122,4 @@ impl<R: BufRead> Reader<R> {
     fn error(&self, cause: impl Into<String>) -> HistoryError {
         HistoryError::new(self.line, cause)
     }
-}
-
-fn parse_header(text: &[u8]) -> Result<Header, String> {
-    let expected = format!(
-        r#"a history is JSON Lines in UTF-8, and begins with {{"format":"{FORMAT}","version":{VERSION}}}"#
-    );
-    let header: Header = serde_json::from_slice(text)
-        .map_err(|error| format!("{}; {expected}", describe(&error)))?;
-    match header.version {
-        _ if !header.format.eq_ignore_ascii_case(FORMAT) => Err(format!("no header; {expected}")),
-        Some(VERSION) => match (header.requires.first(), header.model.as_deref()) {
-            (Some(feature), _) => {
-                Err(format!("this history requires {feature:?}; upgrade Lockstorm"))
-            }
-            (None, Some("lock") | None) => Ok(header),
-            (None, Some(model)) => {
-                Err(format!("unknown model {model:?}; this Lockstorm knows \"lock\""))
-            }
-        },
-        Some(newer) if newer > VERSION => Err(format!(
-            "version {newer} is newer than the {VERSION} known here; upgrade Lockstorm"
-        )),
-        _ => Err(format!("no valid `version`; {expected}")),
-    }
-}
-
-/// The parser sees one line at a time, so its own line number would always be 1.
-fn describe(error: &serde_json::Error) -> String {
-    let text = error.to_string();
-    let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
-    if error.is_eof() {
-        return "the line ends in the middle of a JSON value; write one whole event on each line"
-            .into();
-    }
-    format!("{} (column {})", cause.replace("u64", "a whole number from 0"), error.column())
 }

@@ -3,12 +3,14 @@
 //! Such a wait counts if it ended in an error other than `busy`, or lasted long enough not to be
 //! an ordinary hand-over. Waits that overlap count once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use foldhash::HashMap;
+
 use super::Completion;
-use crate::history::{Function, Key};
-use crate::holds::Fact;
+use crate::facts::{Answer, Fact};
+use crate::history::{Key, Refusal};
 
 const LONGEST_HANDOVER: u64 = 250_000_000;
 
@@ -35,13 +37,12 @@ impl Availability {
                     key.free_since = time;
                 }
             }
-            Fact::Completed { call, time, completion, busy }
-                if call.function == Function::Acquire && !call.nested =>
-            {
+            Fact::Completed(&Answer { call, at, completion, refusal, .. }) if call.is_waiter() => {
+                let (time, busy) = (at.time, refusal == Some(Refusal::Busy));
                 let uses = call.keys.iter().filter_map(|key| self.keys.get(key));
                 let free_since =
                     uses.map(|key| if key.holders > 0 { time } else { key.free_since });
-                let start = free_since.fold(call.time, u64::max);
+                let start = free_since.fold(call.at.time, u64::max);
                 let errored = completion != Completion::Ok && !busy;
                 if time - start >= LONGEST_HANDOVER || (errored && time > start) {
                     self.add_outage(start, time);

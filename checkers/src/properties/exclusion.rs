@@ -4,18 +4,28 @@
 //! so every overlap is certain. Each hold that begins while another runs is one violation.
 //! Memory follows the number of running holds.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use super::{Checker, Tally};
-use crate::history::Key;
-use crate::holds::Fact;
-use crate::report::{Grant, Property};
+use foldhash::HashMap;
+
+use super::Checker;
+use crate::evidence::{Grant, Kind, Tally, Violation};
+use crate::facts::Fact;
+use crate::history::{Header, Key};
 
 #[derive(Default)]
 pub(super) struct Exclusion {
-    running: HashMap<Key, BTreeMap<u64, Grant>>,
+    lease: u64,
+    /// By hold, each with whether it has a deadline.
+    running: HashMap<Key, BTreeMap<u64, (Grant, bool)>>,
     closed: u64,
     tally: Tally,
+}
+
+impl Exclusion {
+    pub(super) fn new(header: &Header) -> Self {
+        Self { lease: header.params.lease.unwrap_or(0), ..Self::default() }
+    }
 }
 
 impl Checker for Exclusion {
@@ -23,10 +33,15 @@ impl Checker for Exclusion {
         match *fact {
             Fact::Began(hold) => {
                 let holders = self.running.entry(hold.key.clone()).or_default();
-                if let Some(oldest) = holders.values().next() {
-                    self.tally.add(&hold.key, *oldest, hold.grant);
+                if let Some(&(oldest, has_deadline)) = holders.values().next() {
+                    let in_first_lease = hold.grant.granted - oldest.invoked < self.lease;
+                    let kind = match has_deadline || in_first_lease {
+                        true => Kind::TwoLeases,
+                        false => Kind::NoDeadline,
+                    };
+                    self.tally.add(|| Violation::between(kind, &hold.key, oldest, hold.grant));
                 }
-                holders.insert(hold.id, hold.grant);
+                holders.insert(hold.id, (hold.grant, hold.deadline.is_some()));
             }
             Fact::Ended(hold, time) => {
                 if let Some(holders) = self.running.get_mut(&hold.key) {
@@ -37,12 +52,9 @@ impl Checker for Exclusion {
                 }
                 let cited =
                     self.tally.evidence.iter_mut().filter(|violation| violation.key == *hold.key);
-                for grant in
-                    cited.flat_map(|violation| [&mut violation.earlier, &mut violation.later])
-                {
-                    if grant.line == hold.grant.line {
-                        grant.ended = Some(time);
-                    }
+                let grants = cited.flat_map(|it| it.earlier.iter_mut().chain(&mut it.later));
+                for grant in grants.filter(|grant| grant.line == hold.grant.line) {
+                    grant.ended = Some(time);
                 }
             }
             Fact::Closed(time) => self.closed = time,
@@ -50,11 +62,12 @@ impl Checker for Exclusion {
         }
     }
 
-    fn finish(mut self: Box<Self>) -> (Property, Tally) {
+    fn finish(mut self) -> Option<Tally> {
         for violation in &mut self.tally.evidence {
-            let end = violation.earlier.ended.into_iter().chain(violation.later.ended).min();
-            violation.overlap = Some(end.unwrap_or(self.closed) - violation.later.granted);
+            let grants = violation.earlier.iter().chain(&violation.later);
+            let end = grants.filter_map(|grant| grant.ended).min().unwrap_or(self.closed);
+            violation.overlap = violation.time.map(|start| end - start);
         }
-        (Property::Exclusion, self.tally)
+        Some(self.tally)
     }
 }

@@ -5,17 +5,39 @@
 //! holds has a floor, and a token under it is a violation whether or not it is also a repeat. So
 //! tokens under every floor are forgotten, and memory follows what is open.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Checker, HighWater, Tally};
-use crate::history::{Function, Key};
-use crate::holds::Fact;
-use crate::report::{Grant, Property};
+use foldhash::HashMap;
+
+use super::high_water::HighWater;
+use super::{Checker, TokenUse};
+use crate::evidence::{Grant, Kind, Tally, Violation};
+use crate::facts::{Answer, Fact};
+use crate::history::{Function, Header, Key};
 
 #[derive(Default)]
 pub(super) struct Fencing {
+    tokens: TokenUse,
     keys: HashMap<Key, Tokens>,
     tally: Tally,
+}
+
+impl Fencing {
+    pub(super) fn new(header: &Header) -> Self {
+        Self { tokens: TokenUse::new(header), ..Self::default() }
+    }
+
+    /// A key that never had a token is forgotten with its last floor.
+    fn drop_floor(&mut self, key: &Key, process: u64, applies: impl Fn(&Floor) -> bool) {
+        if let Some(tokens) = self.keys.get_mut(key)
+            && tokens.floors.get(&process).is_some_and(applies)
+        {
+            tokens.set_floor(process, None);
+            if tokens.floors.is_empty() && tokens.given.is_empty() {
+                self.keys.remove(key);
+            }
+        }
+    }
 }
 
 #[derive(Default)]
@@ -92,41 +114,36 @@ impl Checker for Fencing {
             Fact::Invoked(call) if call.function == Function::Acquire => {
                 for key in &call.keys {
                     let tokens = self.keys.entry(key.clone()).or_default();
-                    if !tokens.floors.contains_key(&call.process) {
-                        let floor = Floor::Waiting(tokens.highest.before(call.time));
-                        tokens.set_floor(call.process, Some(floor));
+                    if !tokens.floors.contains_key(&call.at.process) {
+                        let floor = Floor::Waiting(tokens.highest.before(call.at.time));
+                        tokens.set_floor(call.at.process, Some(floor));
                     }
                 }
             }
             Fact::Acquired { key, grant, reentry } => {
+                self.tokens.seen |= grant.token.is_some();
                 let Some(tokens) = self.keys.get_mut(key) else { return };
                 if let Some(earlier) = tokens.admit(grant) {
-                    self.tally.add(key, earlier, grant);
+                    let repeats = earlier.token == grant.token;
+                    let kind = if repeats { Kind::RepeatedToken } else { Kind::TokenWentBack };
+                    self.tally.add(|| Violation::between(kind, key, earlier, grant));
                 }
                 if !reentry {
                     tokens.set_floor(grant.process, Some(Floor::Holding(grant)));
                 }
                 tokens.forget_below_floors(grant.granted);
             }
-            Fact::Completed { call, .. } if call.function == Function::Acquire => {
+            Fact::Completed(Answer { call, .. }) if call.function == Function::Acquire => {
                 for key in &call.keys {
-                    if let Some(tokens) = self.keys.get_mut(key)
-                        && let Some(Floor::Waiting(_)) = tokens.floors.get(&call.process)
-                    {
-                        tokens.set_floor(call.process, None);
-                    }
+                    self.drop_floor(key, call.at.process, |it| matches!(it, Floor::Waiting(_)));
                 }
             }
-            Fact::Left { key, process } => {
-                if let Some(tokens) = self.keys.get_mut(key) {
-                    tokens.set_floor(process, None);
-                }
-            }
+            Fact::Left { key, process } => self.drop_floor(key, process, |_| true),
             _ => {}
         }
     }
 
-    fn finish(self: Box<Self>) -> (Property, Tally) {
-        (Property::Fencing, self.tally)
+    fn finish(self) -> Option<Tally> {
+        self.tokens.admit(self.tally)
     }
 }

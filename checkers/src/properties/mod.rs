@@ -1,65 +1,78 @@
 //! One checker per property. Each makes one pass over the facts, with no search.
 
+mod cleanup;
 mod exclusion;
+mod fairness;
 mod fencing;
+mod high_water;
+mod liveness;
+mod lost_updates;
+mod lost_updates_fenced;
+mod reentrancy;
 mod token_order;
+mod weather;
 
-use crate::history::Key;
-use crate::holds::Fact;
-use crate::report::{Grant, Property, Violation};
+use crate::evidence::Tally;
+use crate::facts::Fact;
+use crate::history::Header;
+use crate::report::Property;
 
-const EVIDENCE_KEPT: usize = 10;
-
-pub(crate) trait Checker {
+trait Checker {
     fn observe(&mut self, fact: &Fact<'_>);
-    fn finish(self: Box<Self>) -> (Property, Tally);
+    /// `None` if the history cannot speak to the property.
+    fn finish(self) -> Option<Tally>;
 }
 
-pub(crate) fn all() -> Vec<Box<dyn Checker>> {
-    vec![
-        Box::<exclusion::Exclusion>::default(),
-        Box::<fencing::Fencing>::default(),
-        Box::<token_order::TokenOrder>::default(),
-    ]
+/// Fields, not trait objects: most facts concern few checkers, and the rest then cost nothing.
+macro_rules! checkers {
+    ($($module:ident :: $name:ident),+) => {
+        pub(crate) struct Checkers {
+            $($module: $module::$name,)+
+        }
+
+        impl Checkers {
+            pub(crate) fn new(header: &Header) -> Self {
+                Self { $($module: $module::$name::new(header),)+ }
+            }
+
+            pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
+                $(self.$module.observe(fact);)+
+            }
+
+            pub(crate) fn finish(self) -> impl Iterator<Item = (Property, Tally)> {
+                let tallies = [$((Property::$name, self.$module.finish()),)+];
+                tallies.into_iter().filter_map(|(property, tally)| Some((property, tally?)))
+            }
+        }
+    };
 }
 
-/// Counts every violation, and keeps the first few.
+checkers!(
+    exclusion::Exclusion,
+    fencing::Fencing,
+    token_order::TokenOrder,
+    lost_updates::LostUpdates,
+    lost_updates_fenced::LostUpdatesFenced,
+    reentrancy::Reentrancy,
+    fairness::Fairness,
+    liveness::Liveness,
+    cleanup::Cleanup
+);
+
+/// Whether a history can speak to a property of tokens.
 #[derive(Default)]
-pub(crate) struct Tally {
-    pub(crate) count: u64,
-    pub(crate) evidence: Vec<Violation>,
+struct TokenUse {
+    declared: bool,
+    seen: bool,
 }
 
-impl Tally {
-    fn add(&mut self, key: &Key, earlier: Grant, later: Grant) {
-        self.count += 1;
-        if self.evidence.len() < EVIDENCE_KEPT {
-            self.evidence.push(Violation { key: key.to_string(), earlier, later, overlap: None });
-        }
-    }
-}
-
-/// The grant with the highest token. Grants with equal times are in no order, so one counts only
-/// for questions about a later time.
-#[derive(Default)]
-struct HighWater {
-    settled: Option<Grant>,
-    latest: Option<Grant>,
-}
-
-impl HighWater {
-    /// Times must not decrease from one call to the next.
-    fn before(&mut self, time: u64) -> Option<Grant> {
-        if let Some(latest) = self.latest.take_if(|latest| latest.granted < time) {
-            self.settled = Some(latest);
-        }
-        self.settled
+impl TokenUse {
+    fn new(header: &Header) -> Self {
+        Self { declared: header.declares("tokens"), seen: false }
     }
 
-    fn add(&mut self, grant: Grant) {
-        let settled = self.before(grant.granted);
-        if grant.token > self.latest.or(settled).and_then(|highest| highest.token) {
-            self.latest = Some(grant);
-        }
+    fn admit(self, tally: Tally) -> Option<Tally> {
+        let doubt = (!self.seen).then(|| "no grant carried a token".to_owned());
+        (self.seen || self.declared).then_some(Tally { doubt, ..tally })
     }
 }

@@ -5,6 +5,7 @@ mod control;
 mod formation;
 mod health;
 mod node;
+mod residue;
 mod roles;
 
 use std::collections::HashMap;

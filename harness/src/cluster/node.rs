@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, FromRedisValue, InfoDict};
+use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, InfoDict, RedisResult};
 
 use crate::network::{Network, Service};
 use crate::site::Place;
@@ -79,9 +79,15 @@ impl Node {
         info.get(field).with_context(|| format!("{} does not report {field}", self.name))
     }
 
-    /// Sends a command whose words are separated by spaces. A connection that fails is not used
-    /// again: Sentinel closes them all whenever it changes a node's role.
+    /// Sends a command whose words are separated by spaces.
     pub async fn ask<T: FromRedisValue>(&self, command: &str) -> Result<T> {
+        let reply = self.send(Cmd::new().arg(Vec::from_iter(command.split(' ')))).await;
+        reply.with_context(|| format!("{} failed `{command}`", self.name))
+    }
+
+    /// A connection that fails is not used again: Sentinel closes them all whenever it changes a
+    /// node's role.
+    pub(super) async fn send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
         let exchange = async {
             let current = self.connection.lock().clone();
             let mut connection = match current {
@@ -94,13 +100,9 @@ impl Node {
                 }
             };
             *self.connection.lock() = Some(connection.clone());
-            redis::Cmd::new()
-                .arg(Vec::from_iter(command.split(' ')))
-                .query_async(&mut connection)
-                .await
+            command.query_async(&mut connection).await
         };
-        let reply = exchange.await.inspect_err(|_| self.disconnect());
-        reply.with_context(|| format!("{} failed `{command}`", self.name))
+        exchange.await.inspect_err(|_| self.disconnect())
     }
 
     pub(super) async fn replication(&self) -> Result<Replication> {

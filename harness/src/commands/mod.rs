@@ -3,6 +3,7 @@
 mod check;
 mod clean;
 mod doctor;
+mod export;
 mod run;
 mod runs;
 mod trial;
@@ -14,6 +15,7 @@ use anyhow::Context;
 pub use check::check;
 pub use clean::clean;
 pub use doctor::doctor;
+pub use export::export;
 pub use run::run;
 
 use crate::outcome::Failure;

@@ -16,7 +16,7 @@ pub(super) fn locks(arguments: &RunArguments) -> Result<Vec<LockKind>> {
         }
     }
     let mut remarks = Vec::new();
-    for &lock in LockKind::value_variants().iter().filter(|_| arguments.lock.is_empty()) {
+    for &lock in LockKind::LIBRARY.iter().filter(|_| arguments.lock.is_empty()) {
         let topology = topology(arguments, lock);
         match nemeses(arguments, topology).into_iter().find(|nemesis| !nemesis.applies_to(topology))
         {

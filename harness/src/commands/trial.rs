@@ -107,7 +107,7 @@ impl Trial<'_> {
         }))
         .await?;
 
-        let recorder = Recorder::create(&folder.history(), scenario, &workers[0].capabilities)?;
+        let recorder = Recorder::create(&folder.history(), scenario, &workers[0].introduction)?;
         let recorder = self.recorder.get_or_init(|| recorder);
         supervisor.spawn(Arc::clone(recorder).keep_time());
         cluster::watch_roles(&cluster, recorder, &scenario.key_names(), supervisor).await;

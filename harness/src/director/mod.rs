@@ -4,6 +4,7 @@
 //! its key made free everywhere, and then gets a scene of its own, played by two clients: the
 //! insider, which the fault is aimed at, and a rival on another worker.
 
+mod aftermath;
 mod ambush;
 mod cast;
 mod duel;
@@ -29,6 +30,7 @@ pub struct Director<'a> {
 
 impl Director<'_> {
     pub async fn play(&self) -> Result<()> {
+        let (mut calm_since, mut judged) = (Instant::now(), None);
         for step in &self.rig.scenario.steps {
             match step {
                 Step::Calm { duration } => {
@@ -37,6 +39,7 @@ impl Director<'_> {
                 }
                 Step::LongHold { key, duration } => self.workload.hold_long(key, *duration),
                 Step::Fault { fault, duration } => {
+                    judged = self.await_progress(calm_since, judged).await;
                     let is_whole = match &fault.shape {
                         Shape::Aimed { key, worker } => {
                             self.aimed(fault, key, *worker, *duration).await?
@@ -45,13 +48,22 @@ impl Director<'_> {
                     };
                     // Promises assume one fault at a time.
                     if !is_whole {
-                        break;
+                        return self.finish(false).await;
                     }
+                    calm_since = Instant::now();
                 }
             }
         }
+        self.await_progress(calm_since, judged).await;
+        self.finish(true).await
+    }
+
+    async fn finish(&self, is_whole: bool) -> Result<()> {
         self.progress.stage("finishing", Duration::ZERO);
         self.workload.stop().await;
+        if is_whole {
+            self.note_residue().await;
+        }
         self.rig.recorder.note(&Note::End);
         Ok(())
     }

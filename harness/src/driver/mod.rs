@@ -1,20 +1,27 @@
 //! `lockstorm worker`: Lockstorm's own locks behind the driver protocol, through the same door as
 //! anyone's.
 
-mod locks;
+mod hosted;
+mod library;
+mod planted;
 mod tenant;
 
 use std::collections::HashMap;
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::ValueEnum;
 use futures_util::StreamExt;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::task::TaskTracker;
 
-use crate::worker::protocol::{self, Kind, Message, Operation, Request};
-use locks::Locks;
+use crate::scenario::{LockKind, Topology};
+use crate::worker::protocol::{self, Init, Kind, Message, Operation, Request, UNSUPPORTED};
+use hosted::Locks;
+use library::Library;
+use planted::Planted;
 use tenant::{Order, Tenant, Ticket};
 
 pub fn serve() -> Result<()> {
@@ -32,9 +39,30 @@ fn say(message: &Message) {
     _ = io::stdout().lock().write_all(&line);
 }
 
+enum Hosted {
+    Library(Library),
+    Planted(Arc<Planted>),
+}
+
+impl Hosted {
+    async fn connect(init: &Init) -> Result<Self> {
+        let (Ok(kind), Ok(topology)) =
+            (LockKind::from_str(&init.lock, true), Topology::from_str(&init.topology, true))
+        else {
+            bail!(UNSUPPORTED);
+        };
+        ensure!(init.version == protocol::VERSION && kind.runs_on(topology), UNSUPPORTED);
+        ensure!(!init.nodes.is_empty(), "`nodes` is empty");
+        Ok(match kind.family() {
+            None => Self::Library(Library::connect(init, kind, topology).await?),
+            Some(family) => Self::Planted(Planted::connect(init, kind, family, topology).await?),
+        })
+    }
+}
+
 #[derive(Default)]
 struct Driver {
-    locks: Option<Locks>,
+    locks: Option<Hosted>,
     /// By process, then by sorted keys.
     tenants: HashMap<u64, HashMap<Vec<String>, Tenant>>,
     tasks: TaskTracker,
@@ -46,8 +74,8 @@ impl Driver {
         self.tenants.clear();
         self.tasks.close();
         self.tasks.wait().await;
-        if let Some(locks) = self.locks {
-            locks.shutdown().await;
+        if let Some(Hosted::Library(library)) = self.locks {
+            library.shutdown().await;
         }
         result
     }
@@ -78,8 +106,14 @@ impl Driver {
             Operation::Init(_) if self.locks.is_some() => {
                 say(&Message::error(id, Kind::Fail, "init was sent twice"))
             }
-            Operation::Init(init) => match Locks::connect(&init).await {
-                Ok(locks) => say(&self.locks.insert(locks).introduction(id)),
+            Operation::Init(init) => match Hosted::connect(&init).await {
+                Ok(locks) => {
+                    let introduction = match self.locks.insert(locks) {
+                        Hosted::Library(library) => library.introduction(),
+                        Hosted::Planted(planted) => planted.introduction(),
+                    };
+                    say(&Message { introduction, ..Message::ok(id) });
+                }
                 Err(error) => say(&Message::error(id, Kind::Fail, format!("{error:#}"))),
             },
             Operation::Acquire { process, keyed, wait_ms } => {
@@ -108,7 +142,7 @@ impl Driver {
                 self.tenants.remove(&process);
                 say(&Message::ok(id));
             }
-            Operation::Unknown => say(&Message::error(id, Kind::Fail, protocol::UNSUPPORTED)),
+            Operation::Unknown => say(&Message::error(id, Kind::Fail, UNSUPPORTED)),
         }
     }
 
@@ -119,19 +153,19 @@ impl Driver {
         {
             return;
         }
-        let lock = self
-            .locks
-            .as_ref()
-            .context("send init first")
-            .and_then(|locks| locks.named(&ticket.keys));
-        match lock {
-            Ok(lock) => {
+        let (id, keys) = (ticket.id, sorted(&ticket.keys));
+        let tenant = match &self.locks {
+            Some(Hosted::Library(library)) => Tenant::admit(library, ticket, wait, &self.tasks),
+            Some(Hosted::Planted(planted)) => Tenant::admit(planted, ticket, wait, &self.tasks),
+            None => Err(anyhow!("send init first")),
+        };
+        match tenant {
+            Ok(tenant) => {
                 let tenants = self.tenants.entry(process).or_default();
                 tenants.retain(|_, tenant| tenant.is_present());
-                tenants
-                    .insert(sorted(&ticket.keys), Tenant::admit(lock, ticket, wait, &self.tasks));
+                tenants.insert(keys, tenant);
             }
-            Err(error) => say(&Message::error(ticket.id, Kind::Fail, error)),
+            Err(error) => say(&Message::error(id, Kind::Fail, error)),
         }
     }
 

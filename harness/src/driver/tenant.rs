@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use lockstorm_locks::{Error, ErrorKind, Guard, Lock};
+use anyhow::Result;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::hosted::{Entry, Locks, Refusal};
 use super::say;
 use crate::store::Keyed;
 use crate::worker::protocol::{BUSY, Kind, Message, NOT_OWNER};
@@ -24,21 +25,22 @@ impl Ticket {
         Some(deadline.saturating_duration_since(self.read_at).as_millis() as u64)
     }
 
-    fn granted(&self, guard: &Guard) -> Message {
-        let tokens: Vec<u64> = self.keys.iter().filter_map(|key| guard.token_for(key)).collect();
+    fn granted(&self, entry: &impl Entry) -> Message {
+        let tokens: Vec<u64> = self.keys.iter().filter_map(|key| entry.token(key)).collect();
         Message {
             keyed: Keyed::new(&[], &tokens),
-            valid_ms: self.valid_ms(guard.valid_until()),
+            valid_ms: self.valid_ms(entry.deadline()),
             ..Message::ok(self.id)
         }
     }
+}
 
-    fn refused(&self, error: &Error) -> Message {
-        match error.kind() {
-            ErrorKind::Busy => Message::error(self.id, Kind::Fail, BUSY),
-            ErrorKind::UnknownOutcome => Message::error(self.id, Kind::Info, error),
-            _ => Message::error(self.id, Kind::Fail, error),
-        }
+fn refused(id: u64, refusal: Refusal) -> Message {
+    match refusal {
+        Refusal::Busy => Message::error(id, Kind::Fail, BUSY),
+        Refusal::NotOwner => Message::error(id, Kind::Fail, NOT_OWNER),
+        Refusal::Failed(cause) => Message::error(id, Kind::Fail, cause),
+        Refusal::Unknown(cause) => Message::error(id, Kind::Info, cause),
     }
 }
 
@@ -55,14 +57,22 @@ pub(super) struct Tenant {
 }
 
 impl Tenant {
-    pub(super) fn admit(lock: Lock, ticket: Ticket, wait: Duration, tasks: &TaskTracker) -> Self {
+    pub(super) fn admit(
+        locks: &impl Locks,
+        ticket: Ticket,
+        wait: Duration,
+        tasks: &TaskTracker,
+    ) -> Result<Self> {
+        let id = ticket.id;
+        let queued = Box::new(move || say(&Message::note(id, "queued")));
+        let acquiring = locks.acquire(&ticket.keys, wait, queued)?;
         let (orders, mut inbox) = mpsc::unbounded_channel();
         let tenant = Self { acquire: ticket.id, orders, cancelled: CancellationToken::new() };
         let cancelled = tenant.cancelled.clone();
         tasks.spawn(async move {
-            let last_word = match cancelled.run_until_cancelled(lock.acquire_timeout(wait)).await {
+            let last_word = match cancelled.run_until_cancelled(acquiring).await {
                 Some(Ok(guard)) => stay(guard, &ticket, &mut inbox).await,
-                Some(Err(error)) => Some(ticket.refused(&error)),
+                Some(Err(refusal)) => Some(refused(ticket.id, refusal)),
                 None => Some(Message::error(ticket.id, Kind::Fail, "cancelled")),
             };
             // Closed first, so that the process's next acquire is not taken for a reentry.
@@ -73,7 +83,7 @@ impl Tenant {
                 say(&Message::error(id, Kind::Fail, NOT_OWNER));
             }
         });
-        tenant
+        Ok(tenant)
     }
 
     pub(super) fn is_present(&self) -> bool {
@@ -100,18 +110,18 @@ impl Drop for Tenant {
 
 /// Returns the completion of the last release, unless the process was retired before it.
 async fn stay(
-    guard: Guard,
+    guard: impl Entry,
     ticket: &Ticket,
     inbox: &mut mpsc::UnboundedReceiver<Order>,
 ) -> Option<Message> {
-    let mut reported = Some(guard.valid_until());
+    let mut reported = Some(guard.deadline());
     say(&ticket.granted(&guard));
     let mut inner = Vec::new();
     loop {
         let order = tokio::select! {
             biased;
-            news = guard.renewed_past(reported.unwrap_or(ticket.read_at)), if reported.is_some() => {
-                reported = news.ok();
+            news = guard.next_deadline(reported.unwrap_or(ticket.read_at)), if reported.is_some() => {
+                reported = news;
                 say(&match reported {
                     Some(deadline) => Message { valid_ms: ticket.valid_ms(deadline), ..Message::note(ticket.id, "renew") },
                     None => Message::note(ticket.id, "lost"),
@@ -126,7 +136,7 @@ async fn stay(
                     inner.push(entry);
                     again.granted(&guard)
                 }
-                Err(error) => again.refused(&error),
+                Err(refusal) => refused(again.id, refusal),
             },
             Order::Release(id) => match inner.pop() {
                 Some(entry) => release(id, entry).await,
@@ -141,11 +151,6 @@ async fn stay(
     }
 }
 
-async fn release(id: u64, guard: Guard) -> Message {
-    match guard.release().await {
-        Ok(()) => Message::ok(id),
-        Err(error) if error.kind() == ErrorKind::Lost => Message::error(id, Kind::Fail, NOT_OWNER),
-        // The library goes on trying, so the release may yet happen.
-        Err(error) => Message::error(id, Kind::Info, error),
-    }
+async fn release(id: u64, entry: impl Entry) -> Message {
+    entry.release().await.map_or_else(|refusal| refused(id, refusal), |()| Message::ok(id))
 }

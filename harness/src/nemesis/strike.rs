@@ -102,6 +102,7 @@ impl<'a> Strike<'a> {
             shape: self.fault.shape.name(),
             description,
             cuts: cuts::by_name(rules, self.rig.scenario.topology),
+            strands: self.fault.is_harmless().then_some(false),
         }));
     }
 

@@ -1,40 +1,15 @@
 //! A few plain lines on each run: what went wrong, what fixes it, and how to run it again.
 
-use std::time::Duration;
-
 use clap::ValueEnum;
 use console::style;
-use lockstorm_checkers::{Grant, Property, Violation};
+use lockstorm_checkers::{Kind, Property, Violation};
 
-use super::human;
-use crate::scenario::{Hazard, Name, Nemesis, Scenario, Topology};
-use crate::summary::{Source, Summary};
-use crate::worker;
+use super::{evidence, moment};
+use crate::scenario::{Hazard, Name, Nemesis, Scenario};
+use crate::summary::{Judged, Source, Summary};
 
 pub(super) fn render(summary: &Summary, program: &[String]) -> String {
-    let mut lines = Vec::new();
-    let mut first = None;
-    for (property, judged) in &summary.properties {
-        let Some(violation) = judged.finding.evidence.first() else { continue };
-        first.get_or_insert(violation);
-        let count = judged.finding.violations;
-        let tally = if count == 1 {
-            "1 violation".to_owned()
-        } else {
-            format!("first of {count} violations")
-        };
-        lines.push(format!("{property}: {} ({tally})", headline(*property, violation)));
-        if *property == Property::Exclusion || first == Some(violation) {
-            lines.extend(
-                [&violation.earlier, &violation.later]
-                    .map(|grant| holder(summary, violation, grant)),
-            );
-        }
-    }
-    if let Some(violation) = first {
-        lines.extend(circumstances(summary, violation));
-        lines.extend(summary.scenario.iter().flat_map(|scenario| advice(summary, scenario)));
-    }
+    let mut lines = findings(summary);
     lines.extend(summary.doubts.iter().map(|doubt| format!("Inconclusive: {doubt}.")));
     lines.extend(
         summary
@@ -65,49 +40,42 @@ pub(super) fn render(summary: &Summary, program: &[String]) -> String {
     format!("\n{}\n{body}", style(plain(&title)).bold())
 }
 
-fn headline(
-    property: Property,
-    Violation { key, earlier, later, overlap, .. }: &Violation,
-) -> String {
-    let (first, second) = (earlier.token.unwrap_or(0), later.token.unwrap_or(0));
-    match property {
-        Property::Exclusion if earlier.ended.or(later.ended).is_none() => {
-            format!("key {key:?} had two valid holders, and neither hold ever ended")
+/// A broken promise is the graver news, so it comes first, and is the one explained in full.
+fn findings(summary: &Summary) -> Vec<String> {
+    let mut violated =
+        Vec::from_iter(summary.properties.iter().filter_map(|(property, judged)| {
+            Some((*property, judged, judged.finding.evidence.first()?))
+        }));
+    violated.sort_by_key(|(_, judged, _)| !judged.is_broken());
+    let mut lines = Vec::new();
+    for (index, &(property, judged, violation)) in violated.iter().enumerate() {
+        let headline = evidence::headline(property, violation);
+        lines.push(format!("{property}: {headline} ({})", tally(judged)));
+        if index == 0 || property == Property::Exclusion || summary.scenario.is_none() {
+            lines.extend(evidence::proof(summary, violation));
         }
-        Property::Exclusion => {
-            let overlap = human(Duration::from_nanos(overlap.unwrap_or(0)));
-            format!("key {key:?} had two valid holders for {overlap}")
-        }
-        _ if first == second => format!(
-            "key {key:?} gave token {first} to processes {} and {}",
-            earlier.process, later.process
-        ),
-        _ => format!("key {key:?} gave token {second} after token {first}"),
     }
+    if let Some(&(property, _, violation)) = violated.first() {
+        lines.extend(circumstances(summary, violation));
+        let scenario = summary.scenario.iter();
+        lines.extend(scenario.flat_map(|it| advice(summary, it, property, violation)));
+    }
+    for (property, judged) in summary.properties.iter().filter(|_| summary.doubts.is_empty()) {
+        let reason = judged.finding.reason.as_ref();
+        lines.extend(reason.map(|reason| format!("{property} is unknown: {reason}.")));
+    }
+    lines
 }
 
-fn holder(summary: &Summary, violation: &Violation, grant: &Grant) -> String {
-    let mut line = format!("  process {}", grant.process);
-    if let Some(scenario) = &summary.scenario {
-        let worker = worker::name(scenario.worker_of(grant.process));
-        let nodes = summary.timeline.granting_nodes(&violation.key, grant, &worker);
-        let separator = if scenario.topology == Topology::Independent { ", " } else { " or " };
-        line += &format!(" (worker {worker})");
-        if !nodes.is_empty() {
-            line += &format!(" on {}", nodes.join(separator));
-        }
+fn tally(judged: &Judged) -> String {
+    match judged.finding.violations {
+        1 => "1 violation".to_owned(),
+        count => format!("first of {count} violations"),
     }
-    line += &match (grant.ended, violation.overlap) {
-        (Some(ended), _) => format!(" held it from {} to {}", moment(grant.granted), moment(ended)),
-        (None, Some(_)) => format!(" held it from {} on", moment(grant.granted)),
-        (None, None) => format!(" acquired it at {}", moment(grant.granted)),
-    };
-    let token = grant.token.map(|token| format!(", with token {token}")).unwrap_or_default();
-    format!("{line}{token} (line {})", grant.line)
 }
 
 fn circumstances(summary: &Summary, violation: &Violation) -> Option<String> {
-    let time = violation.later.granted;
+    let time = violation.time?;
     let span = summary.timeline.fault_before(time)?;
     let when = if span.covers(time) { "During" } else { "After" };
     let mut line = format!(
@@ -125,28 +93,29 @@ fn circumstances(summary: &Summary, violation: &Violation) -> Option<String> {
     Some(line)
 }
 
-/// A broken promise is the graver news, so it is the one explained.
-fn advice(summary: &Summary, scenario: &Scenario) -> Vec<String> {
-    let hazards = summary.properties.iter().filter_map(|(&property, judged)| {
-        let span = summary.timeline.fault_before(judged.finding.evidence.first()?.later.granted);
-        let suspect = span.and_then(|span| Nemesis::from_str(&span.note.fault, false).ok());
-        Some((property, scenario.hazard(property, suspect)))
-    });
-    match hazards.min_by_key(|(_, hazard)| hazard.is_some()) {
-        Some((_, Some(Hazard { reason, fix, .. }))) => {
-            vec![format!("This is a known limit: {reason}."), format!("Fix: {fix}.")]
-        }
-        Some((property, None)) => vec![
-            format!("No known limit of Redis under this scenario's faults breaks {property}."),
-            "Fix: unless the run is inconclusive, the lock has a bug; keep the folder as its evidence.".into(),
-        ],
-        None => Vec::new(),
+fn advice(
+    summary: &Summary,
+    scenario: &Scenario,
+    property: Property,
+    violation: &Violation,
+) -> [String; 2] {
+    let suspect = violation.fault.as_ref().and_then(|it| Nemesis::from_str(&it.name, false).ok());
+    // An update that is lost between two valid holders is lost for want of exclusion.
+    let cause = match (property, violation.kind) {
+        (Property::LostUpdates, Kind::TwoLeases) => Property::Exclusion,
+        _ => property,
+    };
+    if let Some(Hazard { reason, fix, .. }) = scenario.hazard(cause, suspect) {
+        return [format!("This is a known limit: {reason}."), format!("Fix: {fix}.")];
     }
-}
-
-fn moment(nanos: u64) -> String {
-    match nanos {
-        ..10_000_000 => format!("{nanos} ns"),
-        _ => format!("{:.3} s", Duration::from_nanos(nanos).as_secs_f64()),
-    }
+    let hint = match violation.kind {
+        _ if !summary.doubts.is_empty() => "run it again, since this run is inconclusive",
+        Kind::Stuck => "look for a missed wake-up, or a key that is kept with no holder",
+        Kind::Residue => "look for a key with no lease, or a renewal that outlives its holder",
+        _ => "the lock has a bug; keep the folder as its evidence",
+    };
+    [
+        format!("No known limit of Redis under this scenario's faults breaks {cause}."),
+        format!("Fix: {hint}."),
+    ]
 }

@@ -1,5 +1,6 @@
 //! What the terminal shows. Results go to standard output; progress and remarks to standard error.
 
+mod evidence;
 mod explain;
 mod progress;
 mod table;
@@ -52,5 +53,12 @@ fn human(duration: Duration) -> String {
         nanos @ ..1_000_000 => format!("{} us", nanos / 1000),
         ..1_000_000_000 => format!("{:.1} ms", duration.as_secs_f64() * 1000.0),
         _ => format!("{:.2} s", duration.as_secs_f64()),
+    }
+}
+
+fn moment(nanos: u64) -> String {
+    match nanos {
+        ..10_000_000 => format!("{nanos} ns"),
+        _ => format!("{:.3} s", Duration::from_nanos(nanos).as_secs_f64()),
     }
 }

@@ -30,7 +30,16 @@ pub(super) fn render(summaries: &[Summary]) -> String {
     let screen = Term::stdout().size_checked().filter(|_| Term::stdout().is_term());
     let mut text =
         lay_out(&columns(summaries), screen.map_or(usize::MAX, |(_, width)| width.into()));
-    text += "\np50, p99 and max time successful acquires, waiting included.\n";
+    let shown = shown_properties(summaries);
+    let hidden = properties(summaries).into_iter().filter(|property| !shown.contains(property));
+    let hidden = Vec::from_iter(hidden.map(|property| property.to_string()));
+    if summaries.iter().any(|summary| summary.model.is_none()) {
+        text += "\n";
+        if !hidden.is_empty() {
+            text += &format!("Also valid, wherever they apply: {}.\n", hidden.join(", "));
+        }
+        text += "p50, p99 and max time successful acquires, waiting included.\n";
+    }
     let runs = summaries.iter().filter_map(|summary| {
         summary.run.as_ref().map(|run| (&run.server, &run.backend, &summary.profile))
     });
@@ -75,6 +84,24 @@ fn lay_out(columns: &[Column], screen_width: usize) -> String {
     Vec::from_iter(blocks.iter().map(block)).join("\n")
 }
 
+fn properties(summaries: &[Summary]) -> BTreeSet<Property> {
+    summaries.iter().flat_map(|summary| summary.properties.keys().copied()).collect()
+}
+
+/// Nine columns of `valid` would bury the news.
+fn shown_properties(summaries: &[Summary]) -> BTreeSet<Property> {
+    use Property::*;
+    let is_news = |property: &Property| {
+        let mut judged = summaries.iter().filter_map(|summary| summary.properties.get(property));
+        judged.any(|judged| judged.finding.verdict != Verdict::Valid)
+    };
+    let mut shown = properties(summaries);
+    shown.retain(|it| {
+        matches!(it, Exclusion | Fencing | TokenOrder | Linearizable | Set) || is_news(it)
+    });
+    shown
+}
+
 fn columns(summaries: &[Summary]) -> Vec<Column> {
     let mut columns = Vec::new();
     let mut add = |title: &str, alignment, cell: &dyn Fn(&Summary) -> Option<String>| {
@@ -92,16 +119,21 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
     if summaries.iter().map(seed).collect::<BTreeSet<_>>().len() > 1 {
         add("seed", Alignment::Right, &|summary| seed(summary).map(|seed| seed.to_string()));
     }
-    let properties: BTreeSet<&Property> =
-        summaries.iter().flat_map(|summary| summary.properties.keys()).collect();
-    for property in properties {
+    add("model", Alignment::Left, &|summary| summary.model.map(|model| model.to_string()));
+    for property in shown_properties(summaries) {
         add(&property.to_string(), Alignment::Left, &|summary| {
-            summary.properties.get(property).map(verdict_cell)
+            summary.properties.get(&property).map(verdict_cell)
         });
     }
-    add("grants", Alignment::Right, &|summary| Some(summary.grants.to_string()));
+    add("grants", Alignment::Right, &|summary| {
+        summary.model.is_none().then(|| summary.grants.to_string())
+    });
+    add("operations", Alignment::Right, &|summary| {
+        let mut findings = summary.properties.values().map(|judged| &judged.finding);
+        findings.find_map(|finding| finding.figures.get("operations")).map(u64::to_string)
+    });
     add("unavailable", Alignment::Right, &|summary| {
-        Some(format!("{:.1} s", summary.unavailable_s))
+        summary.model.is_none().then(|| format!("{:.1} s", summary.unavailable_s))
     });
     let latency = |summary: &Summary, pick: fn(&Percentiles) -> u64| {
         summary

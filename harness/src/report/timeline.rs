@@ -1,6 +1,7 @@
 //! The faults and roles of a run, read back from the harness's notes.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use lockstorm_checkers::{Grant, HarnessNote};
 use serde::Deserialize;
@@ -13,6 +14,7 @@ pub struct Timeline {
     roles: Vec<(u64, RoleNote)>,
     /// Why a fault did not land, or Redis did not recover.
     pub mishaps: Vec<String>,
+    pub longest_stall: Duration,
 }
 
 pub struct Span {
@@ -44,6 +46,9 @@ impl Timeline {
                 span.stop.get_or_insert(*time);
             } else if name == "role" {
                 timeline.roles.extend(RoleNote::deserialize(value).map(|note| (*time, note)));
+            } else if name == "stall" {
+                let stall = Duration::from_nanos(value["duration"].as_u64().unwrap_or(0));
+                timeline.longest_stall = timeline.longest_stall.max(stall);
             } else if let Some(reason) = value["reason"].as_str() {
                 timeline.mishaps.push(format!("{name}: {reason}"));
             }

@@ -1,5 +1,6 @@
 //! A validated, serialisable description of one run: its settings, its steps and its promises.
 
+mod lock;
 mod nemesis;
 mod plan;
 mod promise;
@@ -14,6 +15,7 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+pub use lock::{Family, LockKind};
 pub use nemesis::{Nemesis, Selection};
 pub use promise::{Hazard, Promise, Strength};
 pub use step::{Fault, Shape, Step};
@@ -21,38 +23,12 @@ pub use topology::Topology;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize, ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum LockKind {
-    Reentrant,
-    Fair,
-    Multi,
-    Redlock,
-}
-
 /// Shows an enum's variant under the name that it has in flags and files.
 pub struct Name<T>(pub T);
 
 impl<T: Serialize> fmt::Display for Name<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.serialize(formatter)
-    }
-}
-
-impl LockKind {
-    pub fn default_topology(self) -> Topology {
-        match self {
-            Self::Reentrant | Self::Fair => Topology::Cluster,
-            Self::Multi | Self::Redlock => Topology::Independent,
-        }
-    }
-
-    pub fn runs_on(self, topology: Topology) -> bool {
-        match self {
-            Self::Reentrant | Self::Fair => topology != Topology::Independent,
-            Self::Multi => true,
-            Self::Redlock => topology == Topology::Independent,
-        }
     }
 }
 
@@ -169,6 +145,11 @@ impl Scenario {
             topology.replicas()
         );
         ensure!(
+            knobs.replica_acks == 0 || lock.family().is_none(),
+            "--lock {} cannot wait for replicas; leave --replica-acks out",
+            Name(lock)
+        );
+        ensure!(
             knobs.workers >= 2 || self.nemeses.is_empty(),
             "a fault needs a client on each side; use --workers and --concurrency of at least 2"
         );
@@ -197,7 +178,7 @@ impl Scenario {
     }
 
     pub fn takes_a_majority(&self) -> bool {
-        self.lock == LockKind::Redlock
+        self.lock.takes_a_majority()
     }
 
     /// Whether the lock can be granted while one of its servers is out of reach.

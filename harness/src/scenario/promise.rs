@@ -20,6 +20,19 @@ pub struct Promise {
     pub reason: &'static str,
 }
 
+impl Promise {
+    pub const STALLED: Self =
+        Self::may_break("the machine stalled for long enough to outlast a holder's lease");
+
+    const fn may_break(reason: &'static str) -> Self {
+        Self { strength: Strength::MayBreak, reason }
+    }
+
+    const fn must_hold(reason: &'static str) -> Self {
+        Self { strength: Strength::MustHold, reason }
+    }
+}
+
 /// A known limit of Redis: a way in which a fault breaks even a correct lock.
 #[derive(Clone, Copy)]
 pub struct Hazard {
@@ -71,11 +84,23 @@ impl Hazard {
         fix: "run each of the faults alone, to see which promise it breaks",
     };
 
-    /// `token-order` needs both of the others.
+    const OVERRUN: Self = Self {
+        exclusion: false,
+        fencing: false,
+        reason: "no lock can stop a holder that is slow or cut off from writing after its lease",
+        fix: "have the store refuse a fencing token below the highest that it has seen",
+    };
+    const STRETCHED_LEASE: Self = Self {
+        reason: "a clock's jump can stretch a lease or a wait",
+        fix: "slew clocks, never step them",
+        ..Self::OVERRUN
+    };
+
+    /// `token-order` and `lost-updates` need both of the others.
     fn threatens(self, property: Property) -> bool {
         match property {
-            Property::Exclusion => self.exclusion,
-            Property::Fencing => self.fencing,
+            Property::Exclusion | Property::Reentrancy | Property::Fairness => self.exclusion,
+            Property::Fencing | Property::LostUpdatesFenced => self.fencing,
             _ => self.exclusion || self.fencing,
         }
     }
@@ -89,6 +114,22 @@ impl Scenario {
 
     /// The known limit that can break `property` here: the `suspect`'s, if that one can.
     pub fn hazard(&self, property: Property, suspect: Option<Nemesis>) -> Option<Hazard> {
+        let Self { nemeses, knobs, .. } = self;
+        match property {
+            Property::LostUpdates => {
+                let overruns = knobs.fixed_lease && knobs.hold > knobs.lease / 2;
+                (overruns || !nemeses.is_empty()).then_some(Hazard::OVERRUN)
+            }
+            Property::Liveness | Property::Cleanup => {
+                let jumps =
+                    |it: &Nemesis| matches!(it, Nemesis::ClockServer | Nemesis::ClockClient);
+                nemeses.iter().any(jumps).then_some(Hazard::STRETCHED_LEASE)
+            }
+            _ => self.safety_hazard(property, suspect),
+        }
+    }
+
+    fn safety_hazard(&self, property: Property, suspect: Option<Nemesis>) -> Option<Hazard> {
         let mixed_restart = self.nemeses.len() > 1
             && self.nemeses.iter().any(|nemesis| nemesis.restarts_a_server());
         let nemeses = suspect.iter().filter(|it| self.nemeses.contains(it)).chain(&self.nemeses);
@@ -113,20 +154,24 @@ impl Scenario {
     }
 
     pub fn promise(&self, property: Property) -> Promise {
-        let reason = match self.hazard(property, None) {
-            Some(_) if self.knobs.expect_safe => "--expect safe asks for it",
-            Some(Hazard { reason, .. }) => return Promise { strength: Strength::MayBreak, reason },
+        use Property::*;
+        let is_safety = matches!(property, Exclusion | Fencing | TokenOrder | LostUpdatesFenced);
+        Promise::must_hold(match self.hazard(property, None) {
+            Some(_) if self.knobs.expect_safe && is_safety => "--expect safe asks for it",
+            Some(Hazard { reason, .. }) => return Promise::may_break(reason),
             None if self.nemeses.is_empty() => "no fault is injected",
-            None if self.hazard(Property::TokenOrder, None).is_some() => match property {
-                Property::Exclusion => "every lease ends before a server that forgot it is back",
-                _ => "token counters have no lease to end",
+            None if matches!(property, Liveness | Cleanup) => {
+                "whatever a fault strands has a lease, and no clock jumps"
+            }
+            None if self.hazard(TokenOrder, None).is_some() => match property {
+                Fencing | LostUpdatesFenced => "token counters have no lease to end",
+                _ => "every lease ends before a server that forgot it is back",
             },
             None if self.allows_failover() => {
                 "every replica acknowledges a grant, so whichever is promoted has it"
             }
             None => "no server forgets, and a key outlives its holder's deadline",
-        };
-        Promise { strength: Strength::MustHold, reason }
+        })
     }
 }
 
@@ -139,12 +184,38 @@ mod tests {
 
     /// Y or N for exclusion, fencing and token order.
     fn promises(topology: Topology, nemeses: &[Nemesis], knobs: Knobs) -> String {
+        let properties = [Property::Exclusion, Property::Fencing, Property::TokenOrder];
+        letters(&properties, topology, nemeses, knobs)
+    }
+
+    fn letters(of: &[Property], topology: Topology, nemeses: &[Nemesis], knobs: Knobs) -> String {
         let Ok(scenario) = Scenario::new(LockKind::Multi, topology, nemeses, 0, knobs) else {
             return "---".to_owned();
         };
-        let properties = [Property::Exclusion, Property::Fencing, Property::TokenOrder];
         let must_hold = |property| scenario.promise(property).strength == Strength::MustHold;
-        String::from_iter(properties.map(|property| if must_hold(property) { 'Y' } else { 'N' }))
+        of.iter().map(|&property| if must_hold(property) { 'Y' } else { 'N' }).collect()
+    }
+
+    #[test]
+    fn the_other_properties_follow_exclusion_fencing_or_a_rule_of_their_own() {
+        use Property::*;
+        let others = [LostUpdates, LostUpdatesFenced, Reentrancy, Fairness, Liveness, Cleanup];
+        let plain = Knobs::DEFAULT;
+        let slow = Knobs { hold: plain.lease, ..plain };
+        let rows: [(&[Nemesis], Knobs, &str); 9] = [
+            (&[], plain.clone(), "YYYYYY"),
+            (&[], slow.clone(), "YYYYYY"),
+            (&[], Knobs { fixed_lease: true, ..slow }, "NYYYYY"),
+            (&[PauseClient], plain.clone(), "NYYYYY"),
+            (&[Partition], plain.clone(), "NNNNYY"),
+            (&[Partition], Knobs { expect_safe: true, ..plain }, "NYNNYY"),
+            (&[Evict], plain.clone(), "NYNNYY"),
+            (&[ClockClient], plain.clone(), "NYYYNN"),
+            (&[ClockServer], Knobs { expect_safe: true, ..plain }, "NYNNNN"),
+        ];
+        for (nemeses, knobs, expected) in rows {
+            assert_eq!(letters(&others, Cluster, nemeses, knobs), expected, "{nemeses:?}");
+        }
     }
 
     #[test]

@@ -87,6 +87,12 @@ impl Fault {
         matches!(self.shape, Shape::Aimed { .. })
     }
 
+    /// Whether every command on a key still gets its answer, so that none can be stranded.
+    pub fn is_harmless(&self) -> bool {
+        self.nemesis == Nemesis::ScriptFlush
+            || self.nemesis == Nemesis::DelaySubscribe && self.is_aimed()
+    }
+
     pub fn amount(&self) -> Duration {
         Duration::from_millis(self.millis.unwrap_or(0).unsigned_abs())
     }

@@ -5,5 +5,5 @@ mod notes;
 mod recorder;
 
 pub use folder::{Environment, Manifest, RunFolder};
-pub use notes::{FaultNote, Note, Role, RoleNote};
+pub use notes::{FaultNote, Leftover, Note, Role, RoleNote};
 pub use recorder::{Event, Keyed, Recorder};

@@ -15,8 +15,12 @@ pub enum Note<'a> {
     Healed,
     NotHealed(&'a str),
     Role(RoleNote),
-    Stall { nanos: u64 },
+    Stall {
+        nanos: u64,
+    },
     WorkerExit(&'a str),
+    /// What is still in Redis, or why nobody could look.
+    Residue(Result<&'a [Leftover], &'a str>),
     End,
 }
 
@@ -28,6 +32,17 @@ pub struct FaultNote {
     /// For each node and worker, the nodes that it cannot reach.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub cuts: BTreeMap<String, Vec<String>>,
+    /// `false` if the fault cannot leave a key in Redis with no holder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strands: Option<bool>,
+}
+
+#[derive(Serialize)]
+pub struct Leftover {
+    /// The lock that it belongs to.
+    pub key: String,
+    pub node: String,
+    pub what: String,
 }
 
 #[derive(Clone, Copy, Deserialize, Eq, PartialEq, Serialize)]
@@ -64,6 +79,8 @@ impl Note<'_> {
             Self::Role(note) => ("role".into(), Some(json!(note))),
             Self::Stall { nanos } => ("stall".into(), Some(json!({"duration": nanos}))),
             Self::WorkerExit(worker) => ("worker-exit".into(), Some(json!({"worker": worker}))),
+            Self::Residue(Ok(left)) => ("residue".into(), Some(json!({"left": left}))),
+            Self::Residue(Err(reason)) => ("residue".into(), Some(json!({"reason": reason}))),
             Self::End => ("end".into(), None),
         }
     }

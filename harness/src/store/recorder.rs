@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::Note;
 use crate::scenario::Scenario;
+use crate::worker::protocol::{Introduction, LIVENESS_BOUND};
 
 const TICK: Duration = Duration::from_millis(50);
 const SHORTEST_STALL: Duration = Duration::from_millis(200);
@@ -114,7 +115,7 @@ impl Sink {
 }
 
 impl Recorder {
-    pub fn create(path: &Path, scenario: &Scenario, capabilities: &[String]) -> Result<Arc<Self>> {
+    pub fn create(path: &Path, scenario: &Scenario, driver: &Introduction) -> Result<Arc<Self>> {
         let file =
             File::create_new(path).with_context(|| format!("cannot create {}", path.display()))?;
         let mut sink = Sink {
@@ -129,9 +130,11 @@ impl Recorder {
             "params": {
                 "lease": scenario.knobs.lease.as_nanos() as u64,
                 "renew": !scenario.knobs.fixed_lease,
+                "liveness_bound": LIVENESS_BOUND.as_nanos() as u64,
+                "waiter_timeout": driver.waiter_timeout().as_nanos() as u64,
                 "faults": scenario.nemeses,
             },
-            "capabilities": capabilities,
+            "capabilities": driver.capabilities,
             "requires": [],
         }));
         Ok(Arc::new(Self { path: path.to_owned(), origin: Instant::now(), sink: Mutex::new(sink) }))

@@ -95,7 +95,15 @@ impl Ledger {
     }
 
     pub(super) fn mark_cancelled(&mut self, id: u64) {
+        self.note_cancel(id);
         self.pending.entry(id).and_modify(|pending| pending.cancelled = true);
+    }
+
+    /// A waiter stands in line only until the harness asks it to give up.
+    pub(super) fn note_cancel(&self, id: u64) {
+        if let Some((waiter, _)) = self.pending.get(&id).and_then(|it| it.stamped.as_ref()) {
+            self.note(waiter, "cancel", None);
+        }
     }
 
     /// Ends every hold and every open operation, before the worker is killed. Nothing that it or
@@ -115,16 +123,8 @@ impl Ledger {
 
     /// Ends a hold in the history before the harness does anything that might free its key.
     pub(super) fn give_up(&mut self, hold: u64) {
-        if let Some((Invocation { process, keys, .. }, _)) = self.holds.remove(&hold) {
-            self.record(
-                process,
-                &Event {
-                    kind: "note",
-                    f: "lost",
-                    keyed: Keyed::new(&keys, &[]),
-                    ..Event::default()
-                },
-            );
+        if let Some((holder, _)) = self.holds.remove(&hold) {
+            self.note(&holder, "lost", None);
         }
     }
 
@@ -174,20 +174,16 @@ impl Ledger {
             "queued" => self.pending.get(&message.id).and_then(|pending| pending.stamped.as_ref()),
             _ => bail!("a note's `f` must be renew, lost or queued"),
         };
-        if let Some((Invocation { process, keys, .. }, invoked)) = cited {
-            let valid_until = deadline(*invoked, message);
-            self.record(
-                *process,
-                &Event {
-                    kind: "note",
-                    f,
-                    keyed: Keyed::new(keys, &[]),
-                    valid_until,
-                    ..Event::default()
-                },
-            );
+        if let Some((acquire, invoked)) = cited {
+            self.note(acquire, f, deadline(*invoked, message));
         }
         Ok(())
+    }
+
+    fn note(&self, acquire: &Invocation, f: &str, valid_until: Option<u64>) {
+        let keyed = Keyed::new(&acquire.keys, &[]);
+        let event = Event { kind: "note", f, keyed, valid_until, ..Event::default() };
+        self.record(acquire.process, &event);
     }
 
     pub(super) fn record(&self, process: u64, event: &Event<'_>) -> u64 {

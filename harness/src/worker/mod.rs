@@ -16,7 +16,7 @@ use crate::clock::Clock;
 use crate::network::Network;
 use crate::store::{Recorder, RunFolder};
 use crate::supervisor::{Supervisor, this_program};
-use protocol::Init;
+use protocol::{Init, Introduction};
 
 pub fn name(index: usize) -> String {
     format!("w{}", index + 1)
@@ -26,7 +26,7 @@ pub fn name(index: usize) -> String {
 pub struct Worker {
     launcher: Launcher,
     session: watch::Sender<Arc<Session>>,
-    pub capabilities: Vec<String>,
+    pub introduction: Introduction,
 }
 
 pub struct Launcher {
@@ -52,18 +52,18 @@ impl Launcher {
 
     pub async fn start(self, clock: Option<Clock>) -> Result<Arc<Worker>> {
         let launcher = Self { clock, ..self };
-        let (session, capabilities) = launcher.launch().await?;
-        Ok(Arc::new(Worker { launcher, session: watch::Sender::new(session), capabilities }))
+        let (session, introduction) = launcher.launch().await?;
+        Ok(Arc::new(Worker { launcher, session: watch::Sender::new(session), introduction }))
     }
 
-    async fn launch(&self) -> Result<(Arc<Session>, Vec<String>)> {
+    async fn launch(&self) -> Result<(Arc<Session>, Introduction)> {
         let mut command = this_program("worker");
         command.envs(self.clock.iter().flat_map(Clock::variables));
         let session =
             Session::start(name(self.index), command, self.log.clone(), &self.supervisor)?;
         self.network.add_worker(self.index, session.process.group());
-        let capabilities = session.init(self.init.clone()).await?;
-        Ok((session, capabilities))
+        let introduction = session.init(self.init.clone()).await?;
+        Ok((session, introduction))
     }
 }
 

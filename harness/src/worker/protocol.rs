@@ -1,5 +1,7 @@
 //! The driver protocol: JSON Lines on a worker's standard input and output.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -10,6 +12,10 @@ pub const LONGEST_LINE: usize = 1 << 20;
 pub const BUSY: &str = "busy";
 pub const NOT_OWNER: &str = "not-owner";
 pub const UNSUPPORTED: &str = "unsupported";
+/// How long a driver may keep clients waiting for a lock that is free.
+pub const LIVENESS_BOUND: Duration = Duration::from_secs(2);
+/// How long dead waiters may hold up the queue of a driver that is `fair`.
+pub const WAITER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Request {
@@ -93,10 +99,32 @@ pub struct Message {
     pub valid_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    #[serde(flatten)]
+    pub introduction: Introduction,
+}
+
+/// What a driver says of itself in its answer to `init`.
+#[derive(Debug, Default, Deserialize, Serialize)]
+pub struct Introduction {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub permanent_keys: Vec<String>,
+}
+
+impl Introduction {
+    pub fn new(capabilities: &[&str], permanent_keys: &[&str]) -> Self {
+        let owned = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect();
+        Self { capabilities: owned(capabilities), permanent_keys: owned(permanent_keys) }
+    }
+
+    pub fn declares(&self, capability: &str) -> bool {
+        self.capabilities.iter().any(|declared| declared == capability)
+    }
+
+    pub fn waiter_timeout(&self) -> Duration {
+        if self.declares("fair") { WAITER_TIMEOUT } else { Duration::ZERO }
+    }
 }
 
 impl Message {

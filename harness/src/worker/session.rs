@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
 use super::ledger::{Answer, Invocation, Ledger};
-use super::protocol::{self, Init, Kind, Operation, Request};
+use super::protocol::{self, Init, Introduction, Kind, Operation, Request};
 use crate::store::{Event, Keyed, Note, Recorder};
 use crate::supervisor::{Process, Supervisor, log_tail, open_log};
 
@@ -59,12 +59,11 @@ impl Session {
         Ok(session)
     }
 
-    /// Returns the driver's capabilities.
-    pub(super) async fn init(&self, init: Init) -> Result<Vec<String>> {
+    pub(super) async fn init(&self, init: Init) -> Result<Introduction> {
         let Answer { message, .. } = self.call(Operation::Init(init), None).await?;
         let cause = message.error.unwrap_or_default();
         ensure!(message.kind == Kind::Ok, "worker {} refused to start: {cause}", self.name);
-        Ok(message.capabilities)
+        Ok(message.introduction)
     }
 
     pub(super) fn record_to(&self, recorder: Arc<Recorder>) {
@@ -163,6 +162,7 @@ impl Session {
             answer = &mut answer => return answer,
             () = cancel => {}
         }
+        self.ledger.lock().note_cancel(target);
         self.call(Operation::Cancel { target }, None).await?;
         answer.await
     }

@@ -1,6 +1,7 @@
 //! What each client does next: acquire, perhaps reenter, work, release.
 
 mod client;
+mod demand;
 mod gates;
 
 use std::collections::HashMap;
@@ -27,6 +28,7 @@ use crate::scenario::{LockKind, Scenario};
 use crate::store::Recorder;
 use crate::supervisor::Supervisor;
 use crate::worker::Worker;
+use demand::Demand;
 use gates::{Gates, Recall};
 
 /// A client keeps to its keys for this long. If it chose anew after every grant, all clients
@@ -44,6 +46,8 @@ pub struct Workload {
     keys: Vec<String>,
     clients: Vec<tokio::sync::Mutex<Client>>,
     gates: Gates,
+    demand: Mutex<Demand>,
+    reenters: bool,
     long_holds: Mutex<HashMap<String, Duration>>,
     next_turn: Mutex<Instant>,
     grants: AtomicU64,
@@ -67,6 +71,8 @@ impl Workload {
         let workload = Arc::new(Self {
             scenario: scenario.clone(),
             gates: Gates::new(&keys),
+            demand: Mutex::new(Demand::new(&keys, scenario.knobs.concurrency)),
+            reenters: workers[0].introduction.declares("reentrant"),
             keys,
             clients: (0..concurrency).map(client).collect(),
             long_holds: Mutex::default(),
@@ -85,6 +91,11 @@ impl Workload {
 
     pub fn grants(&self) -> u64 {
         self.grants.load(Ordering::Relaxed)
+    }
+
+    /// The latest moment since which some client has wanted keys that nobody has held.
+    pub fn stuck_since(&self) -> Option<Instant> {
+        self.demand.lock().stuck_since()
     }
 
     /// Has the next holder of `key` keep it for `duration`.
@@ -136,6 +147,7 @@ impl Workload {
                 stint_end = Instant::now() + STINT.mul_f64(rng.random_range(0.5..1.5));
             }
             let reentries = match rng.random_range(0..10) {
+                _ if !self.reenters => 0,
                 0 => 2,
                 1 | 2 => 1,
                 _ => 0,
@@ -174,14 +186,16 @@ impl Workload {
         let mut client = self.clients[index].lock().await;
         let recalled = || self.gates.recalled(self.scenario.worker_of(index as u64), keys);
         let cancel = self.stopping.run_until_cancelled(recalled().then(|()| sleep(CANCEL_AFTER)));
-        let mut held = match client.enter(keys, self.scenario.knobs.wait, cancel.map(drop)).await? {
-            Entry::Granted(held) => held,
-            Entry::Busy => return Ok(()),
-            Entry::Failed => {
+        self.demand.lock().ask(index, keys);
+        let entry = client.enter(keys, self.scenario.knobs.wait, cancel.map(drop)).await?;
+        let Entry::Granted(mut held) = entry else {
+            self.demand.lock().refuse(index);
+            if matches!(entry, Entry::Failed) {
                 sleep(PAUSE_AFTER_ERROR).await;
-                return Ok(());
             }
+            return Ok(());
         };
+        self.demand.lock().grant(index);
         self.grants.fetch_add(keys.len() as u64, Ordering::Relaxed);
         for _ in 0..reentries {
             client.reenter(&mut held).await?;
@@ -201,6 +215,8 @@ impl Workload {
             }
         }
         client.write(&held).await;
-        client.leave(held).await
+        client.leave(held).await?;
+        self.demand.lock().release(keys);
+        Ok(())
     }
 }

@@ -42,6 +42,23 @@ async fn waiters_are_served_in_order_of_arrival() {
 }
 
 #[tokio::test]
+async fn a_waiter_is_told_once_that_it_has_its_place() {
+    let server = Server::start();
+    let client = connect(server.url()).await;
+    let (sender, mut told) = tokio::sync::mpsc::unbounded_channel();
+    let lock = client.fair_lock("a").on_queued(move || _ = sender.send(()));
+    let holder = lock.acquire().await.unwrap();
+    assert_eq!(lock.try_acquire().await.unwrap_err().kind(), ErrorKind::Busy);
+    assert!(told.is_empty());
+    let waiter = spawn_acquire(lock);
+    soon(told.recv()).await;
+    assert_eq!(queue(&server).len(), 1);
+    holder.release().await.unwrap();
+    granted(waiter).await.release().await.unwrap();
+    assert!(told.is_empty());
+}
+
+#[tokio::test]
 async fn order_holds_when_nobody_releases() {
     let server = Server::start();
     let client = quiet(server.url()).poll_interval(BRIEFLY).connect().await.unwrap();

@@ -1,15 +1,15 @@
-//! Builds the library's locks from an `init` request.
+//! The library's locks, as the worker hosts them.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::ValueEnum;
+use anyhow::{Context, Result, bail};
 use futures_util::future::{join_all, try_join_all};
-use lockstorm_locks::{Client, ClientBuilder, Lock, RedLock};
+use lockstorm_locks::{Client, ClientBuilder, Error, ErrorKind, Guard, Lock, RedLock};
 use serde::Deserialize;
 
+use super::hosted::{Acquiring, Entry, Locks, Refusal};
 use crate::scenario::{LockKind, Topology};
-use crate::worker::protocol::{self, Init, Message, UNSUPPORTED};
+use crate::worker::protocol::{Init, Introduction, UNSUPPORTED};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -23,20 +23,14 @@ enum Servers {
     Quorum(RedLock),
 }
 
-pub(super) struct Locks {
+pub(super) struct Library {
     kind: LockKind,
     servers: Servers,
     fixed_lease: Option<Duration>,
 }
 
-impl Locks {
-    pub(super) async fn connect(init: &Init) -> Result<Self> {
-        let (Ok(kind), Ok(topology)) =
-            (LockKind::from_str(&init.lock, true), Topology::from_str(&init.topology, true))
-        else {
-            bail!(UNSUPPORTED);
-        };
-        ensure!(init.version == protocol::VERSION && kind.runs_on(topology), UNSUPPORTED);
+impl Library {
+    pub(super) async fn connect(init: &Init, kind: LockKind, topology: Topology) -> Result<Self> {
         let options: Options =
             serde_json::from_value(init.options.clone().into()).context("bad options")?;
         let builders = match topology {
@@ -50,7 +44,6 @@ impl Locks {
                 )]
             }
         };
-        ensure!(!builders.is_empty(), "`nodes` is empty");
 
         // Scaled with the lease, so that a renewal has time for several tries.
         let lease = Duration::from_millis(init.lease_ms);
@@ -67,17 +60,7 @@ impl Locks {
         Ok(Self { kind, servers, fixed_lease: (!init.renew).then_some(lease) })
     }
 
-    pub(super) fn introduction(&self, id: u64) -> Message {
-        let mut capabilities = vec!["reentrant", "tokens", "deadline", "renew", "cancel"];
-        capabilities.extend((self.kind == LockKind::Fair).then_some("fair"));
-        Message {
-            capabilities: capabilities.into_iter().map(String::from).collect(),
-            permanent_keys: vec!["redisson_lock_token:*".to_owned()],
-            ..Message::ok(id)
-        }
-    }
-
-    pub(super) fn named(&self, keys: &[String]) -> Result<Lock> {
+    fn named(&self, keys: &[String]) -> Result<Lock> {
         let lock = match (&self.servers, self.kind, keys) {
             (_, _, []) => bail!("give `key` or `keys`"),
             (Servers::Quorum(redlock), _, [key]) => redlock.lock(key),
@@ -86,7 +69,7 @@ impl Locks {
             (Servers::Clients(clients), LockKind::Multi, _) => Lock::multi(
                 keys.iter().flat_map(|key| clients.iter().map(move |client| client.lock(key))),
             ),
-            _ => return Err(anyhow!(UNSUPPORTED)),
+            _ => bail!(UNSUPPORTED),
         };
         Ok(match self.fixed_lease {
             Some(lease) => lock.fenced().fixed_lease(lease),
@@ -99,5 +82,63 @@ impl Locks {
             Servers::Clients(clients) => _ = join_all(clients.iter().map(Client::shutdown)).await,
             Servers::Quorum(redlock) => redlock.shutdown().await,
         }
+    }
+}
+
+impl Locks for Library {
+    type Entry = Guard;
+
+    fn introduction(&self) -> Introduction {
+        let mut capabilities = vec!["reentrant", "tokens", "deadline", "renew", "cancel"];
+        capabilities.extend((self.kind == LockKind::Fair).then_some("fair"));
+        Introduction::new(&capabilities, &["redisson_lock_token:*"])
+    }
+
+    fn acquire(
+        &self,
+        keys: &[String],
+        wait: Duration,
+        queued: Box<dyn Fn() + Send + Sync>,
+    ) -> Result<Acquiring<Guard>> {
+        let lock = self.named(keys)?.on_queued(queued);
+        Ok(Box::pin(async move { lock.acquire_timeout(wait).await.map_err(refusal) }))
+    }
+}
+
+impl Entry for Guard {
+    fn token(&self, key: &str) -> Option<u64> {
+        self.token_for(key)
+    }
+
+    fn deadline(&self) -> Instant {
+        self.valid_until()
+    }
+
+    fn is_lost(&self) -> bool {
+        Guard::is_lost(self)
+    }
+
+    async fn next_deadline(&self, known: Instant) -> Option<Instant> {
+        self.renewed_past(known).await.ok()
+    }
+
+    async fn reenter(&self) -> Result<Self, Refusal> {
+        Guard::reenter(self).await.map_err(refusal)
+    }
+
+    async fn release(self) -> Result<(), Refusal> {
+        Guard::release(self).await.map_err(|error| match error.kind() {
+            ErrorKind::Lost => Refusal::NotOwner,
+            // The library goes on trying, so the release may yet happen.
+            _ => Refusal::Unknown(error.to_string()),
+        })
+    }
+}
+
+fn refusal(error: Error) -> Refusal {
+    match error.kind() {
+        ErrorKind::Busy => Refusal::Busy,
+        ErrorKind::UnknownOutcome => Refusal::Unknown(error.to_string()),
+        _ => Refusal::Failed(error.to_string()),
     }
 }

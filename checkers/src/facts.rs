@@ -1,0 +1,75 @@
+//! What checkers see, in order of time: a history's events, with its holds worked out.
+
+use crate::evidence::{Grant, Mark};
+use crate::history::{Function, HarnessNote, Key, Keys, Note, Refusal};
+use crate::measures::Completion;
+
+pub(crate) enum Fact<'a> {
+    Invoked(&'a Call),
+    /// One key of an `ok` acquire. It comes before that call's `Completed`.
+    Acquired {
+        key: &'a Key,
+        grant: Grant,
+        reentry: bool,
+    },
+    Completed(&'a Answer<'a>),
+    /// A hold that is not empty. Every hold that ended by its start has been announced as ended.
+    Began(&'a Hold),
+    Ended(&'a Hold, u64),
+    /// The process's depth on this key is back to zero.
+    Left {
+        key: &'a Key,
+        process: u64,
+    },
+    /// One key of a client's note.
+    Noted {
+        note: Note,
+        key: &'a Key,
+        token: Option<u64>,
+        at: Mark,
+        standing: Standing,
+    },
+    Harness(&'a HarnessNote),
+    /// The history ends at this time. The deadlines of holds that remain follow as `Ended`.
+    Closed(u64),
+}
+
+pub(crate) struct Call {
+    pub(crate) at: Mark,
+    pub(crate) function: Function,
+    pub(crate) keys: Keys,
+    pub(crate) wait: Option<u64>,
+    /// A reentry, or a release that leaves the depth above zero, on every key.
+    pub(crate) nested: bool,
+}
+
+pub(crate) struct Answer<'a> {
+    pub(crate) call: &'a Call,
+    pub(crate) at: Mark,
+    pub(crate) completion: Completion,
+    pub(crate) refusal: Option<Refusal>,
+    /// For a refusal, the caller's grants of those keys that it has neither lost nor outstayed.
+    pub(crate) valid_grants: &'a [Grant],
+}
+
+pub(crate) struct Hold {
+    pub(crate) id: u64,
+    pub(crate) key: Key,
+    pub(crate) grant: Grant,
+    pub(crate) deadline: Option<u64>,
+}
+
+/// Whether a process holds a key at some moment.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Standing {
+    Outside,
+    /// Its hold runs, and has this deadline.
+    Holding(Option<u64>),
+}
+
+impl Call {
+    /// An acquire that asks for a new hold.
+    pub(crate) fn is_waiter(&self) -> bool {
+        self.function == Function::Acquire && !self.nested
+    }
+}

@@ -1,0 +1,177 @@
+//! One line of JSON, and what it must carry to be an event.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use foldhash::HashSet;
+use serde::de::{self, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use smallvec::SmallVec;
+
+use super::event::{Action, Entry, Event, Function, HarnessNote, Key, Keys, Note, Refusal};
+use crate::measures::Completion;
+
+const MOST_KEYS: usize = 1024;
+
+pub(super) enum Meaning {
+    Entry(Entry),
+    UnknownNote(String),
+}
+
+#[derive(Deserialize)]
+pub(super) struct Line<'a> {
+    pub(super) time: u64,
+    process: Value,
+    #[serde(borrow, rename = "type")]
+    kind: Cow<'a, str>,
+    #[serde(borrow)]
+    f: Cow<'a, str>,
+    key: Option<KeyName>,
+    keys: Option<Vec<KeyName>>,
+    token: Option<u64>,
+    tokens: Option<Vec<Option<u64>>>,
+    valid_until: Option<u64>,
+    wait: Option<u64>,
+    mode: Option<Value>,
+    permits: Option<u64>,
+    error: Option<Value>,
+    value: Option<Value>,
+}
+
+impl Line<'_> {
+    pub(super) fn interpret(self, line: u64) -> Result<Meaning, String> {
+        let name = lower_case(&self.f);
+        let is =
+            |value: &Value, word| value.as_str().is_some_and(|it| it.eq_ignore_ascii_case(word));
+        if is(&self.process, "nemesis") {
+            let (name, value) = (name.into_owned(), self.value.unwrap_or_default());
+            let note = HarnessNote { line, time: self.time, name, value };
+            return Ok(Meaning::Entry(Entry::Harness(note)));
+        }
+        let process = self
+            .process
+            .as_u64()
+            .ok_or("`process` must be a whole number from 0, or \"nemesis\"")?;
+        if self.mode.is_some_and(|mode| is(&mode, "read")) || self.permits.is_some() {
+            return Err(
+                "read locks and permits may be shared, and only exclusive locks can be checked"
+                    .into(),
+            );
+        }
+        let Some(action) = action(&lower_case(&self.kind), &name)? else {
+            return Ok(Meaning::UnknownNote(name.into_owned()));
+        };
+        let keys: Keys = one_or_many(self.key, self.keys, "key", |KeyName(key)| key)?;
+        check_keys(&keys)?;
+        if keys.is_empty() && !matches!(action, Action::Complete(..)) {
+            return Err(format!("this {name} names no lock; add `key` or `keys`"));
+        }
+        if action == Action::Note(Note::Renew) && self.valid_until.is_none() {
+            return Err("a renew note needs `valid_until`".into());
+        }
+        let refusal = match self.error {
+            Some(error) if is(&error, "busy") => Some(Refusal::Busy),
+            Some(error) if is(&error, "not-owner") => Some(Refusal::NotOwner),
+            _ => None,
+        };
+        Ok(Meaning::Entry(Entry::Client(Event {
+            line,
+            time: self.time,
+            process,
+            action,
+            keys,
+            tokens: one_or_many(self.token.map(Some), self.tokens, "token", |token| token)?,
+            valid_until: self.valid_until,
+            wait: self.wait,
+            refusal,
+        })))
+    }
+}
+
+fn lower_case(word: &str) -> Cow<'_, str> {
+    match word.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        true => word.to_ascii_lowercase().into(),
+        false => word.into(),
+    }
+}
+
+/// `None` for a note of an unknown kind.
+fn action(kind: &str, name: &str) -> Result<Option<Action>, String> {
+    let function = || match name {
+        "acquire" => Ok(Function::Acquire),
+        "release" => Ok(Function::Release),
+        _ => Err(format!("unknown operation {name:?}; `f` must be \"acquire\" or \"release\"")),
+    };
+    Ok(Some(match (kind, name) {
+        ("invoke", _) => Action::Invoke(function()?),
+        ("ok", _) => Action::Complete(function()?, Completion::Ok),
+        ("fail", _) => Action::Complete(function()?, Completion::Fail),
+        ("info", _) => Action::Complete(function()?, Completion::Info),
+        ("note", "read") => Action::Note(Note::Read),
+        ("note", "write") => Action::Note(Note::Write),
+        ("note", "queued") => Action::Note(Note::Queued),
+        ("note", "cancel") => Action::Note(Note::Cancel),
+        ("note", "renew") => Action::Note(Note::Renew),
+        ("note", "lost") => Action::Note(Note::Lost),
+        ("note", "acquire" | "release") => {
+            return Err(format!("{name} is an operation, not a note"));
+        }
+        ("note", _) => return Ok(None),
+        _ => return Err(format!("unknown `type` {kind:?}; use invoke, ok, fail, info or note")),
+    }))
+}
+
+fn one_or_many<T, U>(
+    one: Option<T>,
+    many: Option<Vec<T>>,
+    field: &str,
+    convert: impl Fn(T) -> U,
+) -> Result<SmallVec<[U; 1]>, String> {
+    match (one, many) {
+        (Some(_), Some(_)) => Err(format!("give `{field}` or `{field}s`, not both")),
+        (Some(one), None) => Ok([convert(one)].into()),
+        (None, many) => Ok(many.into_iter().flatten().map(convert).collect()),
+    }
+}
+
+fn check_keys(keys: &[Key]) -> Result<(), String> {
+    match keys.len() {
+        0 | 1 => Ok(()),
+        count if count > MOST_KEYS => {
+            Err(format!("an operation may have at most {MOST_KEYS} keys"))
+        }
+        count if HashSet::from_iter(keys).len() < count => Err("`keys` names a key twice".into()),
+        _ => Ok(()),
+    }
+}
+
+struct KeyName(Key);
+
+impl<'de> Deserialize<'de> for KeyName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(KeyVisitor)
+    }
+}
+
+struct KeyVisitor;
+
+impl Visitor<'_> for KeyVisitor {
+    type Value = KeyName;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a key, which is a string or a whole number")
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<KeyName, E> {
+        Ok(KeyName(name.into()))
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<KeyName, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<KeyName, E> {
+        self.visit_str(&number.to_string())
+    }
+}

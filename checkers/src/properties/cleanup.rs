@@ -1,0 +1,68 @@
+//! Cleanup: a lease after the last heal and the last completion, nothing of a lock is in Redis.
+//!
+//! The harness looks, and lists what it found in a `residue` note. Each item is one violation.
+
+use serde::Deserialize;
+
+use super::Checker;
+use crate::evidence::{Exhibit, Kind, Tally, Violation};
+use crate::facts::Fact;
+use crate::history::{HarnessNote, Header};
+
+#[derive(Deserialize)]
+struct Leftover {
+    /// The lock that it belongs to.
+    key: String,
+    node: String,
+    what: String,
+}
+
+#[derive(Default)]
+pub(super) struct Cleanup {
+    lease: u64,
+    quiet_since: u64,
+    /// `None` until somebody has looked.
+    tally: Option<Tally>,
+}
+
+impl Cleanup {
+    pub(super) fn new(header: &Header) -> Self {
+        Self { lease: header.params.lease.unwrap_or(0), ..Self::default() }
+    }
+
+    fn inspect(&mut self, note: &HarnessNote) {
+        let tally = self.tally.get_or_insert_default();
+        let Ok(leftovers) = Vec::<Leftover>::deserialize(&note.value["left"]) else {
+            tally.doubt =
+                Some(format!("the note on line {} does not say what was left", note.line));
+            return;
+        };
+        if !leftovers.is_empty() && note.time - self.quiet_since < self.lease {
+            tally.doubt = Some("something was left in Redis, but not for a whole lease".to_owned());
+            return;
+        }
+        for Leftover { key, node, what } in leftovers {
+            tally.add(|| {
+                let (line, time, what) = (note.line, note.time, format!("found {what} on {node}"));
+                let found = Exhibit { line, time: Some(time), process: None, what };
+                Violation::new(Kind::Residue, &key, [found])
+            });
+        }
+    }
+}
+
+impl Checker for Cleanup {
+    fn observe(&mut self, fact: &Fact<'_>) {
+        match *fact {
+            Fact::Invoked(call) => self.quiet_since = call.at.time,
+            Fact::Completed(answer) => self.quiet_since = answer.at.time,
+            Fact::Harness(note) if note.name == "healed" => self.quiet_since = note.time,
+            Fact::Harness(note) if note.name == "residue" => self.inspect(note),
+            _ => {}
+        }
+    }
+
+    fn finish(self) -> Option<Tally> {
+        self.tally
+    }
+}

@@ -1,0 +1,246 @@
+//! Liveness: clients do not wait longer than the bound for keys that are known to be free.
+//!
+//! A key is known to be free once its last holder's release is `ok`, or a lease after that hold
+//! ended; and a lease after any unknown outcome, cancel, role change or healed fault that could
+//! have stranded it. A client gives up long before the bound, so the waits for one set of keys add
+//! up until one of those keys is granted. Overlapping waits count once, and stalls not at all.
+//! Each such spell is one violation. Memory follows the keys that are waited for or in doubt.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+
+use super::Checker;
+use super::weather::{STALL_NOTICE, Weather};
+use crate::evidence::{Kind, Mark, Tally, Violation};
+use crate::facts::{Answer, Call, Fact, Standing};
+use crate::history::{Function, HarnessNote, Header, Key, Keys, Note};
+use crate::measures::Completion;
+
+#[derive(Default)]
+struct KeyState {
+    holders: u64,
+    last_holder: Option<u64>,
+    /// When the last hold is gone from Redis at the latest.
+    expires: u64,
+    doubted_until: u64,
+    /// The sets of keys with a spell that include this one.
+    wanted_in: Vec<Keys>,
+}
+
+/// The waiting for one set of keys, since the last news of any of them.
+#[derive(Default)]
+struct Spell {
+    waiters: u64,
+    counted_until: u64,
+    latest_invocation: Option<Mark>,
+    wait: Option<Wait>,
+}
+
+#[derive(Clone, Copy)]
+struct Wait {
+    total: u64,
+    first: Mark,
+    last: Mark,
+    end: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Liveness {
+    /// `None` if the header lacks it, or the lease.
+    bound: Option<u64>,
+    lease: u64,
+    /// How long a stranded key, or a dead waiter after it, can stand in the way.
+    stranded_for: u64,
+    weather: Weather,
+    all_doubted_until: u64,
+    keys: HashMap<Key, KeyState>,
+    spells: HashMap<Keys, Spell>,
+    /// Certain, unless a stall is noted.
+    suspects: VecDeque<(Keys, Wait)>,
+    tally: Tally,
+}
+
+impl Liveness {
+    pub(super) fn new(header: &Header) -> Self {
+        let (params, weather) = (&header.params, Weather::new(header));
+        let (bound, lease) = (params.lease.and(params.liveness_bound), params.lease.unwrap_or(0));
+        let stranded_for = lease.saturating_add(params.waiter_timeout);
+        Self { bound, lease, stranded_for, weather, ..Self::default() }
+    }
+
+    fn state(&mut self, key: &Key) -> &mut KeyState {
+        self.keys.entry(key.clone()).or_default()
+    }
+
+    /// Adds the time up to `now` in which somebody waited for `set` although it was free.
+    fn count(&mut self, set: &Keys, now: u64) -> Option<&mut Spell> {
+        let spell = self.spells.get_mut(set)?;
+        let since = std::mem::replace(&mut spell.counted_until, now);
+        let (1.., Some(calm_since), Some(last)) =
+            (spell.waiters, self.weather.calm_since(), spell.latest_invocation)
+        else {
+            return Some(spell);
+        };
+        let free_from =
+            set.iter().filter_map(|key| self.keys.get(key)).map(|key| match key.holders {
+                0 => key.expires.max(key.doubted_until),
+                _ => u64::MAX,
+            });
+        let start = free_from.fold(since.max(calm_since).max(self.all_doubted_until), u64::max);
+        if start < now {
+            let wait = spell.wait.get_or_insert(Wait { total: 0, first: last, last, end: now });
+            *wait = Wait { total: wait.total + (now - start), last, end: now, ..*wait };
+        }
+        Some(spell)
+    }
+
+    fn end_spell(&mut self, set: &Keys, now: u64) {
+        let Some(spell) = self.count(set, now) else { return };
+        let (wait, is_idle) = (spell.wait.take(), spell.waiters == 0);
+        if let Some(wait) = wait.filter(|wait| Some(wait.total) > self.bound) {
+            self.suspects.push_back((set.clone(), wait));
+        }
+        if is_idle {
+            self.spells.remove(set);
+            set.iter().for_each(|key| self.state(key).wanted_in.retain(|other| other != set));
+        }
+    }
+
+    /// Ends the spells that involve `key`, before anything changes what is known of it.
+    fn news_of(&mut self, key: &Key, now: u64) -> &mut KeyState {
+        let mut index = self.state(key).wanted_in.len();
+        while index > 0 {
+            index -= 1;
+            let set = self.state(key).wanted_in[index].clone();
+            self.end_spell(&set, now);
+        }
+        self.convict(now.saturating_sub(STALL_NOTICE));
+        self.state(key)
+    }
+
+    fn doubt(&mut self, key: &Key, now: u64) {
+        let until = now.saturating_add(self.stranded_for);
+        self.news_of(key, now).doubted_until = until;
+    }
+
+    fn arrive(&mut self, call: &Call) {
+        let set = sorted(&call.keys);
+        if self.count(&set, call.at.time).is_none() {
+            set.iter().for_each(|key| self.state(key).wanted_in.push(set.clone()));
+        }
+        let spell = self.spells.entry(set).or_default();
+        spell.waiters += 1;
+        (spell.counted_until, spell.latest_invocation) = (call.at.time, Some(call.at));
+    }
+
+    fn complete(&mut self, &Answer { call, at, completion, .. }: &Answer<'_>) {
+        if call.is_waiter() {
+            let set = sorted(&call.keys);
+            if let Some(spell) = self.count(&set, at.time) {
+                spell.waiters -= 1;
+                if spell.wait.is_none() && spell.waiters == 0 {
+                    self.end_spell(&set, at.time);
+                }
+            }
+        }
+        for key in &call.keys {
+            match (completion, call.function) {
+                (Completion::Info, _) => self.doubt(key, at.time),
+                (Completion::Ok, Function::Release) if !call.nested => self.free(key, at),
+                _ => {}
+            }
+        }
+    }
+
+    fn free(&mut self, key: &Key, at: Mark) {
+        let Some(state) = self.keys.get_mut(key) else { return };
+        if state.last_holder.take_if(|holder| *holder == at.process).is_some() {
+            state.expires = state.expires.min(at.time);
+            if state.holders == 0 && state.wanted_in.is_empty() && state.doubted_until <= at.time {
+                self.keys.remove(key);
+            }
+        }
+    }
+
+    fn harness(&mut self, note: &HarnessNote) {
+        let sets = self.sets();
+        sets.iter().for_each(|set| _ = self.count(set, note.time));
+        if let Some(stall) = note.stall() {
+            let open = self.spells.values_mut().filter_map(|spell| spell.wait.as_mut());
+            for wait in open.chain(self.suspects.iter_mut().map(|(_, wait)| wait)) {
+                if wait.end >= note.time.saturating_sub(stall) {
+                    wait.total = wait.total.saturating_sub(stall);
+                }
+            }
+        } else if self.weather.observe(note) {
+            sets.iter().for_each(|set| self.end_spell(set, note.time));
+            if self.weather.may_have_stranded() {
+                self.all_doubted_until = note.time.saturating_add(self.stranded_for);
+            }
+        }
+    }
+
+    /// In a fixed order, so that the evidence is the same in every check.
+    fn sets(&self) -> Vec<Keys> {
+        let mut sets = Vec::from_iter(self.spells.keys().cloned());
+        sets.sort();
+        sets
+    }
+
+    fn convict(&mut self, ended_by: u64) {
+        while self.suspects.front().is_some_and(|(_, wait)| wait.end <= ended_by) {
+            let too_long = |(_, wait): &(Keys, Wait)| Some(wait.total) > self.bound;
+            if let Some((set, wait)) = self.suspects.pop_front().filter(too_long) {
+                self.tally.add(|| stuck(&set, wait));
+            }
+        }
+    }
+}
+
+fn sorted(keys: &Keys) -> Keys {
+    let mut set = keys.clone();
+    set.sort_unstable();
+    set
+}
+
+fn stuck(set: &Keys, Wait { total, first, last, .. }: Wait) -> Violation {
+    let again = (last.line != first.line).then(|| last.cite("asked, with no grant in between"));
+    let events = [first.cite("asked for the lock")].into_iter().chain(again);
+    Violation { waited: Some(total), ..Violation::new(Kind::Stuck, &set.join(","), events) }
+}
+
+impl Checker for Liveness {
+    fn observe(&mut self, fact: &Fact<'_>) {
+        if self.bound.is_none() {
+            return;
+        }
+        let lease = self.lease;
+        match *fact {
+            Fact::Invoked(call) if call.is_waiter() => self.arrive(call),
+            Fact::Completed(answer) => self.complete(answer),
+            Fact::Acquired { key, grant, .. } => {
+                let state = self.news_of(key, grant.granted);
+                state.last_holder = Some(grant.process);
+                state.expires = grant.granted.saturating_add(lease);
+            }
+            Fact::Began(hold) => self.state(&hold.key).holders += 1,
+            Fact::Ended(hold, time) => {
+                let state = self.state(&hold.key);
+                state.holders -= 1;
+                state.expires = time.saturating_add(lease);
+            }
+            // A renewal that comes too late for its hold has still renewed the key.
+            Fact::Noted { note: Note::Renew, standing: Standing::Outside, key, at, .. }
+            | Fact::Noted { note: Note::Cancel, key, at, .. } => self.doubt(key, at.time),
+            Fact::Harness(note) => self.harness(note),
+            Fact::Closed(time) => self.sets().iter().for_each(|set| self.end_spell(set, time)),
+            _ => {}
+        }
+    }
+
+    fn finish(mut self) -> Option<Tally> {
+        self.convict(u64::MAX);
+        self.bound.map(|_| self.tally)
+    }
+}

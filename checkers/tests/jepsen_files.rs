@@ -1,0 +1,88 @@
+//! Jepsen's notations, as people save them, and damaged.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+use lockstorm_checkers::{HistoryError, Model, ModelCheck, Property, Report, Verdict};
+use support::stale_read;
+
+fn check(text: impl AsRef<[u8]>) -> Result<Report, HistoryError> {
+    ModelCheck::new(Model::CasRegister).check(text.as_ref())
+}
+
+fn outline(report: &Report) -> (Verdict, u64) {
+    let finding = &report.properties[&Property::Linearizable];
+    (finding.verdict, finding.figures["operations"])
+}
+
+#[test]
+fn every_notation_gives_the_same_verdict_however_it_was_saved() {
+    for clean in stale_read() {
+        let variants = [
+            clean.replace('\n', "\r\n"),
+            clean.replace('\n', "\n \n\n"),
+            format!("\u{feff}{clean}"),
+            clean.trim_end().to_owned(),
+            clean.replace("invoke", "Invoke"),
+            clean,
+        ];
+        for text in variants {
+            let report = check(&text).unwrap();
+            assert_eq!(
+                (outline(&report), report.warnings),
+                ((Verdict::Invalid, 3), vec![]),
+                "{text}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_last_line_cut_short_is_reported_and_the_rest_is_checked() {
+    let [edn, _, json, text, _] = stale_read();
+    let cases = [
+        format!("{edn}{{:process 0, :type :inv"),
+        format!("{edn}{{:process 0, :value \"é"),
+        format!("{},\n{{\"process\":0,\"ty", json.trim_end().trim_end_matches(']').trim_end()),
+        format!("{text}0\t:invoke\t:cas\t[1"),
+        format!("{text}0\t:inv"),
+    ];
+    for text in cases {
+        let report = check(&text).unwrap();
+        assert_eq!(outline(&report), (Verdict::Invalid, 3), "{text}");
+        assert!(report.warnings[0].contains("cut short"), "{text}");
+    }
+}
+
+#[test]
+fn an_empty_history_is_unknown() {
+    for text in ["", "\n", "[]", "()", "; nothing\n", "{:process :nemesis, :type :info, :f :start}"]
+    {
+        assert_eq!(outline(&check(text).unwrap()), (Verdict::Unknown, 0), "{text}");
+    }
+}
+
+#[test]
+fn damage_is_refused_with_its_line_and_cause() {
+    let read = "{:process 0, :type :invoke, :f :read}\n";
+    let cases = [
+        (format!("{read}{{:process 0\n{read}"), 2, "`}` is missing"),
+        (format!("{read}{read}"), 2, "line 1 open"),
+        (format!("{read}]\n"), 2, "closes nothing"),
+        (format!("[{read}]\n{read}"), 3, "text follows"),
+        (format!("{read}{{:process}}\n"), 2, "without a value"),
+        (format!("{read}{}\n", "[".repeat(100_000)), 2, "limit of 128"),
+        (format!("{read}{}\n", "#_".repeat(100_000)), 2, "limit of 128"),
+        (read.replace("invoke", "ok"), 1, "never invoked"),
+        (read.replace("invoke", "begin"), 1, "unknown `type`"),
+        (read.replace("read", "enqueue"), 1, "this model knows"),
+        (read.replace(":read", ":read, :value [1 nil]"), 1, "--independent"),
+        ("0 :invoke :read nil\nhello\n0 :ok :read 1\n".to_owned(), 2, "expected Jepsen's"),
+        (support::BARE.to_owned(), 1, "drop --model"),
+    ];
+    for (text, line, cause) in cases {
+        let error = check(text).unwrap_err();
+        assert!(error.line() == line && error.to_string().contains(cause), "{cause}: {error}");
+    }
+    assert_eq!(check(b"\n\xff\n").unwrap_err().line(), 2);
+}

@@ -1,0 +1,66 @@
+//! Gives a leak or a stall the time that it needs to become certain.
+//!
+//! A fault may strand a key for a lease, so the checkers blame a lock only after that. A healthy
+//! lock is waited for no longer than it takes to recover.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::Director;
+use crate::store::Note;
+use crate::worker::protocol::LIVENESS_BOUND;
+
+const POLL: Duration = Duration::from_millis(50);
+const MARGIN: Duration = Duration::from_millis(500);
+/// A longer lease is not waited out.
+const LONGEST_LEASE: Duration = Duration::from_secs(120);
+
+impl Director<'_> {
+    fn stranded_for(&self) -> Duration {
+        match self.rig.scenario.knobs.lease {
+            lease if lease > LONGEST_LEASE => Duration::ZERO,
+            lease => lease + self.rig.workers[0].introduction.waiter_timeout(),
+        }
+    }
+
+    /// Waits while clients want a key that nobody holds. Keys that have been stuck since before
+    /// `judged` were waited for already; the result is its next value.
+    pub(super) async fn await_progress(
+        &self,
+        calm_since: Instant,
+        judged: Option<Instant>,
+    ) -> Option<Instant> {
+        let limit = self.stranded_for() + LIVENESS_BOUND + MARGIN * 2;
+        let began = Instant::now();
+        let is_news = |since: &Instant| Some(*since) > judged && *since < began;
+        while let Some(since) = self.workload.stuck_since().filter(is_news) {
+            if since.max(calm_since).elapsed() > limit {
+                return Some(since);
+            }
+            self.progress.stage("waiting for a stuck key", Duration::ZERO);
+            sleep(POLL).await;
+        }
+        judged
+    }
+
+    /// Every client must be idle.
+    pub(super) async fn note_residue(&self) {
+        let (keys, rig) = (self.rig.scenario.key_names(), self.rig);
+        let permanent = &rig.workers[0].introduction.permanent_keys;
+        // However short the lease, a client may take a moment to unsubscribe.
+        let deadline = Instant::now() + self.stranded_for().max(LIVENESS_BOUND) + MARGIN;
+        loop {
+            let is_last = Instant::now() >= deadline;
+            match rig.cluster.residue(&keys, permanent).await {
+                Ok(left) if is_last || left.is_empty() => {
+                    return rig.recorder.note(&Note::Residue(Ok(&left)));
+                }
+                Err(error) if is_last => {
+                    return rig.recorder.note(&Note::Residue(Err(&format!("{error:#}"))));
+                }
+                _ => sleep(POLL).await,
+            }
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! CSV, with one row for each key of each event.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+const COLUMNS: [&str; 11] = [
+    "line",
+    "time",
+    "process",
+    "type",
+    "f",
+    "key",
+    "token",
+    "valid_until",
+    "wait",
+    "error",
+    "value",
+];
+
+/// The history must have passed a check: lines that are not events are passed over.
+pub fn csv(history: &Path, out: &Path) -> Result<()> {
+    let mut table = csv::Writer::from_path(out)?;
+    table.write_record(COLUMNS)?;
+    for (line, text) in (1_u64..).zip(BufReader::new(File::open(history)?).split(b'\n')) {
+        let mut event: Value = serde_json::from_slice(&text?).unwrap_or_default();
+        if event.get("f").is_none() {
+            continue;
+        }
+        event["line"] = line.into();
+        for index in 0..event["keys"].as_array().map_or(1, |keys| keys.len().max(1)) {
+            table.write_record(COLUMNS.map(|column| match column {
+                "key" => cell(event["keys"].get(index).unwrap_or(&event[column])),
+                "token" => cell(event["tokens"].get(index).unwrap_or(&event[column])),
+                _ => cell(&event[column]),
+            }))?;
+        }
+    }
+    Ok(table.flush()?)
+}
+
+/// An apostrophe keeps a spreadsheet from running text as a formula.
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
+            format!("'{text}")
+        }
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,90 @@
+//! One violation in words.
+
+use std::time::Duration;
+
+use lockstorm_checkers::{Exhibit, Grant, Kind, Property, Violation};
+
+use super::{human, moment};
+use crate::scenario::Topology;
+use crate::summary::Summary;
+use crate::worker;
+
+pub(super) fn headline(property: Property, violation: &Violation) -> String {
+    let span = |nanos: Option<u64>| human(Duration::from_nanos(nanos.unwrap_or(0)));
+    let deed = match (violation.kind, violation.earlier.zip(violation.later)) {
+        (Kind::RepeatedToken, Some((earlier, later))) => format!(
+            "gave token {} to processes {} and {}",
+            later.token.unwrap_or(0),
+            earlier.process,
+            later.process
+        ),
+        (Kind::TokenWentBack, Some((earlier, later))) => format!(
+            "gave token {} after token {}",
+            later.token.unwrap_or(0),
+            earlier.token.unwrap_or(0)
+        ),
+        (kind, Some((earlier, later))) if property == Property::Exclusion => {
+            let holders = match kind {
+                Kind::NoDeadline => "two holders, the first with no known deadline,",
+                _ => "two valid holders",
+            };
+            match earlier.ended.or(later.ended) {
+                None => {
+                    format!("had {}, and neither hold ever ended", holders.trim_end_matches(','))
+                }
+                Some(_) => format!("had {holders} for {}", span(violation.overlap)),
+            }
+        }
+        (Kind::TwoLeases, _) => "lost an update while two leases were valid".into(),
+        (Kind::Overran, _) => "lost an update to a holder that worked on after its lease".into(),
+        (Kind::NoDeadline, _) => "lost an update between two holders".into(),
+        (Kind::ReentryRefused, _) => "refused its own holder a reentry".into(),
+        (Kind::ReleaseRefused, _) => "refused its own holder's release".into(),
+        (Kind::Overtaken, _) => "went to a newcomer ahead of a waiter".into(),
+        (Kind::Stuck, _) => {
+            format!("was free, yet kept clients waiting for {}", span(violation.waited))
+        }
+        (Kind::Residue, _) => "was still in Redis a lease after its last use".into(),
+        (Kind::Impossible, _) => "has an impossible operation".into(),
+        (Kind::LostAdd, _) => "lost an acknowledged add".into(),
+        (Kind::Unexpected, _) => "has an element that nobody added".into(),
+        (kind, _) => format!("shows {kind}"),
+    };
+    match violation.key.as_str() {
+        "" => format!("the history {deed}"),
+        key => format!("key {key:?} {deed}"),
+    }
+}
+
+pub(super) fn proof(summary: &Summary, violation: &Violation) -> Vec<String> {
+    match violation.earlier.zip(violation.later) {
+        Some(grants) => <[Grant; 2]>::from(grants).map(|it| holder(summary, violation, &it)).into(),
+        None => violation.events.iter().map(event).collect(),
+    }
+}
+
+fn event(Exhibit { line, time, process, what, .. }: &Exhibit) -> String {
+    let who = process.map_or("the harness".to_owned(), |process| format!("process {process}"));
+    let when = time.map(|time| format!("at {}, ", moment(time))).unwrap_or_default();
+    format!("  {when}{who} {what} (line {line})")
+}
+
+fn holder(summary: &Summary, violation: &Violation, grant: &Grant) -> String {
+    let mut line = format!("  process {}", grant.process);
+    if let Some(scenario) = &summary.scenario {
+        let worker = worker::name(scenario.worker_of(grant.process));
+        let nodes = summary.timeline.granting_nodes(&violation.key, grant, &worker);
+        let separator = if scenario.topology == Topology::Independent { ", " } else { " or " };
+        line += &format!(" (worker {worker})");
+        if !nodes.is_empty() {
+            line += &format!(" on {}", nodes.join(separator));
+        }
+    }
+    line += &match (grant.ended, violation.overlap) {
+        (Some(ended), _) => format!(" held it from {} to {}", moment(grant.granted), moment(ended)),
+        (None, Some(_)) => format!(" held it from {} on", moment(grant.granted)),
+        (None, None) => format!(" acquired it at {}", moment(grant.granted)),
+    };
+    let token = grant.token.map(|token| format!(", with token {token}")).unwrap_or_default();
+    format!("{line}{token} (line {})", grant.line)
+}
