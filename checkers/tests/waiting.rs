@@ -166,6 +166,6 @@ fn what_is_left_in_redis_counts_only_after_a_quiet_lease() {
         (r#"6000 nemesis note residue value={"reason":"down"}"#.to_owned(), Verdict::Unknown),
     ];
     for (events, expected) in cases {
-        assert_eq!(finding(Cleanup, &format!("{FREED} {events}")).verdict, expected, "{events}");
+        assert_eq!(finding(Cleanup, &format!("{HELD} {events}")).verdict, expected, "{events}");
     }
 }

@@ -6,6 +6,7 @@
 //! Each waiter that is passed is one violation. Memory follows the number of waiters.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use foldhash::HashMap;
 
@@ -113,9 +114,9 @@ impl Fairness {
                 break;
             };
             self.tally.add(|| {
-                let late = newcomer.invoked - queued.time;
+                let late = Duration::from_nanos(newcomer.invoked - queued.time);
                 let mut grant = newcomer.cite();
-                grant.what += &format!(", having asked {} us after that", late.div_ceil(1000));
+                grant.what += &format!(", having asked {late:.1?} after that");
                 Violation::new(Kind::Overtaken, &key, [queued.cite("joined the queue"), grant])
             });
         }

@@ -24,24 +24,19 @@ impl Director<'_> {
         }
     }
 
-    /// Waits while clients want a key that nobody holds. Keys that have been stuck since before
-    /// `judged` were waited for already; the result is its next value.
-    pub(super) async fn await_progress(
-        &self,
-        calm_since: Instant,
-        judged: Option<Instant>,
-    ) -> Option<Instant> {
+    /// Waits while clients want a key that nobody holds. Returns whether one stayed so for longer
+    /// than any fault can excuse.
+    pub(super) async fn stays_stuck(&self, calm_since: Instant) -> bool {
         let limit = self.stranded_for() + LIVENESS_BOUND + MARGIN * 2;
         let began = Instant::now();
-        let is_news = |since: &Instant| Some(*since) > judged && *since < began;
-        while let Some(since) = self.workload.stuck_since().filter(is_news) {
+        while let Some(since) = self.workload.stuck_since().filter(|since| *since < began) {
             if since.max(calm_since).elapsed() > limit {
-                return Some(since);
+                return true;
             }
             self.progress.stage("waiting for a stuck key", Duration::ZERO);
             sleep(POLL).await;
         }
-        judged
+        false
     }
 
     /// Every client must be idle.

@@ -30,16 +30,19 @@ pub struct Director<'a> {
 
 impl Director<'_> {
     pub async fn play(&self) -> Result<()> {
-        let (mut calm_since, mut judged) = (Instant::now(), None);
-        for step in &self.rig.scenario.steps {
+        let mut steps = self.rig.scenario.steps.iter().peekable();
+        // One key that stays stuck is proof enough, and no more time is spent on watching others.
+        let (mut calm_since, mut was_stuck) = (Instant::now(), false);
+        while let Some(step) = steps.next() {
             match step {
+                Step::Calm { .. } if was_stuck && steps.peek().is_none() => {}
                 Step::Calm { duration } => {
                     self.progress.stage("calm", *duration);
                     sleep(*duration).await;
                 }
                 Step::LongHold { key, duration } => self.workload.hold_long(key, *duration),
                 Step::Fault { fault, duration } => {
-                    judged = self.await_progress(calm_since, judged).await;
+                    was_stuck = was_stuck || self.stays_stuck(calm_since).await;
                     let is_whole = match &fault.shape {
                         Shape::Aimed { key, worker } => {
                             self.aimed(fault, key, *worker, *duration).await?
@@ -54,7 +57,9 @@ impl Director<'_> {
                 }
             }
         }
-        self.await_progress(calm_since, judged).await;
+        if !was_stuck {
+            self.stays_stuck(calm_since).await;
+        }
         self.finish(true).await
     }
 

@@ -58,7 +58,7 @@ fn human(duration: Duration) -> String {
 
 fn moment(nanos: u64) -> String {
     match nanos {
-        ..10_000_000 => format!("{nanos} ns"),
+        ..1_000_000 => format!("{nanos} ns"),
         _ => format!("{:.3} s", Duration::from_nanos(nanos).as_secs_f64()),
     }
 }
