@@ -22,6 +22,7 @@ pub(crate) struct Coverage {
     faults: BTreeMap<(String, String), bool>,
     unhealed: bool,
     ended: bool,
+    first_stray: Option<u64>,
 }
 
 impl Coverage {
@@ -37,6 +38,7 @@ impl Coverage {
         match *fact {
             Fact::Acquired { .. } => self.acquired = true,
             Fact::Began(_) => self.grants += 1,
+            Fact::Stray(at) => _ = self.first_stray.get_or_insert(at.line),
             Fact::Harness(note) => self.note(note),
             _ => {}
         }
@@ -80,6 +82,15 @@ impl Coverage {
 
     pub(crate) fn grants(&self) -> u64 {
         self.grants
+    }
+
+    /// The harness releases all that it acquires; other writers may let a lease run out.
+    pub(crate) fn warning(&self) -> Option<String> {
+        let line = self.first_stray.filter(|_| !self.recorded)?;
+        Some(format!(
+            "line {line}: an acquire by a process that has not released counts as a reentry, and \
+             starts no hold; to have it checked, record a release or use a new process number"
+        ))
     }
 
     pub(crate) fn doubts(&self) -> Vec<String> {

@@ -224,8 +224,8 @@ impl Tally {
 fn fault_at(notes: &[HarnessNote], time: u64) -> Option<FaultContext> {
     let mut in_force = true;
     for note in notes[..notes.partition_point(|note| note.time <= time)].iter().rev() {
-        in_force &= !note.name.starts_with("stop-");
-        if let Some(name) = note.name.strip_prefix("start-") {
+        in_force &= note.stopped().is_none();
+        if let Some(name) = note.started() {
             return Some(FaultContext { name: name.to_owned(), line: note.line, in_force });
         }
     }

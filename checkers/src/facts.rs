@@ -16,6 +16,8 @@ pub(crate) enum Fact<'a> {
     /// A hold that is not empty. Every hold that ended by its start has been announced as ended.
     Began(&'a Hold),
     Ended(&'a Hold, u64),
+    /// A reentry by a process whose hold has ended. It starts no hold, so `exclusion` misses it.
+    Stray(Mark),
     /// The process's depth on this key is back to zero.
     Left {
         key: &'a Key,

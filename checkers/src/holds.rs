@@ -152,6 +152,9 @@ impl Holds {
                 let grant = Grant { process, line, invoked, granted: time, ended: None, token };
                 let reentry = self.enter(key, grant, event.valid_until);
                 emit(&Fact::Acquired { key, grant, reentry });
+                if reentry && self.hold_of(process, key).is_none() {
+                    emit(&Fact::Stray(at));
+                }
             }
         }
         let refusal = event.refusal.filter(|_| completion == Completion::Fail);

@@ -91,6 +91,6 @@ pub fn check(history: impl BufRead) -> Result<Report, HistoryError> {
         unavailable: availability.finish(),
         latencies: latency.finish(),
         notes,
-        warnings: reader.into_warnings(),
+        warnings: reader.into_warnings().into_iter().chain(coverage.warning()).collect(),
     })
 }

@@ -50,6 +50,13 @@ fn an_unknown_note_is_reported() {
 }
 
 #[test]
+fn an_acquire_that_starts_no_hold_for_want_of_a_release_is_reported() {
+    let events =
+        "1 0 invoke acquire; 2 0 ok acquire valid_until=3; 4 0 invoke acquire; 5 0 ok acquire";
+    assert!(check(history(BARE, events).as_bytes()).unwrap().warnings[0].starts_with("line 5"));
+}
+
+#[test]
 fn a_history_without_a_hold_is_unknown() {
     let refused = history(BARE, "1 0 invoke acquire; 2 0 fail acquire");
     let lease_for_deadline = history(BARE, "90 0 invoke acquire; 91 0 ok acquire valid_until=30");

@@ -53,7 +53,7 @@ fn fuzz(text: &str, read: impl Fn(&[u8]) -> Result<(), HistoryError>) {
     for seed in 0..seeds {
         let bytes = mutate(text, &mut StdRng::seed_from_u64(seed));
         if let Err(error) = read(&bytes) {
-            let lines = bytes.split(|&byte| byte == b'\n').count() as u64;
+            let lines = bytes.split(|byte| b"\r\n".contains(byte)).count() as u64;
             assert!((1..=lines).contains(&error.line()), "seed {seed}: {error}");
             refused += 1;
         }

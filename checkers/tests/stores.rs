@@ -73,6 +73,8 @@ fn keys_have_counters_of_their_own_and_a_reader_that_never_writes_loses_nothing(
 #[test]
 fn a_store_that_was_never_written_is_left_out() {
     assert!(!report(FIRST).properties.contains_key(&LostUpdates));
+    let unfenced_reads = "1 0 note read; 2 0 note write token=2; 3 1 note write token=1";
+    assert!(!report(unfenced_reads).properties.contains_key(&LostUpdatesFenced));
     let tokenless = report("1 0 note read; 2 0 note write").properties;
     assert!(tokenless.contains_key(&LostUpdates) && !tokenless.contains_key(&LostUpdatesFenced));
 }

@@ -113,6 +113,27 @@ fn a_slow_waiter_is_caught_repeating_a_token_from_long_before() {
 }
 
 #[test]
+fn thousands_of_grants_later_a_repeat_is_still_told_from_a_gap_and_from_a_reentry() {
+    let mut events = "0 9 invoke acquire; 0 8 invoke acquire; 0 8 ok acquire token=1;".to_owned();
+    for turn in (2..5000).filter(|&turn| turn != 7) {
+        events += &format!(
+            "{turn} 0 invoke acquire; {turn} 0 ok acquire token={turn}; {turn} 0 invoke release; {turn} 0 ok release;"
+        );
+    }
+    let endings = [
+        ("5000 9 ok acquire token=6", 1),
+        ("5000 9 ok acquire token=8", 1),
+        ("5000 9 ok acquire token=1", 1),
+        ("5000 9 ok acquire token=7", 0),
+        ("5000 8 invoke acquire; 5000 8 ok acquire token=1", 0),
+    ];
+    for (ending, expected) in endings {
+        let found = report(&format!("{events} {ending}")).properties[&Fencing].violations;
+        assert_eq!(found, expected, "{ending}");
+    }
+}
+
+#[test]
 fn a_history_without_tokens_has_no_token_properties() {
     let found = report("1 0 invoke acquire; 2 0 ok acquire").properties;
     assert!(!found.contains_key(&Fencing) && !found.contains_key(&TokenOrder));

@@ -40,9 +40,11 @@ fn assert_violations(property: Property, before: &str, cases: &[(&str, u64)]) {
 #[test]
 fn a_waiter_is_passed_only_while_it_is_known_to_stand_in_line() {
     let passed = "30 2 invoke acquire; 40 2 ok acquire;";
-    let cases: [(&str, u64); 13] = [
+    let cases: [(&str, u64); 15] = [
         (&format!("{passed} 50 1 ok acquire"), 1),
         (passed, 1),
+        (&format!("{passed} 1010 1 fail acquire"), 1),
+        (&format!("{passed} 50 1 fail acquire error=closed"), 0),
         (&format!("{passed} 1010 1 fail acquire error=busy"), 1),
         (
             &format!(
@@ -71,7 +73,7 @@ fn a_waiter_is_passed_only_while_it_is_known_to_stand_in_line() {
 #[test]
 fn a_fault_that_ended_before_the_waiter_came_excuses_nothing() {
     let events = "1 nemesis note start-reset; 2 nemesis note stop-reset;
-                  10 1 invoke acquire; 20 1 note queued; 30 2 invoke acquire; 40 2 ok acquire";
+                  10 1 invoke acquire wait=99; 20 1 note queued; 30 2 invoke acquire; 40 2 ok acquire";
     let violation = &finding(Fairness, events).evidence[0];
     assert_eq!(Vec::from_iter(violation.events.iter().map(|event| event.line)), [5, 7]);
     let fault = violation.fault.as_ref().unwrap();
@@ -89,7 +91,7 @@ fn waits_for_a_free_key_add_up_until_somebody_is_granted() {
         (&refused(0, 2000), 0),
         (&refused(0, 2001), 1),
         ("0 1 invoke acquire; 2001 1 ok acquire", 1),
-        ("0 1 invoke acquire; 2001 nemesis note end", 1),
+        ("0 1 invoke acquire; 10 2 invoke acquire; 3000 2 ok acquire; 9000 1 fail acquire", 1),
         (&(refused(0, 1000) + &refused(5000, 6001)), 1),
         (&(refused(0, 1000) + &refused(5000, 6000)), 0),
         ("0 1 invoke acquire; 0 2 invoke acquire; 1500 1 fail acquire; 1500 2 fail acquire", 0),
@@ -113,6 +115,8 @@ fn a_key_is_known_to_be_free_only_a_lease_after_whatever_could_strand_it() {
         (HELD, "100 0 note lost;", 6100),
         (HELD, "7000 0 note renew valid_until=13000;", 13_000),
         (FREED, "100 2 invoke acquire; 200 2 info acquire;", 6200),
+        (FREED, "100 2 invoke acquire; 3000 2 info acquire;", 9000),
+        (FREED, "100 nemesis note start; 150 nemesis note start; 200 nemesis note stop;", 6200),
         (FREED, "100 2 invoke acquire; 150 2 note cancel; 200 2 fail acquire;", 6150),
         (FREED, "100 nemesis note start-reset; 9000 nemesis note stop-reset;", 15_000),
         (
@@ -133,6 +137,20 @@ fn a_key_is_known_to_be_free_only_a_lease_after_whatever_could_strand_it() {
             (0, 1),
             "{during}"
         );
+    }
+}
+
+#[test]
+fn what_never_ended_makes_a_suspicion_unknown() {
+    let held = "0 0 invoke acquire; 0 0 ok acquire; 1 0 invoke release; 1 0 ok release;";
+    let cases = [
+        (Liveness, "5 1 invoke acquire; 10 2 invoke acquire; 6000 2 ok acquire"),
+        (Liveness, "5 nemesis note start-reset; 10 2 invoke acquire; 6000 2 ok acquire"),
+        (Fairness, "5 1 invoke acquire; 6 1 note queued; 10 2 invoke acquire; 9000 2 ok acquire"),
+    ];
+    for (property, events) in cases {
+        let verdict = finding(property, &format!("{held} {events}")).verdict;
+        assert_eq!(verdict, Verdict::Unknown, "{events}");
     }
 }
 

@@ -25,6 +25,15 @@ pub struct HarnessNote {
 }
 
 impl HarnessNote {
+    /// The fault that this note starts. Jepsen's plain `start` names none.
+    pub(crate) fn started(&self) -> Option<&str> {
+        self.name.strip_prefix("start-").or((self.name == "start").then_some("fault"))
+    }
+
+    pub(crate) fn stopped(&self) -> Option<&str> {
+        self.name.strip_prefix("stop-").or((self.name == "stop").then_some("fault"))
+    }
+
     /// For a `stall`, how long the harness had been kept from running.
     pub(crate) fn stall(&self) -> Option<u64> {
         self.value["duration"].as_u64().filter(|_| self.name == "stall")

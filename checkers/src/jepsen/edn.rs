@@ -6,6 +6,8 @@
 use serde_json::{Map, Number, Value};
 
 const DEEPEST: usize = 128;
+/// A key becomes text, and each map that it is a key of doubles its escapes.
+const LONGEST_KEY: usize = 1 << 14;
 
 /// Why no value could be read, and at which byte.
 pub(crate) struct Flaw {
@@ -97,13 +99,13 @@ impl<'a> Cursor<'a> {
         let mut items = self.items(b'}', depth)?.into_iter();
         let mut map = Map::new();
         while let Some(key) = items.next() {
-            let cause = || "a map has a key without a value".to_owned();
-            let value = items.next().ok_or_else(|| Flaw {
-                offset,
-                cause: cause(),
-                is_unfinished: false,
-            })?;
-            map.insert(name(&key), value);
+            let flaw = |cause: &str| Flaw { offset, cause: cause.into(), is_unfinished: false };
+            let value = items.next().ok_or_else(|| flaw("a map has a key without a value"))?;
+            let name = name(&key);
+            if name.len() > LONGEST_KEY {
+                return Err(flaw("a map's key passes the limit of 16 KiB"));
+            }
+            map.insert(name, value);
         }
         Ok(Value::Object(map))
     }

@@ -78,6 +78,19 @@ fn json(cursor: &mut Cursor<'_>) -> Result<Value, Flaw> {
         let offset = cursor.offset + lines_before.map(str::len).sum::<usize>();
         Flaw { offset, cause: describe(&error), is_unfinished: error.is_eof() }
     })?;
+    if value.as_ref().is_some_and(is_rounded) {
+        return Err(
+            cursor.flaw("a number passes 64 bits, and would be rounded; write it as a string")
+        );
+    }
     cursor.offset += values.byte_offset();
     value.ok_or_else(|| cursor.flaw("an event is missing"))
+}
+
+fn is_rounded(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(is_rounded),
+        Value::Object(fields) => fields.values().any(is_rounded),
+        _ => value.is_f64() && value.as_f64().is_some_and(|it| it.abs() >= i64::MAX as f64),
+    }
 }

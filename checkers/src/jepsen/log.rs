@@ -18,18 +18,25 @@ pub(super) fn read(text: &str, pairing: &mut Pairing) -> Result<(), HistoryError
     for (line, raw) in (1..).zip(text.split_inclusive('\n')).filter(|(_, it)| !it.trim().is_empty())
     {
         let is_cut = !raw.ends_with('\n') && line > 1;
+        // An error's text can name a logger too.
         let logged = LOGGERS.iter().find_map(|logger| Some(raw.split_once(logger)?.1));
+        let logged = logged.filter(|_| !begins_event(raw));
         let columns = logged.unwrap_or(raw).trim_start_matches([' ', '\t', ':', '-']);
-        let begins_event = match columns.split_whitespace().collect::<Vec<_>>()[..] {
-            ["nemesis", ..] => {
-                in_error = true;
-                continue;
+        if columns.split_whitespace().next() == Some("nemesis") {
+            in_error = true;
+            continue;
+        }
+        match begins_event(columns).then(|| event(columns)) {
+            Some(Ok((event, false)))
+                if is_cut && (event["value"] == "n" || event["value"] == "ni") =>
+            {
+                pairing.note_cut(line);
             }
-            [process, kind, ..] => process.parse::<u64>().is_ok() && kind.starts_with(':'),
-            _ => false,
-        };
-        match begins_event.then(|| event(columns)) {
             Some(Ok((event, has_error))) => {
+                if is_cut && !has_error && event["value"].is_number() {
+                    let warning = format!("line {line} has no end, so its number may be cut short");
+                    pairing.history.warnings.push(warning);
+                }
                 in_error = has_error;
                 pairing.add(line, event)?;
             }
@@ -49,6 +56,12 @@ pub(super) fn read(text: &str, pairing: &mut Pairing) -> Result<(), HistoryError
         |line| format!("{others} lines are not events, and were ignored; see line {line}");
     pairing.history.warnings.extend(first_other.map(warning));
     Ok(())
+}
+
+fn begins_event(text: &str) -> bool {
+    let mut words = text.split_whitespace();
+    words.next().is_some_and(|process| process.parse::<u64>().is_ok())
+        && words.next().is_some_and(|kind| kind.starts_with(':'))
 }
 
 /// Also returns whether an error follows.

@@ -80,6 +80,12 @@ pub(crate) fn quote(value: &Value) -> String {
 pub(crate) fn read(input: impl Read) -> Result<History, HistoryError> {
     let mut bytes = Vec::new();
     let read = input.take(LARGEST_FILE + 1).read_to_end(&mut bytes);
+    // A lone carriage return ends a line too, or a comment or an error would swallow what follows.
+    for index in 0..bytes.len() {
+        if bytes[index] == b'\r' && bytes.get(index + 1) != Some(&b'\n') {
+            bytes[index] = b'\n';
+        }
+    }
     let error_at = |offset, cause: &str| HistoryError::new(line_of(&bytes, offset), cause);
     if read.map_err(|error| error_at(bytes.len(), &error.to_string()))? as u64 > LARGEST_FILE {
         return Err(error_at(bytes.len(), "the file passes the limit of 512 MiB; split it by key"));
@@ -132,7 +138,7 @@ impl Pairing {
             return Err("this is a Lockstorm history, which needs no model; drop --model".into());
         }
         let process = match field("process") {
-            Value::String(role) if role.parse::<u64>().is_err() => return Ok(()),
+            Value::String(role) if role.to_lowercase().contains("nemesis") => return Ok(()),
             process => process.as_u64().ok_or("`process` must be a whole number, or nemesis")?,
         };
         let mut word = |name| match field(name) {
@@ -140,6 +146,7 @@ impl Pairing {
             _ => Err(format!("this event has no `{name}`")),
         };
         let (kind, f, value) = (word("type")?, word("f")?, field("value"));
+        let key = Some(field("key")).filter(|key| !key.is_null()).as_ref().map(name);
         let operations = &mut self.history.operations;
         let completion = match kind.as_str() {
             "ok" => Completion::Ok,
@@ -152,11 +159,10 @@ impl Pairing {
                         "process {process} still has the operation of line {line} open; complete it"
                     ));
                 }
-                let key = Some(field("key")).filter(|key| !key.is_null());
                 operations.push(Operation {
                     process,
                     f,
-                    key: key.as_ref().map(name),
+                    key,
                     argument: value,
                     result: None,
                     completion: Completion::Info,
@@ -171,10 +177,10 @@ impl Pairing {
             format!("process {process} completes an operation that it never invoked")
         })?;
         let operation = &mut operations[open];
-        if operation.f != f {
+        if operation.f != f || key.is_some() && key != operation.key {
             let line = operation.invoked.line;
             return Err(format!(
-                "this completion's `f` differs from its invocation's on line {line}"
+                "this completion's `f` or `key` differs from its invocation's on line {line}"
             ));
         }
         (operation.completion, operation.completed) = (completion, place);

@@ -135,8 +135,8 @@ pub(crate) struct LatencyMeter {
 impl LatencyMeter {
     pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
-            Fact::Harness(note) if note.name.starts_with("start-") => self.faults_in_force += 1,
-            Fact::Harness(note) if note.name.starts_with("stop-") => {
+            Fact::Harness(note) if note.started().is_some() => self.faults_in_force += 1,
+            Fact::Harness(note) if note.stopped().is_some() => {
                 self.faults_in_force = self.faults_in_force.saturating_sub(1);
                 (self.last_stop, self.recovery_end) = (note.time, u64::MAX);
             }

@@ -19,6 +19,7 @@ use serde_json::Value;
 
 use crate::history::HistoryError;
 use crate::jepsen::{self, Cursor, Operation};
+use crate::measures::Completion;
 use crate::report::{Property, Report};
 
 /// Operations by key, each key's in order of invocation.
@@ -116,7 +117,10 @@ impl ModelCheck {
     /// Fails, naming the line, if the history cannot be read or does not suit the model. A last
     /// line that a crash cut short is only a [warning](Report::warnings).
     pub fn check(&self, history: impl Read) -> Result<Report, HistoryError> {
-        let jepsen::History { operations, warnings } = jepsen::read(history)?;
+        let jepsen::History { operations, mut warnings } = jepsen::read(history)?;
+        if !operations.is_empty() && operations.iter().all(|it| it.completion != Completion::Ok) {
+            warnings.push("no operation succeeded, so any system would have passed".to_owned());
+        }
         let doubts =
             Vec::from_iter(operations.is_empty().then(|| "no client did anything".to_owned()));
         let count = operations.len() as u64;
@@ -145,6 +149,7 @@ impl ModelCheck {
             if self.independent {
                 unwrap_key(&mut operation)?;
             }
+            refuse_ambiguity(&operation)?;
             if self.model == Model::Kv && operation.key.is_none() {
                 return Err(operation.error(
                     "this operation has no `key`; if its value is [key value], add --independent",
@@ -156,6 +161,22 @@ impl ModelCheck {
     }
 }
 
+fn refuse_ambiguity(operation: &Operation) -> Result<(), HistoryError> {
+    let Operation { f, argument, result, .. } = operation;
+    match f.as_str() {
+        "read" | "acquire" | "release" if argument.get(1) == Some(&Value::Null) => {
+            Err(operation.error("this value looks like [key value]; if so, add --independent"))
+        }
+        "write" | "cas" | "put" | "append" | "add"
+            if !argument.is_null() && result.as_ref().is_some_and(|it| it != argument) =>
+        {
+            let cause = "this `ok` has another value than its invocation; repeat that, or give nil";
+            Err(HistoryError::new(operation.completed.line, cause))
+        }
+        _ => Ok(()),
+    }
+}
+
 fn unwrap_key(operation: &mut Operation) -> Result<(), HistoryError> {
     let line = operation.invoked.line;
     let unwrap = |pair: Value| {
@@ -164,6 +185,10 @@ fn unwrap_key(operation: &mut Operation) -> Result<(), HistoryError> {
     };
     let (key, argument) = unwrap(operation.argument.take())?;
     let result = operation.result.take().map(unwrap).transpose()?;
+    if result.as_ref().is_some_and(|(answered, _)| *answered != key) {
+        let cause = "this completion's key differs from its invocation's";
+        return Err(HistoryError::new(operation.completed.line, cause));
+    }
     (operation.key, operation.argument) = (Some(jepsen::name(&key)), argument);
     operation.result = result.map(|(_, value)| value).filter(|value| !value.is_null());
     Ok(())

@@ -35,8 +35,6 @@ impl Machine for Register {
     fn translate(&mut self, operation: &Operation) -> Result<Option<Swap>, HistoryError> {
         let value = operation.value();
         match (operation.f.as_str(), value.as_array().map(Vec::as_slice)) {
-            ("read", _) if operation.argument.get(1) == Some(&Value::Null) => Err(operation
-                .error("this read's value looks like [key value]; if so, add --independent")),
             ("read", _) => Ok(operation.result.as_ref().map(|seen| self.swap(Some(seen), seen))),
             ("write", _) => Ok(Some(self.swap(None, value))),
             ("cas", Some([old, new])) => Ok(Some(self.swap(Some(old), new))),

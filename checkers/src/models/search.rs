@@ -36,6 +36,8 @@ struct Frame {
     /// The states that unknown outcomes can lead to from here, cheapest first. The first is the
     /// position's own.
     detours: SmallVec<[(State, Spent); 1]>,
+    /// The same, but for the first, by state.
+    reached: HashMap<State, SmallVec<[Spent; 1]>>,
     detour: usize,
     /// Which open operation to try next after that detour.
     choice: usize,
@@ -67,7 +69,9 @@ impl<'a, M: Machine> Search<'a, M> {
 
     /// Goes on for a bounded while. `None` if it needs more.
     pub(super) fn resume(&mut self, steps: usize) -> Option<Outcome<'a>> {
-        for _ in 0..steps {
+        let mut work = 0;
+        while work < steps {
+            work += 1 + (self.schedule.uncertain.len() + self.schedule.open().len()) / 16;
             let operation = |turn: u32| Some(self.schedule.certain.get(turn as usize)?.operation);
             let Some(operation_at_front) = operation(self.furthest) else {
                 return Some(Outcome::Linearizable);
@@ -132,8 +136,10 @@ impl<'a, M: Machine> Search<'a, M> {
             let next = self.machine.step(state, &self.schedule.actions[*action as usize]);
             let Some(next) = next.filter(|&next| next != state) else { continue };
             let more: Spent = [&spent[..end], &[*action], &spent[end..]].concat().into();
-            if !frame.detours.iter().any(|(known, less)| *known == next && is_within(less, &more)) {
-                self.heap_bytes += size_of_val(&*more) + 2 * OVERHEAD;
+            let known = frame.reached.entry(next).or_default();
+            if next != frame.position.state && !known.iter().any(|less| is_within(less, &more)) {
+                self.heap_bytes += size_of_val(&*more) + 4 * OVERHEAD;
+                known.push(Rc::clone(&more));
                 frame.detours.push((next, more));
             }
         }
@@ -150,7 +156,13 @@ impl<'a, M: Machine> Search<'a, M> {
         tried.push(Rc::clone(&spent));
         self.heap_bytes += OVERHEAD + 2 * size_of_val(&*position.early);
         let detours = [(position.state, spent)].into();
-        self.stack.push(Frame { position, detours, detour: 0, choice: 0 });
+        self.stack.push(Frame {
+            position,
+            detours,
+            reached: HashMap::default(),
+            detour: 0,
+            choice: 0,
+        });
     }
 
     /// Places every read that is legal, and passes the completions of all that is placed.

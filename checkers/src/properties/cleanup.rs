@@ -5,6 +5,7 @@
 use serde::Deserialize;
 
 use super::Checker;
+use super::weather::Weather;
 use crate::evidence::{Exhibit, Kind, Tally, Violation};
 use crate::facts::Fact;
 use crate::history::{HarnessNote, Header};
@@ -19,7 +20,7 @@ struct Leftover {
 
 #[derive(Default)]
 pub(super) struct Cleanup {
-    lease: u64,
+    lease: Option<u64>,
     quiet_since: u64,
     /// `None` until somebody has looked.
     tally: Option<Tally>,
@@ -27,7 +28,7 @@ pub(super) struct Cleanup {
 
 impl Cleanup {
     pub(super) fn new(header: &Header) -> Self {
-        Self { lease: header.params.lease.unwrap_or(0), ..Self::default() }
+        Self { lease: header.params.lease, ..Self::default() }
     }
 
     fn inspect(&mut self, note: &HarnessNote) {
@@ -37,8 +38,10 @@ impl Cleanup {
                 Some(format!("the note on line {} does not say what was left", note.line));
             return;
         };
-        if !leftovers.is_empty() && note.time - self.quiet_since < self.lease {
-            tally.doubt = Some("something was left in Redis, but not for a whole lease".to_owned());
+        let has_expired = self.lease.is_some_and(|lease| note.time - self.quiet_since >= lease);
+        if !leftovers.is_empty() && !has_expired {
+            tally.doubt =
+                Some("what was left in Redis may still have been within its lease".into());
             return;
         }
         for Leftover { key, node, what } in leftovers {
@@ -56,7 +59,7 @@ impl Checker for Cleanup {
         match *fact {
             Fact::Invoked(call) => self.quiet_since = call.at.time,
             Fact::Completed(answer) => self.quiet_since = answer.at.time,
-            Fact::Harness(note) if note.name == "healed" => self.quiet_since = note.time,
+            Fact::Harness(note) if Weather::changes_at(note) => self.quiet_since = note.time,
             Fact::Harness(note) if note.name == "residue" => self.inspect(note),
             _ => {}
         }

@@ -1,8 +1,8 @@
 //! Fairness: nobody is granted a key ahead of a waiter that was `queued` before they were invoked.
 //!
 //! A waiter stands in line until its grant, its cancel, or its invocation plus `wait`. One that a
-//! fault or a stall touched may have lost its place. So may one whose acquire ends in an error,
-//! since nothing says when it left; that is why an overtaking counts only once its waiter is done.
+//! fault or a stall touched may have lost its place. So may one whose acquire is cut short by an
+//! error, since nothing says when it left; that is why an overtaking counts only once its waiter is done.
 //! Each waiter that is passed is one violation. Memory follows the number of waiters.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -93,9 +93,11 @@ impl Fairness {
     }
 
     fn complete(&mut self, answer: &Answer<'_>) {
-        self.leave(answer.at, |waiter| match answer.refusal {
-            Some(Refusal::Busy) => waiter.gives_up.is_some(),
-            _ => answer.completion == Completion::Ok,
+        let is_busy = answer.refusal == Some(Refusal::Busy);
+        self.leave(answer.at, |waiter| match answer.completion {
+            Completion::Ok => true,
+            Completion::Fail => waiter.gives_up.is_some_and(|end| is_busy || end <= answer.at.time),
+            Completion::Info => false,
         });
     }
 
@@ -138,15 +140,21 @@ impl Checker for Fairness {
             Fact::Completed(answer) if answer.call.is_waiter() => self.complete(answer),
             Fact::Harness(note) => match note.stall() {
                 Some(duration) => self.excuse(note.time.saturating_sub(duration), note.time),
-                None => _ = self.weather.observe(note),
+                None => self.weather.observe(note),
             },
             _ => {}
         }
     }
 
     fn finish(mut self) -> Option<Tally> {
-        let mut still_waiting =
-            Vec::from_iter(self.waiters.drain().filter_map(|(_, it)| it.passed));
+        self.tally.doubt = self.weather.doubt();
+        if self.waiters.values().any(|it| it.passed.is_some() && it.gives_up.is_none()) {
+            let doubt =
+                "a waiter that was passed has no `wait` and no completion, and may have died";
+            self.tally.doubt = Some(doubt.to_owned());
+        }
+        let passed = self.waiters.drain().filter_map(|(_, it)| it.gives_up.and(it.passed));
+        let mut still_waiting = Vec::from_iter(passed);
         still_waiting.sort_by_key(|overtaking| overtaking.queued.line);
         self.suspects.extend(still_waiting);
         self.convict(u64::MAX);

@@ -3,17 +3,22 @@
 //!
 //! Acquires without a token, or with an unknown outcome, are skipped. Each process that waits or
 //! holds has a floor, and a token under it is a violation whether or not it is also a repeat. So
-//! tokens under every floor are forgotten, and memory follows what is open.
+//! tokens under every floor are forgotten, and memory follows what is open. A process that
+//! never comes back keeps its floor, so of the older tokens above it only the numbers are kept.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
 use super::high_water::HighWater;
+use super::token_runs::TokenRuns;
 use super::{Checker, TokenUse};
 use crate::evidence::{Grant, Kind, Tally, Violation};
 use crate::facts::{Answer, Fact};
 use crate::history::{Function, Header, Key};
+
+/// How many of a key's highest tokens keep their grants, as evidence.
+const RECENT: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Fencing {
@@ -45,6 +50,10 @@ struct Tokens {
     highest: HighWater,
     /// For each token, its grants to at most two different processes.
     given: BTreeMap<u64, (Grant, Option<Grant>)>,
+    /// Given to processes that cannot get them again without falling below a floor.
+    older: TokenRuns,
+    /// The size of `given` after it was last thinned.
+    thinned_to: usize,
     floors: HashMap<u64, Floor>,
     floors_by_token: BTreeSet<(Option<u64>, u64)>,
 }
@@ -105,6 +114,23 @@ impl Tokens {
         {
             oldest.remove();
         }
+        self.older.forget_below(lowest);
+        if self.given.len() > 2 * self.thinned_to.max(RECENT) {
+            self.thin(next_floor);
+        }
+    }
+
+    fn thin(&mut self, next_floor: Option<u64>) {
+        let recent = self.given.keys().nth_back(RECENT).copied().min(next_floor);
+        self.given.retain(|&token, (first, _)| {
+            let floor = self.floors.get(&first.process);
+            let stays = Some(token) >= recent || floor.is_some_and(|it| it.token() <= Some(token));
+            if !stays {
+                self.older.insert(token);
+            }
+            stays
+        });
+        self.thinned_to = self.given.len();
     }
 }
 
@@ -127,6 +153,8 @@ impl Checker for Fencing {
                     let repeats = earlier.token == grant.token;
                     let kind = if repeats { Kind::RepeatedToken } else { Kind::TokenWentBack };
                     self.tally.add(|| Violation::between(kind, key, earlier, grant));
+                } else if grant.token.is_some_and(|token| tokens.older.contains(token)) {
+                    self.tally.add(|| Violation::new(Kind::RepeatedToken, key, [grant.cite()]));
                 }
                 if !reentry {
                     tokens.set_floor(grant.process, Some(Floor::Holding(grant)));

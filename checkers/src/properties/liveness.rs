@@ -4,9 +4,10 @@
 //! ended; and a lease after any unknown outcome, cancel, role change or healed fault that could
 //! have stranded it. A client gives up long before the bound, so the waits for one set of keys add
 //! up until one of those keys is granted. Overlapping waits count once, and stalls not at all.
+//! An acquire with an unknown outcome may have taken the key at any time since its invocation.
 //! Each such spell is one violation. Memory follows the keys that are waited for or in doubt.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
 
@@ -45,6 +46,19 @@ struct Wait {
     end: u64,
 }
 
+impl Wait {
+    fn excuse_from(&mut self, time: u64) {
+        self.total = self.total.saturating_sub(self.end.saturating_sub(time));
+        self.end = self.end.min(time);
+    }
+}
+
+struct Suspect {
+    set: Keys,
+    wait: Wait,
+    since: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Liveness {
     /// `None` if the header lacks it, or the lease.
@@ -56,8 +70,10 @@ pub(super) struct Liveness {
     all_doubted_until: u64,
     keys: HashMap<Key, KeyState>,
     spells: HashMap<Keys, Spell>,
-    /// Certain, unless a stall is noted.
-    suspects: VecDeque<(Keys, Wait)>,
+    /// The acquires under way, by line: when each was invoked, and on which keys.
+    open: BTreeMap<u64, (u64, Keys)>,
+    /// Certain, unless a stall is noted or an acquire under way ends unknown.
+    suspects: VecDeque<Suspect>,
     tally: Tally,
 }
 
@@ -99,7 +115,7 @@ impl Liveness {
         let Some(spell) = self.count(set, now) else { return };
         let (wait, is_idle) = (spell.wait.take(), spell.waiters == 0);
         if let Some(wait) = wait.filter(|wait| Some(wait.total) > self.bound) {
-            self.suspects.push_back((set.clone(), wait));
+            self.suspects.push_back(Suspect { set: set.clone(), wait, since: now });
         }
         if is_idle {
             self.spells.remove(set);
@@ -115,7 +131,10 @@ impl Liveness {
             let set = self.state(key).wanted_in[index].clone();
             self.end_spell(&set, now);
         }
-        self.convict(now.saturating_sub(STALL_NOTICE));
+        if !self.suspects.is_empty() {
+            let oldest = self.open.values().next().map_or(now, |(invoked, _)| *invoked);
+            self.convict(oldest.min(now.saturating_sub(STALL_NOTICE)));
+        }
         self.state(key)
     }
 
@@ -129,6 +148,7 @@ impl Liveness {
         if self.count(&set, call.at.time).is_none() {
             set.iter().for_each(|key| self.state(key).wanted_in.push(set.clone()));
         }
+        self.open.insert(call.at.line, (call.at.time, set.clone()));
         let spell = self.spells.entry(set).or_default();
         spell.waiters += 1;
         (spell.counted_until, spell.latest_invocation) = (call.at.time, Some(call.at));
@@ -151,6 +171,16 @@ impl Liveness {
                 _ => {}
             }
         }
+        if self.open.remove(&call.at.line).is_some() && completion == Completion::Info {
+            self.excuse(&call.keys, call.at.time);
+        }
+    }
+
+    fn excuse(&mut self, keys: &Keys, from: u64) {
+        let recent = self.suspects.iter_mut().rev().take_while(|suspect| suspect.since > from);
+        for suspect in recent.filter(|suspect| suspect.set.iter().any(|key| keys.contains(key))) {
+            suspect.wait.excuse_from(from);
+        }
     }
 
     fn free(&mut self, key: &Key, at: Mark) {
@@ -164,16 +194,20 @@ impl Liveness {
     }
 
     fn harness(&mut self, note: &HarnessNote) {
+        if note.stall().is_none() && !Weather::changes_at(note) {
+            return;
+        }
         let sets = self.sets();
         sets.iter().for_each(|set| _ = self.count(set, note.time));
         if let Some(stall) = note.stall() {
             let open = self.spells.values_mut().filter_map(|spell| spell.wait.as_mut());
-            for wait in open.chain(self.suspects.iter_mut().map(|(_, wait)| wait)) {
+            for wait in open.chain(self.suspects.iter_mut().map(|it| &mut it.wait)) {
                 if wait.end >= note.time.saturating_sub(stall) {
                     wait.total = wait.total.saturating_sub(stall);
                 }
             }
-        } else if self.weather.observe(note) {
+        } else {
+            self.weather.observe(note);
             sets.iter().for_each(|set| self.end_spell(set, note.time));
             if self.weather.may_have_stranded() {
                 self.all_doubted_until = note.time.saturating_add(self.stranded_for);
@@ -188,11 +222,14 @@ impl Liveness {
         sets
     }
 
+    fn is_too_long(&self, suspect: &Suspect) -> bool {
+        Some(suspect.wait.total) > self.bound
+    }
+
     fn convict(&mut self, ended_by: u64) {
-        while self.suspects.front().is_some_and(|(_, wait)| wait.end <= ended_by) {
-            let too_long = |(_, wait): &(Keys, Wait)| Some(wait.total) > self.bound;
-            if let Some((set, wait)) = self.suspects.pop_front().filter(too_long) {
-                self.tally.add(|| stuck(&set, wait));
+        while self.suspects.front().is_some_and(|suspect| suspect.wait.end <= ended_by) {
+            if let Some(suspect) = self.suspects.pop_front().filter(|it| self.is_too_long(it)) {
+                self.tally.add(|| stuck(&suspect.set, suspect.wait));
             }
         }
     }
@@ -240,6 +277,14 @@ impl Checker for Liveness {
     }
 
     fn finish(mut self) -> Option<Tally> {
+        self.tally.doubt = self.weather.doubt();
+        if self.suspects.iter().any(|suspect| self.is_too_long(suspect)) {
+            let doubt = "clients were kept waiting, perhaps by an acquire that never completed";
+            self.tally.doubt = Some(doubt.to_owned());
+        }
+        for (invoked, keys) in std::mem::take(&mut self.open).into_values() {
+            self.excuse(&keys, invoked);
+        }
         self.convict(u64::MAX);
         self.bound.map(|_| self.tally)
     }

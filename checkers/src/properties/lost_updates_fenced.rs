@@ -58,7 +58,8 @@ impl Checker for LostUpdatesFenced {
     }
 
     fn finish(self) -> Option<Tally> {
-        let mut tally = self.store.finish().or_else(|| (self.refused > 0).then(Tally::default))?;
+        let is_in_use = self.refused > 0 && self.gates.values().any(|gate| gate.owner.is_some());
+        let mut tally = self.store.finish().or_else(|| is_in_use.then(Tally::default))?;
         tally.figures.extend([("refused", self.refused), ("strict_refused", self.strict_refused)]);
         Some(tally)
     }

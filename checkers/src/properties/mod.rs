@@ -10,6 +10,7 @@ mod lost_updates;
 mod lost_updates_fenced;
 mod reentrancy;
 mod token_order;
+mod token_runs;
 mod weather;
 
 use crate::evidence::Tally;

@@ -1,5 +1,7 @@
 //! Faults and stalls, which excuse what would otherwise break fairness or liveness.
 
+use std::collections::BTreeSet;
+
 use crate::history::{HarnessNote, Header};
 
 /// A stall is noted only after it has ended, so a suspicion waits this long for one.
@@ -9,7 +11,7 @@ pub(super) const STALL_NOTICE: u64 = 1_000_000_000;
 pub(super) struct Weather {
     /// The harness notes when Redis is whole again; other writers may only note the stop.
     awaits_healing: bool,
-    faults_in_force: u32,
+    faults_in_force: BTreeSet<String>,
     recovering: bool,
     calm_since: u64,
     /// Whether the latest fault said that it cannot strand a key.
@@ -21,24 +23,34 @@ impl Weather {
         Self { awaits_healing: header.is_recorded(), ..Self::default() }
     }
 
-    /// Returns whether the note starts, stops or heals a fault, or changes a node's role.
-    pub(super) fn observe(&mut self, note: &HarnessNote) -> bool {
-        match note.name.as_str() {
-            name if name.starts_with("start-") => {
-                let none_before = self.calm_since().is_some() || self.harmless;
-                self.harmless = none_before && note.value["strands"] == false;
-                self.faults_in_force += 1;
-            }
-            name if name.starts_with("stop-") => {
-                self.faults_in_force = self.faults_in_force.saturating_sub(1);
-                self.recovering = self.awaits_healing;
-            }
-            "healed" => self.recovering = false,
-            "role" if !note.value["was"].is_null() => self.harmless = false,
-            _ => return false,
+    /// Whether the note starts, stops or heals a fault, or changes a node's role.
+    pub(super) fn changes_at(note: &HarnessNote) -> bool {
+        let changes_role = note.name == "role" && !note.value["was"].is_null();
+        changes_role || note.name == "healed" || note.started().or(note.stopped()).is_some()
+    }
+
+    pub(super) fn observe(&mut self, note: &HarnessNote) {
+        if !Self::changes_at(note) {
+            return;
+        }
+        if let Some(fault) = note.started() {
+            let none_before = self.calm_since().is_some() || self.harmless;
+            self.harmless = none_before && note.value["strands"] == false;
+            self.faults_in_force.insert(fault.to_owned());
+        } else if let Some(fault) = note.stopped() {
+            self.faults_in_force.remove(fault);
+            self.recovering = self.awaits_healing;
+        } else if note.name == "healed" {
+            self.recovering = false;
+        } else {
+            self.harmless = false;
         }
         self.calm_since = note.time;
-        true
+    }
+
+    pub(super) fn doubt(&self) -> Option<String> {
+        let fault = self.faults_in_force.first()?;
+        Some(format!("the fault {fault:?} never stopped, so it excuses all that came after it"))
     }
 
     /// Whether the latest disturbance could have left a key in Redis with no holder.
@@ -48,6 +60,6 @@ impl Weather {
 
     /// `None` during a fault. Any fault counts as touching every client.
     pub(super) fn calm_since(&self) -> Option<u64> {
-        (self.faults_in_force == 0 && !self.recovering).then_some(self.calm_since)
+        (self.faults_in_force.is_empty() && !self.recovering).then_some(self.calm_since)
     }
 }

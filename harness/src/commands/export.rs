@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::cli::ExportArguments;
 use crate::outcome::Failure;
@@ -28,6 +28,8 @@ pub fn export(arguments: &ExportArguments) -> Result<ExitCode, Failure> {
 /// Each history, with the folder for its files.
 fn jobs(ExportArguments { path, out }: &ExportArguments) -> Result<Vec<(PathBuf, PathBuf)>> {
     if !path.is_dir() {
+        let is_stream = path.exists() && !path.is_file();
+        ensure!(!is_stream, "{} can be read only once; save it to a file first", path.display());
         return Ok(vec![(path.clone(), out.clone().unwrap_or(path.with_extension("export")))]);
     }
     let job = |run: &RunFolder| {

@@ -1,5 +1,6 @@
 //! CSV, with one row for each key of each event.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -25,12 +26,25 @@ const COLUMNS: [&str; 11] = [
 pub fn csv(history: &Path, out: &Path) -> Result<()> {
     let mut table = csv::Writer::from_path(out)?;
     table.write_record(COLUMNS)?;
+    let mut open = HashMap::new();
     for (line, text) in (1_u64..).zip(BufReader::new(File::open(history)?).split(b'\n')) {
         let mut event: Value = serde_json::from_slice(&text?).unwrap_or_default();
         if event.get("f").is_none() {
             continue;
         }
         event["line"] = line.into();
+        // A completion may leave its keys out.
+        let (process, names) = (event["process"].to_string(), ["key", "keys"]);
+        match event["type"].as_str().unwrap_or_default().to_lowercase().as_str() {
+            "invoke" => _ = open.insert(process, names.map(|name| event[name].clone())),
+            "note" => {}
+            _ => {
+                let is_bare = names.iter().all(|name| event[name].is_null());
+                if let Some([key, keys]) = open.remove(&process).filter(|_| is_bare) {
+                    (event["key"], event["keys"]) = (key, keys);
+                }
+            }
+        }
         for index in 0..event["keys"].as_array().map_or(1, |keys| keys.len().max(1)) {
             table.write_record(COLUMNS.map(|column| match column {
                 "key" => cell(event["keys"].get(index).unwrap_or(&event[column])),

@@ -35,6 +35,7 @@ pub(super) fn headline(property: Property, violation: &Violation) -> String {
                 Some(_) => format!("had {holders} for {}", span(violation.overlap)),
             }
         }
+        (Kind::RepeatedToken, None) => "gave out a token again, long after its first use".into(),
         (Kind::TwoLeases, _) => "lost an update while two leases were valid".into(),
         (Kind::Overran, _) => "lost an update to a holder that worked on after its lease".into(),
         (Kind::NoDeadline, _) => "lost an update between two holders".into(),
