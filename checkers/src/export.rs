@@ -78,7 +78,8 @@ impl<W: FnMut(&str, &str)> Exporter<W> {
                 }
             }
             Fact::Left { key, process } => {
-                if self.stages.remove(&(process, key.clone())) == Some(Stage::Granted) {
+                let stage = self.stages.remove(&(process, key.clone()));
+                if stage == Some(Stage::Granted) {
                     self.event(key, process, self.now, "fail", "acquire");
                 }
             }
