@@ -19,6 +19,8 @@ Examples:
   lockstorm --nemesis pause,kill --lock redlock --backend local
   lockstorm --nemesis all --lock fair --time-limit 10m --image valkey/valkey:8
   lockstorm --nemesis pause-client --lock simple,broken-blind-delete
+  lockstorm --nemesis partition --driver redis-py --sentinel-conf sentinel.conf --lease 60s
+  lockstorm check-driver 'node driver.js'
   lockstorm check results/RUN
   lockstorm check history.edn --model cas-register
 
@@ -48,14 +50,20 @@ pub enum Command {
     Run(Box<RunArguments>),
     /// Check a run folder or a history file
     Check(CheckArguments),
+    /// Try a driver against the protocol, and say what is wrong
+    CheckDriver(CheckDriverArguments),
     /// Write a run's history as CSV, and as EDN for Knossos
     Export(ExportArguments),
     /// Say what this machine can run, and how to get the rest
     Doctor(DoctorArguments),
-    /// Remove the containers, networks and Toxiproxy proxies that killed runs left
+    /// Remove the containers, networks, proxies and processes that killed runs left
     Clean(CleanArguments),
     /// Host Lockstorm's own locks behind the driver protocol, on standard input and output
-    Worker,
+    Worker {
+        /// Host the rslock crate's lock instead
+        #[arg(long, hide = true)]
+        rslock: bool,
+    },
 }
 
 #[derive(Args)]
@@ -63,13 +71,33 @@ pub struct RunArguments {
     /// The faults to inject
     #[arg(long, value_name = "LIST", required = true, value_delimiter = ',', ignore_case = true)]
     pub nemesis: Vec<Selection>,
-    /// The locks to test, one run each [default: those of the library that the topology can host]
+    /// The locks to test, one run each [default: those of reentrant, fair, multi and redlock
+    /// that the topology and the driver support]
     #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
     pub lock: Vec<LockKind>,
     /// The Redis deployment [default: cluster for reentrant and fair, independent for multi and
     /// the RedLocks, standalone for the rest]
     #[arg(long, ignore_case = true)]
     pub topology: Option<Topology>,
+    /// Test another lock: redis-py, python-redis-lock, pottery, rslock, or a command that speaks
+    /// the driver protocol
+    #[arg(long, value_name = "NAME_OR_COMMAND")]
+    pub driver: Option<String>,
+    /// A setting for the driver, or a ready driver's `version`; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", requires = "driver", value_parser = option)]
+    pub driver_option: Vec<(String, String)>,
+    /// Apply what matters to locks from a production redis.conf
+    #[arg(long, value_name = "FILE")]
+    pub redis_conf: Option<PathBuf>,
+    /// The same from a sentinel.conf, on --topology sentinel
+    #[arg(long, value_name = "FILE")]
+    pub sentinel_conf: Option<PathBuf>,
+    /// Which of the primaries in that file to imitate
+    #[arg(long, value_name = "NAME", requires = "sentinel_conf")]
+    pub sentinel_master: Option<String>,
+    /// The replicas of each primary [default: 2 on sentinel, 1 on cluster]
+    #[arg(long, value_name = "N")]
+    pub replicas: Option<usize>,
     #[command(flatten)]
     pub site: SiteArguments,
     /// The number of clients
@@ -147,6 +175,24 @@ pub struct CheckArguments {
     /// Print one JSON summary for each history, and nothing else
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct CheckDriverArguments {
+    /// A ready driver's name, or a command in quotes
+    #[arg(value_name = "NAME_OR_COMMAND")]
+    pub driver: String,
+    /// A setting for the driver, or a ready driver's `version`; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = option)]
+    pub driver_option: Vec<(String, String)>,
+    /// The lock to ask for [default: the first that the driver supports]
+    #[arg(long, ignore_case = true)]
+    pub lock: Option<LockKind>,
+    /// The Redis deployment [default: the simplest that the driver supports]
+    #[arg(long, ignore_case = true)]
+    pub topology: Option<Topology>,
+    #[command(flatten)]
+    pub site: SiteArguments,
 }
 
 #[derive(Args)]
@@ -256,6 +302,12 @@ fn replica_acks(text: &str) -> Result<ReplicaAcks, String> {
     text.parse()
         .map(ReplicaAcks::Count)
         .map_err(|_| "write a number of replicas, or `all`".to_owned())
+}
+
+fn option(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+    let (key, value) = pair.ok_or("write KEY=VALUE, such as version=5.2.1")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
 }
 
 fn model() -> impl TypedValueParser<Value = Model> {

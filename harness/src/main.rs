@@ -14,9 +14,11 @@ mod cli;
 mod clock;
 mod cluster;
 mod commands;
+mod conformance;
 mod director;
 mod driver;
 mod export;
+mod import;
 mod nemesis;
 mod network;
 mod outcome;
@@ -41,10 +43,13 @@ fn main() -> ExitCode {
     let result = match Cli::parse().into_command() {
         Command::Run(arguments) => commands::run(&arguments),
         Command::Check(arguments) => commands::check(&arguments),
+        Command::CheckDriver(arguments) => commands::check_driver(&arguments),
         Command::Export(arguments) => commands::export(&arguments),
         Command::Doctor(arguments) => commands::doctor(&arguments),
         Command::Clean(arguments) => commands::clean(&arguments),
-        Command::Worker => driver::serve().map(|()| ExitCode::SUCCESS).map_err(Failure::from),
+        Command::Worker { rslock } => {
+            driver::serve(rslock).map(|()| ExitCode::SUCCESS).map_err(Failure::from)
+        }
     };
     result.unwrap_or_else(|failure| {
         report::complain(&failure);

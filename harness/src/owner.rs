@@ -40,6 +40,9 @@ fn start_time(pid: i32) -> Option<u64> {
 }
 
 impl Owner {
+    /// In the environment of a driver, and so of its children.
+    pub const VARIABLE: &str = "LOCKSTORM_OWNER";
+
     pub fn this_process() -> Self {
         *THIS_PROCESS
     }

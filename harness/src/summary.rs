@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::outcome::Outcome;
 use crate::report::Timeline;
-use crate::scenario::{LockKind, Nemesis, Promise, Scenario, Strength, Topology};
+use crate::scenario::{LockKind, Nemesis, Production, Promise, Scenario, Strength, Topology};
 use crate::store::{Environment, Manifest};
 
 const VERSION: u64 = 1;
@@ -63,8 +63,16 @@ pub enum Source {
 /// What a bare history cannot tell.
 #[derive(Serialize)]
 pub struct RunFacts {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver: Option<String>,
+    /// Of the library, as the driver told it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver_version: Option<String>,
     pub lock: LockKind,
     pub topology: Topology,
+    replicas: usize,
+    #[serde(flatten)]
+    production: Production,
     nemeses: Vec<Nemesis>,
     pub seed: u64,
     pub backend: String,
@@ -125,8 +133,12 @@ impl Summary {
             .map_or(Environment::PROFILE, |manifest| &manifest.environment.profile)
             .to_owned();
         let run = manifest.as_ref().map(|Manifest { scenario, environment, .. }| RunFacts {
+            driver: scenario.driver.as_ref().map(|driver| driver.name.clone()),
+            driver_version: scenario.declared().and_then(|it| it.library_version.clone()),
             lock: scenario.lock,
             topology: scenario.topology,
+            replicas: scenario.layout().replicas,
+            production: scenario.production.clone(),
             nemeses: scenario.nemeses.clone(),
             seed: scenario.seed,
             backend: environment.backend.clone(),
@@ -172,6 +184,7 @@ impl Summary {
         self.properties = report.properties.into_iter().map(judged).collect();
         self.timeline = Timeline::new(&report.notes);
         (self.grants, self.doubts, self.warnings) = (report.grants, report.doubts, report.warnings);
+        self.warnings.extend(self.scenario.as_ref().and_then(Scenario::lease_warning));
         self.duration_s = report.duration.as_millis() as f64 / 1000.0;
         self.unavailable_s = report.unavailable.as_millis() as f64 / 1000.0;
         self.judge();
@@ -184,6 +197,7 @@ impl Summary {
     }
 
     fn judge(&mut self) {
+        self.void_findings();
         self.excuse_stall();
         // The promises assumed that no such failover would happen, so the run tests none of them.
         let allows_failover = self.scenario.as_ref().is_none_or(Scenario::allows_failover);
@@ -213,17 +227,39 @@ impl Summary {
         };
     }
 
-    /// A machine that stands still is a pause that nobody planned, and any pause can lose updates.
+    /// What looks like a violation may be the fault of a driver that went on to fail.
+    fn void_findings(&mut self) {
+        if !self.timeline.is_void {
+            return;
+        }
+        let doubt = "the run failed, so nothing that its driver said is held against the lock";
+        for Judged { finding, .. } in self.properties.values_mut() {
+            (finding.verdict, finding.violations) = (Verdict::Unknown, 0);
+            (finding.figures, finding.evidence) = Default::default();
+            finding.reason = Some(doubt.to_owned());
+        }
+        self.doubts = vec![doubt.to_owned()];
+    }
+
+    /// A machine that stands still is a pause that nobody planned. Any pause can lose updates, and
+    /// can outlast the lease of a holder that knows no deadline.
     fn excuse_stall(&mut self) {
-        let (Some(scenario), Some(judged)) =
-            (&self.scenario, self.properties.get_mut(&Property::LostUpdates))
-        else {
+        let stall = self.timeline.longest_stall;
+        let Some(scenario) = self.scenario.as_ref().filter(|it| stall >= it.knobs.lease / 3) else {
             return;
         };
-        let stall = self.timeline.longest_stall;
-        if judged.is_broken() && stall >= scenario.knobs.lease / 3 {
-            judged.promise = Some(Promise::STALLED);
-            self.doubts.push(format!("the machine stood still for {stall:.1?}"));
+        let is_excused = |property: Property| match property {
+            Property::Exclusion | Property::Reentrancy | Property::TokenOrder => {
+                scenario.holds_blindly()
+            }
+            _ => property == Property::LostUpdates,
+        };
+        let mut any = false;
+        for (_, judged) in
+            self.properties.iter_mut().filter(|(it, judged)| is_excused(**it) && judged.is_broken())
+        {
+            (judged.promise, any) = (Some(Promise::STALLED), true);
         }
+        self.doubts.extend(any.then(|| format!("the machine stood still for {stall:.1?}")));
     }
 }

@@ -40,21 +40,30 @@ fn faults_on_processes_land_and_break_nothing() {
     assert_harmless_in_both_forms(faults, "--lock redlock --time-limit 38");
 }
 
+// In both, a long lease leaves the rival time on a slow machine.
 #[test]
-fn each_known_limit_is_shown_and_breaks_only_what_it_may() {
-    // The long lease leaves the rival time on a slow machine.
-    let cases = [
+fn each_way_for_one_server_to_forget_is_shown_and_breaks_only_what_it_may() {
+    assert_limits(&[
         ("kill-server-empty --topology standalone --lease 30", ["invalid", "invalid"]),
         ("kill-server-aof --topology standalone --lease 2", ["valid", "valid"]),
         ("kill-server-delayed --topology standalone --lease 2", ["valid", "invalid"]),
         ("evict --topology standalone --lease 30", ["invalid", "valid"]),
         ("evict-allkeys --topology standalone --lease 30", ["invalid", "invalid"]),
         ("clock-server --topology standalone --lease 6", ["invalid", "valid"]),
+    ]);
+}
+
+#[test]
+fn each_way_to_fail_over_is_shown_and_breaks_only_what_it_may() {
+    assert_limits(&[
         ("failover --topology cluster --lease 30", ["invalid", "invalid"]),
         ("failover --topology sentinel --replica-acks all --lease 2", ["valid", "valid"]),
         ("pause-server --topology sentinel --lease 30", ["invalid", "invalid"]),
-    ];
-    for (case, expected) in cases {
+    ]);
+}
+
+fn assert_limits(cases: &[(&str, [&str; 2])]) {
+    for &(case, expected) in cases {
         let flags = format!("--nemesis {case} --lock reentrant --time-limit 4 --seed 1 --json");
         let summary = &Scratch::new().run(&flags).expect_code(0).summaries()[0];
         assert_eq!(verdicts(summary)[..2], expected, "{case}");

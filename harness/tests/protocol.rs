@@ -69,7 +69,7 @@ async fn every_request_gets_one_completion() {
     let (mut worker, hello) = Worker::start(&server, "reentrant", 600_000).await;
     assert_eq!(
         hello["capabilities"],
-        json!(["reentrant", "tokens", "deadline", "renew", "cancel"])
+        json!(["reentrant", "tokens", "deadline", "renew", "cancel", "replica-acks"])
     );
 
     for id in [2, 3] {

@@ -41,10 +41,10 @@ impl Cluster {
     }
 
     pub async fn set_failure_timeout(&self, timeout: Duration) -> Result<()> {
-        let (judges, command) = match self.topology {
+        let (judges, command) = match self.layout.topology {
             Topology::Cluster => (0, "CONFIG SET cluster-node-timeout".to_owned()),
             _ => (
-                self.topology.data_nodes(),
+                self.layout.data_nodes(),
                 format!("SENTINEL SET {MASTER_NAME} down-after-milliseconds"),
             ),
         };

@@ -1,22 +1,15 @@
 //! The commands that turn started nodes into a Cluster or a Sentinel group.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 
 use super::node::Node;
 use super::{SETTLE_LIMIT, eventually};
-use crate::scenario::Topology;
+use crate::scenario::Layout;
 
 const SLOTS: usize = 16384;
 
-/// Returns the shard of each key.
-pub(super) async fn form_cluster(
-    nodes: &[Node],
-    keys: Vec<String>,
-) -> Result<HashMap<String, usize>> {
-    let shards = Topology::Cluster.shards();
-    let slots_per_shard = SLOTS.div_ceil(shards);
+pub(super) async fn form_cluster(nodes: &[Node], layout: Layout) -> Result<()> {
+    let (shards, slots_per_shard) = (layout.shards(), slots_per_shard(layout));
     for (index, node) in nodes.iter().enumerate() {
         // Distinct epochs spare the nodes a slow round of resolving collisions.
         node.ask::<()>(&format!("CLUSTER SET-CONFIG-EPOCH {}", index + 1)).await?;
@@ -32,19 +25,22 @@ pub(super) async fn form_cluster(
         }
     }
     for (index, replica) in nodes.iter().enumerate().skip(shards) {
-        let primary: String = nodes[Topology::Cluster.shard_of(index)].ask("CLUSTER MYID").await?;
+        let primary: String = nodes[layout.shard_of(index)].ask("CLUSTER MYID").await?;
         let replicate = format!("CLUSTER REPLICATE {primary}");
         eventually(SETTLE_LIMIT, || replica.ask::<()>(&replicate)).await?;
     }
-    let mut shard_by_key = HashMap::new();
-    for key in keys {
-        let slot: usize = nodes[0].ask(&format!("CLUSTER KEYSLOT {key}")).await?;
-        shard_by_key.insert(key, slot / slots_per_shard);
-    }
-    Ok(shard_by_key)
+    Ok(())
+}
+
+pub(super) fn slots_per_shard(layout: Layout) -> usize {
+    SLOTS.div_ceil(layout.shards())
 }
 
 /// With the stock periods, a deposed primary takes 20 s to rejoin. They cannot be set in a file.
-pub(super) async fn hasten_sentinel(sentinel: &Node) -> Result<()> {
-    sentinel.ask("SENTINEL DEBUG info-period 500 publish-period 200 ping-period 200 ask-period 200 tilt-period 1000").await
+pub(super) async fn hasten_sentinel(sentinel: &Node, is_imported: bool) -> Result<()> {
+    // A short ping period also makes a failover give up on replicas sooner, and a production
+    // Sentinel waits minutes before it tries again.
+    let pings = if is_imported { "" } else { " ping-period 200" };
+    let periods = "info-period 500 publish-period 200 ask-period 200 tilt-period 1000";
+    sentinel.ask(&format!("SENTINEL DEBUG {periods}{pings}")).await
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
-use redis::InfoDict;
+use redis::{InfoDict, cmd};
 
 use super::node::Node;
 use super::{Cluster, MASTER_NAME};
@@ -17,10 +17,10 @@ impl Cluster {
         let primaries: Vec<&Node> =
             primaries.into_iter().map(|primary| &self.nodes[primary]).collect();
         for (index, node) in self.nodes.iter().enumerate() {
-            if self.topology == Topology::Cluster {
+            if self.layout.topology == Topology::Cluster {
                 check_cluster_view(node, &primaries, self.nodes.len()).await?;
-            } else if index >= self.topology.data_nodes() {
-                check_sentinel_view(node, primaries[0], self.topology).await?;
+            } else if index >= self.layout.data_nodes() {
+                check_sentinel_view(node, primaries[0], self.layout.replicas).await?;
             }
         }
         Ok(())
@@ -29,7 +29,7 @@ impl Cluster {
     /// Returns each shard's primary.
     pub(super) async fn check_replication(&self) -> Result<Vec<usize>> {
         let mut primaries = Vec::new();
-        for shard in 0..self.topology.shards() {
+        for shard in 0..self.layout.shards() {
             let primary = self.sole_primary(shard).await?;
             self.check_caught_up(primary).await?;
             primaries.push(primary);
@@ -43,7 +43,7 @@ impl Cluster {
             let primary = self.sole_primary(shard).await?;
             let node = &self.nodes[primary];
             ensure!(
-                !node.ask::<bool>(&format!("EXISTS {key}")).await?,
+                !node.send::<bool>(cmd("EXISTS").arg(self.stored_name(key))).await?,
                 "{} still has key {key}",
                 node.name
             );
@@ -54,7 +54,7 @@ impl Cluster {
     }
 
     pub(super) async fn check_promoted(&self, primary: usize) -> Result<usize> {
-        for replica in self.topology.siblings(primary) {
+        for replica in self.layout.siblings(primary) {
             if self.nodes[replica].replication().await?.is_primary {
                 return Ok(replica);
             }
@@ -64,7 +64,7 @@ impl Cluster {
 
     pub(super) async fn sole_primary(&self, shard: usize) -> Result<usize> {
         let mut primaries = Vec::new();
-        for member in self.topology.members(shard) {
+        for member in self.layout.members(shard) {
             if self.nodes[member].replication().await?.is_primary {
                 primaries.push(member);
             }
@@ -79,7 +79,7 @@ impl Cluster {
     async fn check_caught_up(&self, primary: usize) -> Result<()> {
         let Node { name, address, .. } = &self.nodes[primary];
         let offset = self.nodes[primary].replication().await?.offset;
-        for replica in self.topology.siblings(primary).map(|replica| &self.nodes[replica]) {
+        for replica in self.layout.siblings(primary).map(|replica| &self.nodes[replica]) {
             let state = replica.replication().await?;
             ensure!(
                 state.follows == Some(address.announced),
@@ -118,7 +118,7 @@ async fn check_cluster_view(node: &Node, primaries: &[&Node], size: usize) -> Re
     Ok(())
 }
 
-async fn check_sentinel_view(sentinel: &Node, primary: &Node, topology: Topology) -> Result<()> {
+async fn check_sentinel_view(sentinel: &Node, primary: &Node, expected: usize) -> Result<()> {
     let name = &sentinel.name;
     let has = |fields: &Fields, field: &str, value: &str| {
         fields.get(field).is_some_and(|found| found == value)
@@ -135,10 +135,7 @@ async fn check_sentinel_view(sentinel: &Node, primary: &Node, topology: Topology
     let healthy = |replica: &&Fields| {
         has(replica, "flags", "slave") && has(replica, "master-link-status", "ok")
     };
-    ensure!(
-        replicas.iter().filter(healthy).count() == topology.replicas(),
-        "{name} misses a replica"
-    );
+    ensure!(replicas.iter().filter(healthy).count() == expected, "{name} misses a replica");
     // Valkey leaves a stale `master_down` among a peer's flags.
     let peers: Vec<Fields> = sentinel.ask(&format!("SENTINEL SENTINELS {MASTER_NAME}")).await?;
     let reachable = |peer: &Fields| {

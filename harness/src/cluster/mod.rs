@@ -4,6 +4,7 @@ mod config;
 mod control;
 mod formation;
 mod health;
+mod naming;
 mod node;
 mod residue;
 mod roles;
@@ -14,7 +15,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use tokio::time::Instant;
 
@@ -23,25 +24,29 @@ pub use roles::watch_roles;
 
 use crate::clock::Clock;
 use crate::network::Network;
-use crate::scenario::{Nemesis, Scenario, Topology};
+use crate::scenario::{Layout, Nemesis, Scenario, Topology};
 use crate::site::{CONFIG, Hosts, Launch};
 use crate::store::RunFolder;
 use crate::supervisor::log_tail;
+use naming::Naming;
 use node::Address;
 
 pub const MASTER_NAME: &str = "lockstorm";
-/// After this long without an answer, nodes take another for dead.
-pub const FAILURE_TIMEOUT: Duration = Duration::from_secs(1);
 /// Far above the few seconds that starting or recovering takes, even on a busy machine.
 pub const SETTLE_LIMIT: Duration = Duration::from_secs(45);
 const POLL: Duration = Duration::from_millis(25);
 
 pub struct Cluster {
-    pub topology: Topology,
+    pub layout: Layout,
     pub nodes: Vec<Node>,
     launches: Vec<Launch>,
     hosts: Hosts,
     network: Arc<Network>,
+    /// How much longer than usual imported timeouts can make a recovery.
+    pub slack: Duration,
+    has_imported_sentinels: bool,
+    /// `None` if the driver's keys were not found.
+    naming: Option<Naming>,
     /// Empty unless keys are spread over shards.
     shard_by_key: HashMap<String, usize>,
 }
@@ -53,48 +58,61 @@ impl Cluster {
         folder: &RunFolder,
         network: &Arc<Network>,
     ) -> Result<Self> {
-        let topology = scenario.topology;
+        let layout = scenario.layout();
         let (mut addresses, mut nodes, mut launches) = (Vec::new(), Vec::new(), Vec::new());
-        for node in 0..topology.nodes() {
+        for node in 0..layout.nodes() {
             addresses.push(Address::behind_proxy(hosts.place(node)?, node, network).await?);
         }
         for (node, &address) in addresses.iter().enumerate() {
-            let name = topology.node_name(node);
+            let name = layout.node_name(node);
             let (home, log) = (folder.node_home(&name), folder.log(&name));
             fs::create_dir_all(&home)
                 .and_then(|()| {
                     fs::write(home.join(CONFIG), config::for_node(scenario, node, &addresses))
                 })
                 .with_context(|| format!("cannot prepare {}", home.display()))?;
-            let is_sentinel = node >= topology.data_nodes();
+            let is_sentinel = node >= layout.data_nodes();
             let jumps = !is_sentinel && scenario.nemeses.contains(&Nemesis::ClockServer);
             let clock = jumps.then(|| Clock::install(&home)).transpose()?;
             nodes.push(Node::at(name.clone(), address)?);
             launches.push(Launch { name, ip: address.real.ip(), home, log, is_sentinel, clock });
         }
-        let (network, shard_by_key) = (Arc::clone(network), HashMap::new());
-        let mut cluster = Self { topology, nodes, launches, hosts, network, shard_by_key };
+        let mut cluster = Self {
+            layout,
+            nodes,
+            launches,
+            hosts,
+            network: Arc::clone(network),
+            slack: scenario.slack(),
+            has_imported_sentinels: scenario.production.sentinel_conf.is_some(),
+            naming: Some(Naming::default()),
+            shard_by_key: HashMap::new(),
+        };
 
-        cluster.launch_all(0..topology.data_nodes()).await?;
+        cluster.launch_all(0..layout.data_nodes()).await?;
         let formed = cluster.form(scenario).await;
         formed.with_context(|| format!("Redis did not come up{}", cluster.hosts.advice()))?;
         Ok(cluster)
     }
 
     async fn form(&mut self, scenario: &Scenario) -> Result<()> {
-        if self.topology == Topology::Cluster {
-            self.shard_by_key = formation::form_cluster(&self.nodes, scenario.key_names()).await?;
+        if self.layout.topology == Topology::Cluster {
+            formation::form_cluster(&self.nodes, self.layout).await?;
+            self.locate(scenario.key_names()).await?;
         }
         // A Sentinel that starts before the replicas have synced takes long to learn of them.
         eventually(SETTLE_LIMIT, || self.check_replication()).await?;
-        self.launch_all(self.topology.data_nodes()..self.topology.nodes()).await?;
+        self.launch_all(self.layout.data_nodes()..self.layout.nodes()).await?;
         self.settle().await
     }
 
     async fn launch_all(&self, nodes: Range<usize>) -> Result<()> {
         // A replica that finds no primary waits a second before it tries again.
-        let leaders =
-            if self.topology == Topology::Sentinel && nodes.start == 0 { 1 } else { nodes.end };
+        let leaders = if self.layout.topology == Topology::Sentinel && nodes.start == 0 {
+            1
+        } else {
+            nodes.end
+        };
         for batch in [nodes.start..leaders, leaders..nodes.end] {
             try_join_all(batch.map(|node| self.launch(node))).await?;
         }
@@ -109,7 +127,7 @@ impl Cluster {
         let answered = eventually(SETTLE_LIMIT, || node.ask::<()>("PING")).await;
         answered.with_context(|| format!("a server does not answer. {}", log_tail(&launch.log)))?;
         if launch.is_sentinel {
-            formation::hasten_sentinel(node).await?;
+            formation::hasten_sentinel(node, self.has_imported_sentinels).await?;
         }
         Ok(())
     }
@@ -117,7 +135,7 @@ impl Cluster {
     /// What a client is told to connect to.
     pub fn entry_points(&self) -> Vec<String> {
         let first =
-            if self.topology == Topology::Sentinel { self.topology.data_nodes() } else { 0 };
+            if self.layout.topology == Topology::Sentinel { self.layout.data_nodes() } else { 0 };
         self.nodes[first..]
             .iter()
             .map(|node| format!("redis://{}", node.address.announced))
@@ -128,16 +146,20 @@ impl Cluster {
     pub fn shards_of(&self, key: &str) -> Vec<usize> {
         self.shard_by_key
             .get(key)
-            .map_or_else(|| (0..self.topology.shards()).collect(), |&shard| vec![shard])
+            .map_or_else(|| (0..self.layout.shards()).collect(), |&shard| vec![shard])
     }
 
     /// Waits until every shard has one primary with all its replicas, and every node agrees.
     pub async fn settle(&self) -> Result<()> {
-        eventually(SETTLE_LIMIT, || self.check_whole()).await
+        eventually(SETTLE_LIMIT + self.slack, || self.check_whole()).await
     }
 
     /// Waits until `key` is free on its primaries and their replicas know it. Returns the primaries.
     pub async fn await_free(&self, key: &str, limit: Duration) -> Result<Vec<usize>> {
+        ensure!(
+            self.knows_the_keys() || self.layout.topology != Topology::Cluster,
+            "the driver's key was not found, so nobody knows which node stores it"
+        );
         eventually(limit, || self.check_free(key)).await
     }
 

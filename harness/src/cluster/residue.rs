@@ -17,7 +17,7 @@ impl Cluster {
     pub async fn residue(&self, locks: &[String], permanent: &[String]) -> Result<Vec<Leftover>> {
         let locks = HashSet::from_iter(locks.iter().map(String::as_str));
         let mut left = Vec::new();
-        for node in &self.nodes[..self.topology.data_nodes()] {
+        for node in &self.nodes[..self.layout.data_nodes()] {
             let mut found = Vec::new();
             if node.replication().await?.is_primary {
                 found = keys(node, permanent).await?;
@@ -28,7 +28,8 @@ impl Cluster {
             }
             found.sort();
             left.extend(found.into_iter().filter_map(|(kind, name)| {
-                let (key, node) = (lock_of(&name, &locks)?.to_owned(), node.name.clone());
+                let own = self.naming.as_ref()?.lock_in(&name).filter(|it| locks.contains(it));
+                let (key, node) = (own.or(lock_of(&name, &locks))?.to_owned(), node.name.clone());
                 Some(Leftover { key, node, what: format!("{kind} {name:?}") })
             }));
         }

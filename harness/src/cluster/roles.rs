@@ -24,15 +24,15 @@ pub async fn watch_roles(
     keys: &[String],
     supervisor: &Supervisor,
 ) {
-    for node in 0..cluster.topology.data_nodes() {
-        let shard = cluster.topology.shard_of(node);
+    for node in 0..cluster.layout.data_nodes() {
+        let shard = cluster.layout.shard_of(node);
         let keys =
             keys.iter().filter(|key| cluster.shards_of(key).contains(&shard)).cloned().collect();
         let (cluster, recorder) = (Arc::clone(cluster), Arc::clone(recorder));
         let mut watch = RoleWatch { cluster, recorder, node, keys, known: None };
         watch.look().await;
         supervisor.spawn(async move {
-            while watch.cluster.topology.replicas() > 0 {
+            while watch.cluster.layout.replicas > 0 {
                 tokio::time::sleep(INTERVAL).await;
                 watch.look().await;
             }

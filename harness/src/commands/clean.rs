@@ -1,4 +1,4 @@
-//! `lockstorm clean`: removes what killed runs left in Docker and Toxiproxy.
+//! `lockstorm clean`: removes what killed runs left: containers, proxies and drivers' children.
 
 use std::io;
 use std::process::ExitCode;

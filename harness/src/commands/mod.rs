@@ -1,11 +1,13 @@
 //! The subcommands.
 
 mod check;
+mod check_driver;
 mod clean;
 mod doctor;
 mod export;
 mod run;
 mod runs;
+mod setting;
 mod trial;
 
 use std::process::ExitCode;
@@ -13,6 +15,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 pub use check::check;
+pub use check_driver::check_driver;
 pub use clean::clean;
 pub use doctor::doctor;
 pub use export::export;

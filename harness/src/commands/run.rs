@@ -2,90 +2,73 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
-
-use super::{runs, trial};
+use super::runs::Runs;
+use super::setting::{self, Setting};
+use super::trial::{self, Refusal};
 use crate::cli::RunArguments;
 use crate::outcome::Failure;
 use crate::report::{self, Progress};
-use crate::scenario::LockKind;
-use crate::site::{Outside, Site};
 use crate::store::{Manifest, RunFolder};
+use crate::summary::Summary;
 
 pub fn run(arguments: &RunArguments) -> Result<ExitCode, Failure> {
-    let locks = runs::locks(arguments).map_err(Failure::BadInput)?;
-    // The proxy needs two descriptors for each connection, and the usual soft limit is low.
-    let files = getrlimit(Resource::Nofile);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-
-    super::block_on(async {
-        let toxiproxy = &arguments.site.toxiproxy;
-        let outside = Outside::connect(arguments.site.backend, toxiproxy).await?;
-        let (interrupt, janitor) = (catch_signals()?, outside.hire_janitor(toxiproxy)?);
-        let chosen = interrupt.run_until_cancelled(Site::choose(&arguments.site, &outside)).await;
-        let result = match chosen.unwrap_or(Err(Failure::Interrupted)) {
-            Ok(site) => run_all(arguments, &locks, &site, &outside, &interrupt).await,
-            // The engine may still be working on a request, so the janitor stays.
-            Err(Failure::Interrupted) => return Err(Failure::Interrupted),
-            Err(failure) => Err(failure),
-        };
-        if outside.remove_own().await.is_ok() {
-            janitor.dismiss().await;
+    let runs = Runs::new(arguments).map_err(Failure::BadInput)?;
+    let driver = runs.driver.clone();
+    setting::within(&arguments.site, driver.as_ref(), async |setting| {
+        let mut summaries = Vec::new();
+        let played = play_all(arguments, runs, setting, &mut summaries).await;
+        if !arguments.json && !summaries.is_empty() {
+            let program = [super::program(), arguments.site.flags()].concat();
+            report::print_results(&summaries, &program)?;
         }
-        result
+        played.map(|()| super::exit_code(&summaries))
     })
 }
 
-async fn run_all(
+async fn play_all(
     arguments: &RunArguments,
-    locks: &[LockKind],
-    site: &Site,
-    outside: &Outside,
-    interrupt: &CancellationToken,
-) -> Result<ExitCode, Failure> {
-    report::remark(format_args!("Running {}", site.describe()));
+    mut runs: Runs<'_>,
+    setting: &Setting<'_>,
+    summaries: &mut Vec<Summary>,
+) -> Result<(), Failure> {
     let first_seed = arguments.seed.unwrap_or_else(|| rand::random_range(0..1_000_000));
-    let seeds = (0..arguments.test_count).map(|offset| first_seed.wrapping_add(offset));
-    let runs: Vec<(u64, LockKind)> =
-        seeds.flat_map(|seed| locks.iter().map(move |&lock| (seed, lock))).collect();
-    let mut summaries = Vec::new();
-    for (index, &(seed, lock)) in runs.iter().enumerate() {
-        let manifest = Manifest::new(runs::scenario(arguments, lock, seed)?, site.environment());
-        let folder = RunFolder::create(&arguments.out, &manifest);
-        let folder =
-            folder.map_err(if index == 0 { Failure::BadInput } else { Failure::Environment })?;
-        let progress = Progress::start(&manifest.scenario, index + 1, runs.len());
-        let summary = trial::run(manifest, site, outside, &folder, progress, interrupt).await;
-        summary.error.iter().for_each(report::complain);
-        if arguments.json {
-            report::print_json(&summary)?;
+    for seed in (0..arguments.test_count).map(|offset| first_seed.wrapping_add(offset)) {
+        let mut played = 0;
+        while let Some(setup) = runs.setup(played) {
+            let manifest = Manifest::new(runs.scenario(setup, seed)?, setting.site.environment());
+            let folder =
+                RunFolder::create(&arguments.out, &manifest).map_err(if summaries.is_empty() {
+                    Failure::BadInput
+                } else {
+                    Failure::Environment
+                })?;
+            let total = runs.locks() * arguments.test_count as usize;
+            let progress = Progress::start(&manifest.scenario, summaries.len() + 1, total);
+            let summary = match trial::run(manifest, &runs, setting, &folder, progress).await {
+                Ok(summary) => summary,
+                Err(refusal) => {
+                    folder.discard();
+                    match refusal {
+                        Refusal::Unsupported => runs.strike_off(setup),
+                        Refusal::Unfit(cause) => Err(cause),
+                    }
+                    .map_err(Failure::BadInput)?;
+                    continue;
+                }
+            };
+            summary.error.iter().for_each(report::complain);
+            if arguments.json {
+                report::print_json(&summary)?;
+            }
+            // A driver that has failed would only fail again.
+            let is_last = summary.error.is_some() && runs.driver.is_some();
+            summaries.push(summary);
+            if is_last || setting.interrupt.is_cancelled() {
+                return Ok(());
+            }
+            runs.settle_on(setup);
+            played += 1;
         }
-        summaries.push(summary);
-        if interrupt.is_cancelled() {
-            break;
-        }
     }
-    if !arguments.json {
-        report::print_results(&summaries, &[super::program(), arguments.site.flags()].concat())?;
-    }
-    if interrupt.is_cancelled() {
-        Err(Failure::Interrupted)
-    } else {
-        Ok(super::exit_code(&summaries))
-    }
-}
-
-fn catch_signals() -> Result<CancellationToken> {
-    let interrupt = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut signals, interrupt) = (signal(kind)?, interrupt.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            interrupt.cancel();
-        });
-    }
-    Ok(interrupt)
+    Ok(())
 }

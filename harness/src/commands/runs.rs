@@ -1,103 +1,238 @@
 //! From flags to the scenarios that they ask for.
+//!
+//! Only a driver knows which locks and topologies it supports. So for one that is not ready-made,
+//! every candidate is listed, and those that it turns down are struck off.
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use parking_lot::Mutex;
 
 use crate::cli::{BackendChoice, ReplicaAcks, RunArguments};
-use crate::report;
-use crate::scenario::{Knobs, LockKind, Name, Nemesis, Scenario, Selection, Topology};
+use crate::scenario::{
+    Driver, Knobs, LockKind, Name, Nemesis, Production, Scenario, Selection, Topology,
+};
+use crate::worker::Ready;
+use crate::worker::protocol::{Capability, Introduction};
+use crate::{import, report};
 
-/// The locks to run. Every run is checked before the first one starts.
-pub(super) fn locks(arguments: &RunArguments) -> Result<Vec<LockKind>> {
-    let mut locks = Vec::new();
-    for &lock in &arguments.lock {
-        if !locks.contains(&lock) {
-            locks.push(lock);
+pub(super) type Setup = (LockKind, Topology);
+
+pub(super) struct Runs<'a> {
+    arguments: &'a RunArguments,
+    pub(super) driver: Option<Driver>,
+    production: Production,
+    /// A lock's alternatives stand together, the preferred one first.
+    setups: Vec<Setup>,
+    said: Mutex<BTreeSet<String>>,
+}
+
+impl<'a> Runs<'a> {
+    /// Every run is checked before the first one starts.
+    pub(super) fn new(arguments: &'a RunArguments) -> Result<Self> {
+        let master = arguments.sentinel_master.as_deref();
+        let sentinels =
+            arguments.sentinel_conf.as_ref().map(|it| import::sentinel_conf(it, master));
+        let production = Production {
+            redis_conf: arguments.redis_conf.as_deref().map(import::redis_conf).transpose()?,
+            sentinel_conf: sentinels.transpose()?,
+        };
+        let driver = arguments.driver.as_ref().map(|it| Driver::new(it, &arguments.driver_option));
+        let (setups, said) = Default::default();
+        let mut runs = Self { arguments, driver, production, setups, said };
+        let files = runs.production.redis_conf.iter().chain(&runs.production.sentinel_conf);
+        let mut remarks = Vec::from_iter(files.flat_map(import::remarks));
+        runs.choose_setups(&mut remarks)?;
+
+        let is_replicated = runs.setups.iter().any(|(_, topology)| topology.is_replicated());
+        ensure!(
+            is_replicated || matches!(arguments.replica_acks, None | Some(ReplicaAcks::Count(0))),
+            "--replica-acks needs replicas; use --topology sentinel or cluster"
+        );
+        ensure!(
+            is_replicated || arguments.replicas.unwrap_or(0) == 0,
+            "--replicas needs --topology sentinel or cluster"
+        );
+        ensure!(
+            arguments.site.image.is_none() || arguments.site.backend != BackendChoice::Local,
+            "--image needs Docker; use --backend docker, or name a local server with --redis-bin"
+        );
+        remarks.iter().filter(|remark| runs.is_news(remark)).for_each(report::remark);
+        Ok(runs)
+    }
+
+    /// A default that the faults or the settings rule out is skipped. What the user named is refused.
+    fn choose_setups(&mut self, remarks: &mut Vec<String>) -> Result<()> {
+        let (mut objections, named) = (Vec::new(), &self.arguments.lock);
+        for setup in self.candidates()? {
+            let draft = self.draft(setup, 0);
+            self.ready().map_or(Ok(()), |ready| ready.vet(&draft))?;
+            match draft.suits_its_topology() {
+                Ok(()) if self.setups.contains(&setup) => {}
+                Ok(()) => self.setups.push(draft.validate().map(|()| setup)?),
+                Err(cause) => objections.push((setup.0, cause)),
+            }
         }
-    }
-    let mut remarks = Vec::new();
-    for &lock in LockKind::LIBRARY.iter().filter(|_| arguments.lock.is_empty()) {
-        let topology = topology(arguments, lock);
-        match nemeses(arguments, topology).into_iter().find(|nemesis| !nemesis.applies_to(topology))
-        {
-            Some(nemesis) if arguments.topology.is_none() => remarks.push(format!(
-                "Skipping {}: {} does not apply to {}",
-                Name(lock),
-                Name(nemesis),
-                Name(topology)
-            )),
-            _ if lock.runs_on(topology) => locks.push(lock),
-            _ => {}
+        for (lock, cause) in objections.into_iter().filter(|(lock, _)| !self.has(*lock)) {
+            if self.setups.is_empty() || named.contains(&lock) {
+                return Err(cause);
+            }
+            remarks.push(format!("Skipping {}: {cause}", Name(lock)));
         }
-    }
-    for &lock in &locks {
-        remarks.extend(remarks_on(arguments, &scenario(arguments, lock, 0)?));
-    }
-    let replicated = locks.iter().any(|&lock| topology(arguments, lock).replicas() > 0);
-    ensure!(
-        replicated || matches!(arguments.replica_acks, None | Some(ReplicaAcks::Count(0))),
-        "--replica-acks needs replicas; use --topology sentinel or cluster"
-    );
-    ensure!(
-        arguments.site.image.is_none() || arguments.site.backend != BackendChoice::Local,
-        "--image needs Docker; use --backend docker, or name a local server with --redis-bin"
-    );
-    for (index, remark) in remarks.iter().enumerate() {
-        if !remarks[..index].contains(remark) {
-            report::remark(remark);
+        if self.ready().is_some() && named.is_empty() {
+            self.setups.truncate(1);
         }
+        Ok(())
     }
-    Ok(locks)
-}
 
-fn remarks_on(arguments: &RunArguments, scenario: &Scenario) -> Vec<String> {
-    let topology = Name(scenario.topology);
-    let skipped = Nemesis::value_variants().iter().filter(|nemesis| {
-        arguments.nemesis.contains(&Selection::All) && !scenario.nemeses.contains(nemesis)
-    });
-    let mut remarks =
-        Vec::from_iter(skipped.map(|nemesis| {
-            format!("Skipping {}, which does not apply to {topology}", Name(nemesis))
-        }));
-    let seconds = scenario.planned_time().as_secs();
-    if seconds > scenario.knobs.time_limit.as_secs() {
-        remarks.push(format!(
-            "A run on {topology} takes about {seconds} s, so that each fault is aimed once"
-        ));
+    fn candidates(&self) -> Result<Vec<Setup>> {
+        let (topology, named) = (self.topology()?, &self.arguments.lock);
+        let mut locks = named.clone();
+        if locks.is_empty() {
+            locks.extend(self.ready().iter().flat_map(|ready| ready.setups).map(|setup| setup.0));
+            locks.extend(LockKind::LIBRARY.iter().filter(|_| self.ready().is_none()));
+            let hosted = |lock: &LockKind| topology.is_none_or(|topology| lock.runs_on(topology));
+            // With none left, the first one's refusal says what there is.
+            if locks.iter().any(hosted) {
+                locks.retain(hosted);
+            }
+        }
+        let hosts = |lock: LockKind| match (topology, self.ready(), lock.default_topology()) {
+            (Some(topology), ..) => vec![topology],
+            (_, Some(ready), _) if ready.setups.iter().any(|setup| setup.0 == lock) => {
+                ready.setups.iter().filter(|setup| setup.0 == lock).map(|setup| setup.1).collect()
+            }
+            (.., Topology::Cluster) if self.driver.is_some() => {
+                vec![Topology::Cluster, Topology::Sentinel, Topology::Standalone]
+            }
+            (.., default) => vec![default],
+        };
+        Ok(locks
+            .into_iter()
+            .flat_map(|lock| hosts(lock).into_iter().map(move |it| (lock, it)))
+            .collect())
     }
-    remarks
-}
 
-fn nemeses(arguments: &RunArguments, topology: Topology) -> Vec<Nemesis> {
-    arguments.nemesis.iter().flat_map(|selection| selection.nemeses(topology)).collect()
-}
+    /// The one that the flags or the imported files ask for.
+    fn topology(&self) -> Result<Option<Topology>> {
+        let asked = self.arguments.topology;
+        if self.production.sentinel_conf.is_some() {
+            ensure!(
+                asked.is_none_or(|topology| topology == Topology::Sentinel),
+                "--sentinel-conf needs --topology sentinel"
+            );
+            return Ok(Some(Topology::Sentinel));
+        }
+        Ok(asked.or(self.production.is("cluster-enabled", "yes").then_some(Topology::Cluster)))
+    }
 
-fn topology(arguments: &RunArguments, lock: LockKind) -> Topology {
-    arguments.topology.unwrap_or(lock.default_topology())
-}
+    fn ready(&self) -> Option<&'static Ready> {
+        Ready::named(&self.driver.as_ref()?.name)
+    }
 
-pub(super) fn scenario(arguments: &RunArguments, lock: LockKind, seed: u64) -> Result<Scenario> {
-    let topology = topology(arguments, lock);
-    let default = Knobs::DEFAULT;
-    let knobs = Knobs {
-        concurrency: arguments.concurrency,
-        workers: arguments.workers.unwrap_or(default.workers.min(arguments.concurrency)),
-        keys: arguments.keys,
-        time_limit: arguments.time_limit.unwrap_or(default.time_limit),
-        rate: arguments.rate,
-        lease: arguments.lease.unwrap_or(default.lease),
-        fixed_lease: arguments.fixed_lease,
-        wait: arguments.wait.unwrap_or(default.wait),
-        hold: arguments.hold.unwrap_or(default.hold),
-        nemesis_interval: arguments.nemesis_interval.unwrap_or(default.nemesis_interval),
-        replica_acks: match arguments.replica_acks {
-            // In a comparison, the flag is for those of the locks that have replicas.
-            Some(ReplicaAcks::Count(count)) if topology.replicas() > 0 => count,
-            Some(ReplicaAcks::All) => topology.replicas(),
+    fn has(&self, lock: LockKind) -> bool {
+        self.setups.iter().any(|setup| setup.0 == lock)
+    }
+
+    pub(super) fn locks(&self) -> usize {
+        self.setups.chunk_by(|one, next| one.0 == next.0).count()
+    }
+
+    pub(super) fn setup(&self, index: usize) -> Option<Setup> {
+        self.setups.get(index).copied()
+    }
+
+    /// The driver took this one, so no other topology is tried for it or for a lock of its kind.
+    pub(super) fn settle_on(&mut self, (lock, topology): Setup) {
+        let is_alike = |other: LockKind| other.default_topology() == lock.default_topology();
+        self.setups.retain(|&(other, host)| host == topology || !is_alike(other));
+    }
+
+    pub(super) fn strike_off(&mut self, setup @ (lock, topology): Setup) -> Result<()> {
+        self.setups.retain(|other| *other != setup);
+        let lack = format!("the driver has no {} lock on {}", Name(lock), Name(topology));
+        ensure!(
+            self.has(lock) || !self.setups.is_empty() && !self.arguments.lock.contains(&lock),
+            "{lack}; choose a --lock and a --topology for which it answers `init` with ok"
+        );
+        report::remark(format_args!("Skipped: {lack}"));
+        Ok(())
+    }
+
+    /// A fair lock that nobody asked for, and that claims no fairness, is the plain one again.
+    pub(super) fn is_pointless(&self, scenario: &Scenario, driver: &Introduction) -> bool {
+        let is_unfair = scenario.lock == LockKind::Fair && !driver.declares(Capability::Fair);
+        is_unfair && self.arguments.lock.is_empty()
+    }
+
+    /// Returns the scenario that the driver can play, and whatever has not been said of it yet.
+    pub(super) fn fit(
+        &self,
+        scenario: &Scenario,
+        driver: &Introduction,
+    ) -> Result<(Scenario, Vec<String>)> {
+        let wants_all = self.arguments.nemesis.contains(&Selection::All);
+        let (fitted, mut remarks) = scenario.fitted_to(driver, wants_all)?;
+        let topology = Name(fitted.topology);
+        let skipped =
+            Nemesis::value_variants().iter().filter(|it| wants_all && !fitted.admits(**it));
+        remarks.extend(
+            skipped.map(|it| format!("Skipping {}, which does not apply to {topology}", Name(it))),
+        );
+        let seconds = fitted.planned_time().as_secs();
+        if seconds > fitted.knobs.time_limit.as_secs() {
+            remarks.push(format!(
+                "A run on {topology} takes about {seconds} s, so that each fault is aimed once"
+            ));
+        }
+        remarks.extend(fitted.lease_warning().map(|warning| format!("Warning: {warning}")));
+        remarks.extend(driver.unknown_capabilities().map(|warning| format!("Warning: {warning}")));
+        remarks.retain(|remark| self.is_news(remark));
+        Ok((fitted, remarks))
+    }
+
+    fn is_news(&self, remark: &str) -> bool {
+        self.said.lock().insert(remark.to_owned())
+    }
+
+    pub(super) fn scenario(&self, setup: Setup, seed: u64) -> Result<Scenario> {
+        self.draft(setup, seed).planned()
+    }
+
+    fn draft(&self, (lock, topology): Setup, seed: u64) -> Scenario {
+        let (arguments, default) = (self.arguments, Knobs::DEFAULT);
+        let knobs = Knobs {
+            concurrency: arguments.concurrency,
+            workers: arguments.workers.unwrap_or(default.workers.min(arguments.concurrency)),
+            keys: arguments.keys,
+            time_limit: arguments.time_limit.unwrap_or(default.time_limit),
+            rate: arguments.rate,
+            lease: arguments.lease.unwrap_or(default.lease),
+            fixed_lease: arguments.fixed_lease,
+            wait: arguments.wait.unwrap_or(default.wait),
+            hold: arguments.hold.unwrap_or(default.hold),
+            nemesis_interval: arguments.nemesis_interval.unwrap_or(default.nemesis_interval),
+            // In a comparison, these two flags are for those of the locks that have replicas.
+            replicas: arguments.replicas.filter(|_| topology.is_replicated()),
+            replica_acks: 0,
+            expect_safe: arguments.expect.is_some(),
+            placebo: arguments.placebo,
+        };
+        let mut scenario = Scenario {
+            seed,
+            knobs,
+            driver: self.driver.clone(),
+            production: self.production.clone(),
+            ..Scenario::plain(lock, topology)
+        };
+        scenario.knobs.replica_acks = match arguments.replica_acks {
+            Some(ReplicaAcks::Count(count)) if topology.is_replicated() => count,
+            Some(ReplicaAcks::All) => scenario.layout().replicas,
             _ => 0,
-        },
-        expect_safe: arguments.expect.is_some(),
-        placebo: arguments.placebo,
-    };
-    Scenario::new(lock, topology, &nemeses(arguments, topology), seed, knobs)
+        };
+        let all = scenario.all_nemeses();
+        scenario.nemeses = arguments.nemesis.iter().flat_map(|it| it.nemeses(&all)).collect();
+        scenario
+    }
 }

@@ -1,34 +1,47 @@
 //! One run: set the stage, let the director play, clear the stage, then judge what is on disk.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use futures_util::future::try_join_all;
-use tokio_util::sync::CancellationToken;
 
+use super::runs::Runs;
+use super::setting::Setting;
 use crate::clock::Clock;
 use crate::cluster::{self, Cluster};
 use crate::director::Director;
 use crate::nemesis::Rig;
 use crate::network::Network;
 use crate::report::Progress;
-use crate::scenario::{Name, Nemesis, Scenario, Topology};
-use crate::site::{Outside, Site};
-use crate::store::{Manifest, Recorder, RunFolder};
+use crate::scenario::Nemesis;
+use crate::store::{Manifest, Note, Recorder, RunFolder};
 use crate::summary::{Source, Summary, check_history};
 use crate::supervisor::Supervisor;
-use crate::worker::protocol::{self, Init};
-use crate::worker::{self, Launcher};
+use crate::worker::protocol::{Init, Kind};
+use crate::worker::{self, Launcher, Session, Unsupported, Worker};
 use crate::workload::Workload;
 
 /// A dead child often shows first as a broken connection; its own report is the better one.
 const POST_MORTEM_LIMIT: Duration = Duration::from_millis(500);
+const REHEARSAL_KEY: &str = "rehearsal";
+/// No client of the workload gets this far, and any language can count to it.
+const REHEARSAL_PROCESS: u64 = i32::MAX as u64;
+
+/// Why a run did not take place, once its driver had spoken.
+pub(super) enum Refusal {
+    Unsupported,
+    Unfit(Error),
+}
 
 struct Trial<'a> {
-    scenario: &'a Scenario,
-    site: &'a Site,
+    asked: Manifest,
+    /// What was asked for, as the driver can play it.
+    fitted: OnceLock<Manifest>,
+    runs: &'a Runs<'a>,
+    setting: &'a Setting<'a>,
     folder: &'a RunFolder,
     progress: Progress,
     supervisor: Supervisor,
@@ -36,24 +49,21 @@ struct Trial<'a> {
 }
 
 pub(super) async fn run(
-    manifest: Manifest,
-    site: &Site,
-    outside: &Outside,
+    asked: Manifest,
+    runs: &Runs<'_>,
+    setting: &Setting<'_>,
     folder: &RunFolder,
     progress: Progress,
-    interrupt: &CancellationToken,
-) -> Summary {
-    let scenario = &manifest.scenario;
-    let trial = Trial {
-        scenario,
-        site,
-        folder,
-        progress,
-        supervisor: Supervisor::default(),
-        recorder: OnceLock::new(),
+) -> Result<Summary, Refusal> {
+    let (fitted, supervisor, recorder) = Default::default();
+    let trial = Trial { asked, fitted, runs, setting, folder, progress, supervisor, recorder };
+    let (played, removed) = (trial.play_out().await, setting.outside.remove_own().await);
+    let mut result = match played.and_then(|refusal| removed.map(|()| refusal)) {
+        Ok(Some(refusal)) => return Err(refusal),
+        other => other.map(drop),
     };
-    let mut result = trial.play_out(interrupt).await.and(outside.remove_own().await);
 
+    let manifest = trial.fitted.into_inner().unwrap_or(trial.asked);
     let mut summary =
         Summary::blank(Source::Dir(folder.path().display().to_string()), Some(manifest));
     if folder.history().exists() {
@@ -68,75 +78,122 @@ pub(super) async fn run(
     if let Err(error) = result {
         summary = summary.with_error(&error);
     }
-    match folder.write_summary(&summary) {
+    Ok(match folder.write_summary(&summary) {
         Err(error) if summary.error.is_none() => summary.with_error(&error),
         _ => summary,
-    }
+    })
 }
 
 impl Trial<'_> {
     /// However it ends, the history is closed first, and then no child is left.
-    async fn play_out(self, interrupt: &CancellationToken) -> Result<()> {
+    async fn play_out(&self) -> Result<Option<Refusal>> {
         let result = tokio::select! {
             biased;
-            () = interrupt.cancelled() => Ok(()),
+            () = self.setting.interrupt.cancelled() => Ok(None),
             error = self.supervisor.failure() => Err(error),
             result = self.play() => match result {
-                Ok(()) => Ok(()),
                 Err(error) => Err(tokio::time::timeout(POST_MORTEM_LIMIT, self.supervisor.failure()).await.unwrap_or(error)),
+                played => played,
             },
         };
-        let closed = self.recorder.get().map_or(Ok(()), |recorder| recorder.close());
+        let closed = self.recorder.get().map_or(Ok(()), |recorder| {
+            if result.is_err() && self.asked.scenario.driver.is_some() {
+                recorder.note(&Note::Void);
+            }
+            recorder.close()
+        });
         self.supervisor.stop().await;
-        result.and(closed)
+        result.and_then(|refusal| closed.map(|()| refusal))
     }
 
-    async fn play(&self) -> Result<()> {
-        let Self { scenario, folder, supervisor, progress, .. } = self;
-        let network = Network::new(supervisor.clone(), scenario.knobs.workers);
-        let hosts = self.site.hosts(supervisor).await?;
-        let cluster = Arc::new(Cluster::start(scenario, hosts, folder, &network).await?);
-        if let Some(toxiproxy) = &self.site.toxiproxy {
+    async fn play(&self) -> Result<Option<Refusal>> {
+        let Self { asked, setting, folder, supervisor, progress, .. } = self;
+        let network = Network::new(supervisor.clone(), asked.scenario.knobs.workers);
+        let hosts = setting.site.hosts(supervisor).await?;
+        let mut cluster = Cluster::start(&asked.scenario, hosts, folder, &network).await?;
+        if let Some(toxiproxy) = &setting.site.toxiproxy {
             network.detour_through(toxiproxy).await?;
         }
-        let workers = try_join_all((0..scenario.knobs.workers).map(async |index| {
-            let jumps = scenario.nemeses.contains(&Nemesis::ClockClient);
-            let clock = jumps.then(|| Clock::install(&folder.node_home(&worker::name(index))));
-            let launcher = Launcher::new(index, self.init(&cluster), folder, &network, supervisor);
-            launcher.start(clock.transpose()?).await
-        }))
-        .await?;
+        let workers = match self.start_workers(&cluster, &network).await {
+            Err(error) if error.is::<Unsupported>() => return Ok(Some(Refusal::Unsupported)),
+            started => started?,
+        };
+        let scenario = match self.fit(&workers[0]) {
+            Ok(manifest) => folder.write_manifest(manifest).map(|()| &manifest.scenario)?,
+            Err(refusal) => return Ok(Some(refusal)),
+        };
+        if scenario.driver.is_some() {
+            self.rehearse(&workers[0].session(), &mut cluster).await?;
+        }
 
+        let cluster = Arc::new(cluster);
         let recorder = Recorder::create(&folder.history(), scenario, &workers[0].introduction)?;
         let recorder = self.recorder.get_or_init(|| recorder);
         supervisor.spawn(Arc::clone(recorder).keep_time());
         cluster::watch_roles(&cluster, recorder, &scenario.key_names(), supervisor).await;
-        workers.iter().for_each(|worker| worker.record_to(recorder));
+        workers.iter().for_each(|worker| worker.record_to(recorder, scenario));
 
         let workload = Workload::start(scenario, &workers, recorder, supervisor);
         let rig =
             Rig { scenario, cluster: &cluster, network: &network, workers: &workers, recorder };
         let director = Director { rig, workload: &workload, progress };
         tokio::select! {
-            result = director.play() => result,
+            result = director.play() => result.map(|()| None),
             never = self.show_progress(&workload) => match never {},
         }
     }
 
-    fn init(&self, cluster: &Cluster) -> Init {
-        let Scenario { lock, topology, knobs, .. } = self.scenario;
-        let replica_acks = (knobs.replica_acks > 0)
-            .then(|| ("replica_acks".to_owned(), knobs.replica_acks.into()));
-        Init {
-            version: protocol::VERSION,
-            lock: Name(lock).to_string(),
-            topology: Name(topology).to_string(),
-            nodes: cluster.entry_points(),
-            master_name: (*topology == Topology::Sentinel).then(|| cluster::MASTER_NAME.to_owned()),
-            lease_ms: knobs.lease.as_millis() as u64,
-            renew: !knobs.fixed_lease,
-            options: replica_acks.into_iter().collect(),
+    async fn start_workers(
+        &self,
+        cluster: &Cluster,
+        network: &Arc<Network>,
+    ) -> Result<Vec<Arc<Worker>>> {
+        let Self { asked: Manifest { scenario, .. }, setting, folder, supervisor, .. } = self;
+        let start = async |index| {
+            let jumps = scenario.nemeses.contains(&Nemesis::ClockClient);
+            let clock = jumps.then(|| Clock::install(&folder.node_home(&worker::name(index))));
+            let init = Init::new(scenario, cluster);
+            let launcher =
+                Launcher::new(index, &setting.program, init, folder, network, supervisor);
+            launcher.start(clock.transpose()?).await
+        };
+        // One goes first, so that a driver that will not do is started only once.
+        let first = start(0).await?;
+        let others = try_join_all((1..scenario.knobs.workers).map(start)).await?;
+        Ok([vec![first], others].concat())
+    }
+
+    fn fit(&self, worker: &Worker) -> Result<&Manifest, Refusal> {
+        let Self { asked, runs, progress, .. } = self;
+        if runs.is_pointless(&asked.scenario, &worker.introduction) {
+            return Err(Refusal::Unsupported);
         }
+        let (scenario, remarks) =
+            runs.fit(&asked.scenario, &worker.introduction).map_err(Refusal::Unfit)?;
+        remarks.iter().for_each(|remark| progress.remark(remark));
+        progress.replan(&scenario);
+        Ok(self.fitted.get_or_init(|| Manifest::new(scenario, asked.environment.clone())))
+    }
+
+    /// Has the driver take one lock, off the record, to see what it calls it in Redis.
+    async fn rehearse(&self, session: &Session, cluster: &mut Cluster) -> Result<()> {
+        let (keys, wait) = ([REHEARSAL_KEY.to_owned()], Duration::from_secs(1));
+        let answer =
+            session.acquire(REHEARSAL_PROCESS, &keys, wait, true, pending()).await?.message;
+        cluster.learn_naming(REHEARSAL_KEY, self.asked.scenario.key_names()).await?;
+        if answer.kind == Kind::Ok {
+            session.release(REHEARSAL_PROCESS, &keys, Some(answer.id)).await?;
+        } else {
+            let cause = answer.error.unwrap_or_default();
+            self.progress
+                .remark(&format!("Warning: the driver refused a free lock: {cause:.200?}"));
+        }
+        if !cluster.knows_the_keys() {
+            self.progress.remark(
+                "Warning: no key in database 0 has the lock's name in it, so leaks go unchecked",
+            );
+        }
+        session.retire(REHEARSAL_PROCESS, None).await
     }
 
     async fn show_progress(&self, workload: &Workload) -> Infallible {

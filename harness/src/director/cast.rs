@@ -26,6 +26,7 @@ pub(super) struct Scene<'a> {
     pub(super) scenario: &'a Scenario,
     workload: &'a Workload,
     pub(super) keys: [String; 1],
+    pub(super) rival_worker: usize,
     pub(super) planned_end: Instant,
     /// The rival was granted the lock, or was told that it is busy once the fault was ripe.
     pub(super) rival_served: CancellationToken,
@@ -38,6 +39,7 @@ impl<'a> Scene<'a> {
         scenario: &'a Scenario,
         workload: &'a Workload,
         key: &str,
+        rival_worker: usize,
         duration: Duration,
     ) -> Self {
         Self {
@@ -45,6 +47,7 @@ impl<'a> Scene<'a> {
             scenario,
             workload,
             keys: [key.to_owned()],
+            rival_worker,
             planned_end: Instant::now() + duration,
             rival_served: CancellationToken::new(),
             insider_done: CancellationToken::new(),

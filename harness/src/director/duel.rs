@@ -4,7 +4,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::cast::{Cast, Scene, WAIT};
 use crate::nemesis::Cue;
@@ -19,6 +19,7 @@ const HEAD_START_TIME: Duration = Duration::from_millis(150);
 const RIVAL_LIMIT: Duration = Duration::from_secs(15);
 /// The same, where the lock is expected to serve nobody.
 const REFUSED_RIVAL_LIMIT: Duration = Duration::from_secs(2);
+const NUDGE_AFTER: Duration = Duration::from_millis(500);
 
 impl Scene<'_> {
     pub(super) async fn duel(&self, Cast { gate, mut insider, mut rival }: Cast<'_>) -> Result<()> {
@@ -44,9 +45,10 @@ impl Scene<'_> {
         let timing = async {
             strike.reached(Cue::Ripe).await;
             let limit = if rival_may_be_refused { REFUSED_RIVAL_LIMIT } else { RIVAL_LIMIT };
-            if timeout(limit, self.rival_served.cancelled()).await.is_err() && !rival_may_be_refused
-            {
-                strike.miss(format!("no other client reached a server within {limit:?}"));
+            match timeout(limit, self.await_rival(!rival_may_be_refused)).await {
+                Ok(result) => result?,
+                Err(_) if rival_may_be_refused => {}
+                Err(_) => strike.miss(format!("no other client reached a server within {limit:?}")),
             }
             sleep_until(self.planned_end).await;
             strike.give(Cue::Over);
@@ -54,6 +56,22 @@ impl Scene<'_> {
         };
         tokio::try_join!(timing, self.hold_out(&mut insider, held), self.contend(&mut rival))
             .map(drop)
+    }
+
+    /// Others' libraries can wait on a silent old primary for longer than a lease, or for ever.
+    async fn await_rival(&self, is_expected: bool) -> Result<()> {
+        let Self { strike, scenario, .. } = self;
+        let is_silent = matches!(strike.fault.nemesis, Nemesis::Partition | Nemesis::PauseServer);
+        let nudges =
+            is_expected && is_silent && scenario.can_fail_over() && scenario.driver.is_some();
+        let mut patience = NUDGE_AFTER;
+        while timeout(patience, self.rival_served.cancelled()).await.is_err() {
+            if nudges {
+                strike.reset_connections_of(self.rival_worker).await?;
+            }
+            patience += NUDGE_AFTER;
+        }
+        Ok(())
     }
 
     async fn take_the_lead(&self, insider: &mut Client) -> Result<Entry> {
@@ -68,10 +86,36 @@ impl Scene<'_> {
         }
     }
 
+    /// A fixed lease can end before the failover does, though the old primary would grant again.
+    /// So the insider takes the lock anew each time, until the rival is served.
+    async fn outlast_failover(
+        &self,
+        insider: &mut Client,
+        mut held: Option<Held>,
+    ) -> Result<Option<Held>> {
+        let Self { strike, scenario, .. } = self;
+        let is_deposed = strike.fault.nemesis == Nemesis::Partition && scenario.can_fail_over();
+        if !is_deposed || !scenario.knobs.fixed_lease {
+            return Ok(held);
+        }
+        while let Some(current) = held.take() {
+            let lapse = Instant::now() + insider.remaining_lease(&current).unwrap_or_default();
+            let over = self.rival_served.run_until_cancelled(strike.reached(Cue::Over));
+            if timeout_at(lapse, over).await.is_ok() {
+                return Ok(Some(current));
+            }
+            self.keep(insider, current, async || {}).await?;
+            if let Entry::Granted(next) = insider.enter(&self.keys, WAIT, pending()).await? {
+                held = Some(next);
+            }
+        }
+        Ok(None)
+    }
+
     /// After its late release it tries once more, which succeeds if that freed the rival's lock.
     async fn hold_out(&self, insider: &mut Client, held: Option<Held>) -> Result<()> {
         let _done = self.insider_done.drop_guard_ref();
-        let Some(held) = held else {
+        let Some(held) = self.outlast_failover(insider, held).await? else {
             self.strike.reached(Cue::Healed).await;
             return Ok(());
         };

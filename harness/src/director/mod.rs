@@ -66,7 +66,7 @@ impl Director<'_> {
     async fn finish(&self, is_whole: bool) -> Result<()> {
         self.progress.stage("finishing", Duration::ZERO);
         self.workload.stop().await;
-        if is_whole {
+        if is_whole && self.rig.cluster.knows_the_keys() {
             self.note_residue().await;
         }
         self.rig.recorder.note(&Note::End);
@@ -96,10 +96,11 @@ impl Director<'_> {
         use Nemesis::*;
         self.progress.stage("aiming", Duration::ZERO);
         let (Rig { scenario, cluster, .. }, workload) = (self.rig, self.workload);
+        let rival_worker = (worker + 1) % scenario.knobs.workers;
         let cast = Cast {
             gate: workload.close_gate(key).await?,
             insider: workload.borrow_client(worker).await?,
-            rival: workload.borrow_client((worker + 1) % scenario.knobs.workers).await?,
+            rival: workload.borrow_client(rival_worker).await?,
         };
         // An earlier fault can have left a key for a lease, and a clock's jump for as long again.
         let limit = scenario.knobs.past_the_lease() * 2 + Duration::from_secs(5);
@@ -111,7 +112,7 @@ impl Director<'_> {
             }
         };
         let strike = Strike::new(self.rig, fault, primaries, duration);
-        let scene = Scene::new(&strike, scenario, workload, key, duration);
+        let scene = Scene::new(&strike, scenario, workload, key, rival_worker, duration);
         let play = async {
             strike.reached(Cue::Ready).await;
             match fault.nemesis {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::hosted::{Acquiring, Entry, Locks, Refusal};
 use crate::scenario::{LockKind, Topology};
-use crate::worker::protocol::{Init, Introduction, UNSUPPORTED};
+use crate::worker::protocol::{Capability, Init, Introduction, UNSUPPORTED};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -89,8 +89,9 @@ impl Locks for Library {
     type Entry = Guard;
 
     fn introduction(&self) -> Introduction {
-        let mut capabilities = vec!["reentrant", "tokens", "deadline", "renew", "cancel"];
-        capabilities.extend((self.kind == LockKind::Fair).then_some("fair"));
+        use Capability::*;
+        let mut capabilities = vec![Reentrant, Tokens, Deadline, Renew, Cancel, ReplicaAcks];
+        capabilities.extend((self.kind == LockKind::Fair).then_some(Fair));
         Introduction::new(&capabilities, &["redisson_lock_token:*"])
     }
 

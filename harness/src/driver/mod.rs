@@ -1,9 +1,10 @@
-//! `lockstorm worker`: Lockstorm's own locks behind the driver protocol, through the same door as
-//! anyone's.
+//! `lockstorm worker`: Lockstorm's own locks, and rslock, behind the driver protocol, through the
+//! same door as anyone's.
 
 mod hosted;
 mod library;
 mod planted;
+mod rslock;
 mod tenant;
 
 use std::collections::HashMap;
@@ -17,6 +18,7 @@ use futures_util::StreamExt;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::task::TaskTracker;
 
+use self::rslock::Rslock;
 use crate::scenario::{LockKind, Topology};
 use crate::worker::protocol::{self, Init, Kind, Message, Operation, Request, UNSUPPORTED};
 use hosted::Locks;
@@ -24,9 +26,9 @@ use library::Library;
 use planted::Planted;
 use tenant::{Order, Tenant, Ticket};
 
-pub fn serve() -> Result<()> {
+pub fn serve(is_rslock: bool) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(Driver::default().serve());
+    let result = runtime.block_on(Driver { is_rslock, ..Driver::default() }.serve());
     // The thread that reads standard input cannot be interrupted.
     runtime.shutdown_background();
     result
@@ -42,10 +44,11 @@ fn say(message: &Message) {
 enum Hosted {
     Library(Library),
     Planted(Arc<Planted>),
+    Rslock(Rslock),
 }
 
 impl Hosted {
-    async fn connect(init: &Init) -> Result<Self> {
+    async fn connect(init: &Init, is_rslock: bool) -> Result<Self> {
         let (Ok(kind), Ok(topology)) =
             (LockKind::from_str(&init.lock, true), Topology::from_str(&init.topology, true))
         else {
@@ -54,6 +57,7 @@ impl Hosted {
         ensure!(init.version == protocol::VERSION && kind.runs_on(topology), UNSUPPORTED);
         ensure!(!init.nodes.is_empty(), "`nodes` is empty");
         Ok(match kind.family() {
+            _ if is_rslock => Self::Rslock(Rslock::new(init, kind, topology)?),
             None => Self::Library(Library::connect(init, kind, topology).await?),
             Some(family) => Self::Planted(Planted::connect(init, kind, family, topology).await?),
         })
@@ -62,6 +66,7 @@ impl Hosted {
 
 #[derive(Default)]
 struct Driver {
+    is_rslock: bool,
     locks: Option<Hosted>,
     /// By process, then by sorted keys.
     tenants: HashMap<u64, HashMap<Vec<String>, Tenant>>,
@@ -106,11 +111,12 @@ impl Driver {
             Operation::Init(_) if self.locks.is_some() => {
                 say(&Message::error(id, Kind::Fail, "init was sent twice"))
             }
-            Operation::Init(init) => match Hosted::connect(&init).await {
+            Operation::Init(init) => match Hosted::connect(&init, self.is_rslock).await {
                 Ok(locks) => {
                     let introduction = match self.locks.insert(locks) {
                         Hosted::Library(library) => library.introduction(),
                         Hosted::Planted(planted) => planted.introduction(),
+                        Hosted::Rslock(rslock) => rslock.introduction(),
                     };
                     say(&Message { introduction, ..Message::ok(id) });
                 }
@@ -157,6 +163,7 @@ impl Driver {
         let tenant = match &self.locks {
             Some(Hosted::Library(library)) => Tenant::admit(library, ticket, wait, &self.tasks),
             Some(Hosted::Planted(planted)) => Tenant::admit(planted, ticket, wait, &self.tasks),
+            Some(Hosted::Rslock(rslock)) => Tenant::admit(rslock, ticket, wait, &self.tasks),
             None => Err(anyhow!("send init first")),
         };
         match tenant {

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use crate::network::{Effect, Party, Rules};
-use crate::scenario::Topology;
+use crate::scenario::Layout;
 use crate::worker;
 
 pub(super) struct Cuts<'a> {
-    topology: Topology,
+    layout: Layout,
     workers: usize,
     order: &'a [usize],
     pub(super) rules: Rules,
 }
 
 impl<'a> Cuts<'a> {
-    pub(super) fn new(topology: Topology, workers: usize, order: &'a [usize]) -> Self {
-        Self { topology, workers, order, rules: Rules::default() }
+    pub(super) fn new(layout: Layout, workers: usize, order: &'a [usize]) -> Self {
+        Self { layout, workers, order, rules: Rules::default() }
     }
 
     /// One worker sees only the primary; no other sees it. Where fewer than all replicas have to
@@ -29,7 +29,7 @@ impl<'a> Cuts<'a> {
     ) -> String {
         let others: Vec<usize> =
             self.order.iter().copied().filter(|&node| node != primary).collect();
-        let shard: Vec<usize> = self.topology.members(self.topology.shard_of(primary)).collect();
+        let shard: Vec<usize> = self.layout.members(self.layout.shard_of(primary)).collect();
         let escorts: Vec<usize> =
             others.iter().copied().filter(|node| shard.contains(node)).take(escorts).collect();
         for &node in escorts.iter().chain([&primary]) {
@@ -119,20 +119,20 @@ impl<'a> Cuts<'a> {
     }
 
     fn names(&self, nodes: &[usize]) -> String {
-        nodes.iter().map(|&node| self.topology.node_name(node)).collect::<Vec<_>>().join(", ")
+        nodes.iter().map(|&node| self.layout.node_name(node)).collect::<Vec<_>>().join(", ")
     }
 }
 
 /// For each node and worker, the nodes that it cannot send to.
-pub(super) fn by_name(rules: &Rules, topology: Topology) -> BTreeMap<String, Vec<String>> {
+pub(super) fn by_name(rules: &Rules, layout: Layout) -> BTreeMap<String, Vec<String>> {
     let mut cuts: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for (link, _) in rules.iter().filter(|(_, effect)| *effect == Effect::Cut) {
         let (from, to) = match link {
-            (Party::Node(from), Party::Node(to)) => (topology.node_name(from), to),
+            (Party::Node(from), Party::Node(to)) => (layout.node_name(from), to),
             (Party::Worker(from), Party::Node(to)) => (worker::name(from), to),
             _ => continue,
         };
-        cuts.entry(from).or_default().push(topology.node_name(to));
+        cuts.entry(from).or_default().push(layout.node_name(to));
     }
     cuts
 }
@@ -143,14 +143,16 @@ mod tests {
 
     use super::*;
     use crate::network::Service;
+    use crate::scenario::Topology;
 
     /// The nodes that each node, and then each of four workers, can still send to.
     fn views(
         topology: Topology,
         shape: impl Fn(&mut Cuts) -> String,
     ) -> (Vec<Vec<usize>>, Vec<Vec<usize>>) {
-        let order: Vec<usize> = (0..topology.nodes()).collect();
-        let mut cuts = Cuts::new(topology, 4, &order);
+        let layout = Layout::from(topology);
+        let order: Vec<usize> = (0..layout.nodes()).collect();
+        let mut cuts = Cuts::new(layout, 4, &order);
         shape(&mut cuts);
         let view = |party| {
             let is_open =
@@ -173,10 +175,10 @@ mod tests {
 
     #[test]
     fn in_a_ring_every_node_sees_a_bare_majority_of_its_own() {
-        for topology in [Topology::Independent, Topology::Cluster] {
-            let (nodes, _) = views(topology, |cuts| cuts.ring());
-            assert!(nodes.iter().all(|view| view.len() == topology.nodes() / 2 + 1), "{nodes:?}");
-            assert_eq!(BTreeSet::from_iter(&nodes).len(), topology.nodes());
+        for layout in [Topology::Independent, Topology::Cluster].map(Layout::from) {
+            let (nodes, _) = views(layout.topology, |cuts| cuts.ring());
+            assert!(nodes.iter().all(|view| view.len() == layout.nodes() / 2 + 1), "{nodes:?}");
+            assert_eq!(BTreeSet::from_iter(&nodes).len(), layout.nodes());
         }
     }
 

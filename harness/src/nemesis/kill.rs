@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::Strike;
 use super::victims::Loss;
-use crate::cluster::{FAILURE_TIMEOUT, SETTLE_LIMIT, eventually};
+use crate::cluster::{SETTLE_LIMIT, eventually};
 use crate::scenario::Nemesis;
 
 /// Enough for a waiter to have queued and subscribed.
@@ -38,7 +38,7 @@ async fn worker(strike: &Strike<'_>, caught: bool, activity: &str) -> Result<()>
     strike.prove(session.is_gone(), format!("{name} died"), format!("{name} lived on"));
     strike.prove(caught, format!("it {activity}"), format!("{name} never {activity}"));
     strike.linger().await;
-    strike.act(strike.rig.workers[strike.workers()[0]].restart(strike.rig.recorder)).await
+    strike.act(strike.rig.workers[strike.workers()[0]].restart()).await
 }
 
 pub(super) async fn server(strike: &Strike<'_>) -> Result<()> {
@@ -46,16 +46,15 @@ pub(super) async fn server(strike: &Strike<'_>) -> Result<()> {
     let (node, past_the_lease) =
         (&cluster.nodes[index], strike.rig.scenario.knobs.past_the_lease());
     let (downtime, keeps_data, restart, loss) = match strike.fault.nemesis {
-        Nemesis::KillServerAof => {
-            (Duration::ZERO, true, "from its append-only file".into(), Loss::Memory)
-        }
+        Nemesis::KillServerAof => (Duration::ZERO, true, "from its files".into(), Loss::Memory),
         Nemesis::KillServerEmpty => (Duration::ZERO, false, "empty".into(), Loss::Memory),
         _ => (past_the_lease, false, format!("empty after {past_the_lease:?}"), Loss::Both),
     };
     // A container needs about as long to restart as these nodes need to fail over.
     let must_be_quick = strike.fault.is_aimed() && downtime.is_zero();
+    let failure_timeout = strike.rig.scenario.failure_timeout();
     if must_be_quick {
-        cluster.set_failure_timeout(SETTLE_LIMIT).await?;
+        cluster.set_failure_timeout(SETTLE_LIMIT.max(failure_timeout)).await?;
     }
     let life = || eventually(SETTLE_LIMIT, || node.fact::<String>("server", "run_id"));
     let former_life = life().await?;
@@ -76,7 +75,7 @@ pub(super) async fn server(strike: &Strike<'_>) -> Result<()> {
     if must_be_quick {
         strike.rig.network.heal().await?;
         _ = cluster.settle().await;
-        cluster.set_failure_timeout(FAILURE_TIMEOUT).await?;
+        cluster.set_failure_timeout(failure_timeout).await?;
     }
     Ok(())
 }

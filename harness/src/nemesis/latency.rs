@@ -9,11 +9,11 @@ use crate::network::{Effect, Party, Rules};
 use crate::scenario::Shape;
 
 pub(super) async fn delay(strike: &Strike<'_>) -> Result<()> {
-    let (topology, delay) = (strike.rig.scenario.topology, strike.fault.amount());
+    let (layout, delay) = (strike.rig.scenario.layout(), strike.fault.amount());
     let (mut rules, names) = (Rules::default(), strike.workers_by_name());
     let each_way = Effect::Delay { mean: delay / 2, jitter: delay / 8 };
     let links = strike.workers().iter().flat_map(|&worker| {
-        (0..topology.nodes()).map(move |node| (Party::Node(node), Party::Worker(worker)))
+        (0..layout.nodes()).map(move |node| (Party::Node(node), Party::Worker(worker)))
     });
     let description = match &strike.fault.shape {
         Shape::Aimed { key, .. } => {
@@ -22,8 +22,8 @@ pub(super) async fn delay(strike: &Strike<'_>) -> Result<()> {
             format!("made every reply to {names} {delay:?} late as it acquired key {key}")
         }
         Shape::Replication => {
-            for node in 0..topology.data_nodes() {
-                for sibling in topology.siblings(node) {
+            for node in 0..layout.data_nodes() {
+                for sibling in layout.siblings(node) {
                     rules.one_way(Party::Node(node), Party::Node(sibling), each_way);
                 }
             }

@@ -46,8 +46,7 @@ impl Strike<'_> {
             Nemesis::DelaySubscribe => traps::delay_subscribe(self).await,
             Nemesis::Cancel => cancel::acquires(self).await,
             Nemesis::ScriptFlush => script_flush::flush(self).await,
-            Nemesis::Evict => evict::under(self, "volatile-random").await,
-            Nemesis::EvictAllkeys => evict::under(self, "allkeys-random").await,
+            Nemesis::Evict | Nemesis::EvictAllkeys => evict::fill(self).await,
         }?;
         self.rig.network.heal().await
     }

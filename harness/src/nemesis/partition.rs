@@ -35,7 +35,9 @@ async fn depose(strike: &Strike<'_>, primary: usize, insider: usize, key: &str) 
     strike.announce_cuts(description, &at_first.rules);
     strike.impose(at_first.rules).await?;
     strike.await_go().await;
-    failover::prove_replaced(strike, primary).await;
+    if scenario.can_fail_over() {
+        failover::prove_replaced(strike, primary).await;
+    }
     // The replicas that stayed with the old primary go over to the new one, which needs them too.
     later.isolate(insider, primary, 0, key);
     strike.impose(later.rules).await?;

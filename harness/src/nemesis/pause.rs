@@ -40,7 +40,7 @@ pub(super) async fn server(strike: &Strike<'_>) -> Result<()> {
         format!("{} answered no PING", node.name),
         format!("{} still answered", node.name),
     );
-    if silent && strike.fault.is_aimed() && cluster.topology.replicas() > 0 {
+    if silent && strike.fault.is_aimed() && strike.rig.scenario.can_fail_over() {
         failover::prove_replaced(strike, index).await;
     }
     strike.linger().await;

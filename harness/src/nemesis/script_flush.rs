@@ -19,7 +19,7 @@ pub(super) async fn flush(strike: &Strike<'_>) -> Result<()> {
     ));
     let (mut flushed, mut goes_on) = (0, true);
     while goes_on {
-        for node in &cluster.nodes[..cluster.topology.data_nodes()] {
+        for node in &cluster.nodes[..cluster.layout.data_nodes()] {
             flushed += flush_one(strike, node).await.unwrap_or(0);
         }
         goes_on = strike.linger_for(PERIOD).await;

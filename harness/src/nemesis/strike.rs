@@ -101,7 +101,7 @@ impl<'a> Strike<'a> {
             fault: Name(self.fault.nemesis).to_string(),
             shape: self.fault.shape.name(),
             description,
-            cuts: cuts::by_name(rules, self.rig.scenario.topology),
+            cuts: cuts::by_name(rules, self.rig.scenario.layout()),
             strands: self.fault.is_harmless().then_some(false),
         }));
     }

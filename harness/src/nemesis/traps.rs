@@ -56,7 +56,9 @@ async fn keep_trapping(strike: &Strike<'_>, trick: Trick) -> Result<usize> {
 }
 
 async fn set(strike: &Strike<'_>, trick: Trick) -> Result<Arc<Trap>> {
-    let trap = Trap::new(trick, strike.workers(), strike.key());
+    let stored = strike.key().map(|key| strike.rig.cluster.stored_name(key));
+    let key = if trick == Trick::HoldSubscribe { strike.key() } else { stored.as_deref() };
+    let trap = Trap::new(trick, strike.workers(), key);
     strike.act_now(|| strike.rig.network.set_trap(&trap)).await?;
     Ok(trap)
 }

@@ -41,6 +41,11 @@ impl Strike<'_> {
         self.rig.workers[self.workers()[0]].session()
     }
 
+    /// Has a worker's library look for the new primary now, not after a timeout that it may lack.
+    pub async fn reset_connections_of(&self, worker: usize) -> Result<()> {
+        self.act_now(|| self.rig.network.reset(worker)).await
+    }
+
     /// Gives up after the fault's duration.
     pub(super) async fn await_moment(&self, has_come: impl Fn() -> bool) -> bool {
         let deadline = Instant::now() + self.duration;
@@ -55,9 +60,9 @@ impl Strike<'_> {
 
     /// The key's primary, the server that two majorities share, or else the first data node.
     pub(super) fn server(&self) -> usize {
-        let (order, topology) = (&self.fault.order, self.rig.scenario.topology);
+        let (order, layout) = (&self.fault.order, self.rig.scenario.layout());
         match self.primaries[..] {
-            [] => order.iter().copied().find(|&node| node < topology.data_nodes()).unwrap_or(0),
+            [] => order.iter().copied().find(|&node| node < layout.data_nodes()).unwrap_or(0),
             [primary] => primary,
             _ => order[order.len() / 2],
         }
@@ -65,7 +70,7 @@ impl Strike<'_> {
 
     pub(super) fn cuts(&self) -> Cuts<'_> {
         let scenario = self.rig.scenario;
-        Cuts::new(scenario.topology, scenario.knobs.workers, &self.fault.order)
+        Cuts::new(scenario.layout(), scenario.knobs.workers, &self.fault.order)
     }
 
     /// Announces a fault that does `deed` to [`Self::server`], and returns when it is to strike.
@@ -78,11 +83,11 @@ impl Strike<'_> {
             self.announce(deed);
             return Ok(());
         };
-        let (topology, insider, server) = (scenario.topology, self.workers()[0], self.server());
+        let (layout, insider, server) = (scenario.layout(), self.workers()[0], self.server());
         let mut description =
             format!("{deed} as {}, cut off, held key {key}", self.workers_by_name());
         let mut rules = Rules::default();
-        if topology == Topology::Independent
+        if layout.topology == Topology::Independent
             && loss != Loss::Failover
             && scenario.takes_a_majority()
         {
@@ -90,11 +95,8 @@ impl Strike<'_> {
             cuts.bridge(insider);
             rules = cuts.rules;
             description += " on a bare majority";
-        } else if topology.replicas() > 0
-            && loss != Loss::Memory
-            && scenario.knobs.replica_acks == 0
-        {
-            for replica in topology.siblings(server) {
+        } else if layout.replicas > 0 && loss != Loss::Memory && scenario.knobs.replica_acks == 0 {
+            for replica in layout.siblings(server) {
                 rules.one_way(Party::Node(server), Party::Node(replica), Effect::Stall);
             }
             description += " and replication lagged";
@@ -102,7 +104,7 @@ impl Strike<'_> {
         self.announce_cuts(description, &rules);
         self.impose(rules.clone()).await?;
         self.await_go().await;
-        rules.cut(Party::Worker(insider), 0..topology.nodes());
+        rules.cut(Party::Worker(insider), 0..layout.nodes());
         self.impose(rules).await
     }
 }

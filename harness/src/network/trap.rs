@@ -64,7 +64,8 @@ impl Trap {
         let (all, leaving) = (lower.matches("subscribe\r").count(), lower.matches("unsubscribe\r"));
         let suits = match self.trick {
             Trick::HoldSubscribe => all > leaving.count(),
-            _ => all == 0 && !self.sprung_on.borrow().contains(&link),
+            // Some locks look at their key before they try to take it.
+            _ => all == 0 && !is_a_look(&lower) && !self.sprung_on.borrow().contains(&link),
         };
         suits && self.key.as_ref().is_none_or(|key| names(&text, key))
     }
@@ -76,6 +77,11 @@ impl Trap {
             true
         }
     }
+}
+
+fn is_a_look(request: &str) -> bool {
+    let words = Vec::from_iter(request.lines().take(6));
+    matches!(words[..], ["*2", _, "get" | "exists" | "ttl" | "pttl", _, _])
 }
 
 /// Libraries add prefixes and hash tags to a lock's name.
@@ -104,6 +110,7 @@ mod tests {
         let cases = [
             ("EVALSHA|3f|1|a|owner", true, false),
             ("SET|lock:a|1|NX", true, false),
+            ("GET|lock:a", false, false),
             ("EVAL|-- takes a lock|1|b|07fa", false, false),
             ("SSUBSCRIBE|channel:{a}", false, true),
             ("subscribe|channel:{a}:owner", false, true),

@@ -5,7 +5,7 @@ use console::style;
 use lockstorm_checkers::{Kind, Property, Violation};
 
 use super::{evidence, moment};
-use crate::scenario::{Hazard, Name, Nemesis, Scenario};
+use crate::scenario::{Hazard, Nemesis, Scenario};
 use crate::summary::{Judged, Source, Summary};
 
 pub(super) fn render(summary: &Summary, program: &[String]) -> String {
@@ -29,7 +29,7 @@ pub(super) fn render(summary: &Summary, program: &[String]) -> String {
                 shlex::try_join(words.iter().map(String::as_str))
                     .map(|command| format!("Rerun: {command}")),
             );
-            format!("{} on {}", Name(scenario.lock), Name(scenario.topology))
+            scenario.title()
         }
         None if lines.is_empty() => return String::new(),
         None => path.clone(),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
-use crate::scenario::{Name, Scenario};
+use crate::scenario::Scenario;
 
 pub struct Progress {
     bar: ProgressBar,
@@ -22,12 +22,7 @@ struct Stage {
 
 impl Progress {
     pub fn start(scenario: &Scenario, run: usize, runs: usize) -> Self {
-        let title = format!(
-            "[{run}/{runs}] {} on {}, seed {}",
-            Name(scenario.lock),
-            Name(scenario.topology),
-            scenario.seed
-        );
+        let title = format!("[{run}/{runs}] {}, seed {}", scenario.title(), scenario.seed);
         let bar = ProgressBar::new(scenario.planned_time().as_millis() as u64);
         if bar.is_hidden() {
             super::remark(&title);
@@ -44,6 +39,14 @@ impl Progress {
         let progress = Self { bar: bar.with_prefix(title), stage: Mutex::new(stage) };
         progress.redraw(0);
         progress
+    }
+
+    pub fn replan(&self, scenario: &Scenario) {
+        self.bar.set_length(scenario.planned_time().as_millis() as u64);
+    }
+
+    pub fn remark(&self, text: &str) {
+        self.bar.suspend(|| super::remark(text));
     }
 
     pub fn stage(&self, name: &str, planned: Duration) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use console::{Alignment, Term, measure_text_width, pad_str, style};
+use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 use lockstorm_checkers::{Operation, Property, Verdict};
 
 use super::human;
@@ -54,6 +54,10 @@ pub(super) fn render(summaries: &[Summary]) -> String {
             backend.escape_debug(),
             profile.escape_debug()
         );
+    }
+    let versions = summaries.iter().filter_map(|it| it.run.as_ref()?.driver_version.as_ref());
+    for version in BTreeSet::from_iter(versions) {
+        text += &format!("The driver ran {}.\n", version.escape_debug());
     }
     text
 }
@@ -111,6 +115,10 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
             columns.push(Column { title: title.to_owned(), alignment, cells: cells.collect() });
         }
     };
+    add("driver", Alignment::Left, &|summary| {
+        let name = summary.run.as_ref()?.driver.as_ref()?.escape_debug().to_string();
+        Some(truncate_str(&name, 24, "...").into_owned())
+    });
     add("lock", Alignment::Left, &|summary| Some(Name(summary.run.as_ref()?.lock).to_string()));
     add("topology", Alignment::Left, &|summary| {
         Some(Name(summary.run.as_ref()?.topology).to_string())

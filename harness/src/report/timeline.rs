@@ -15,6 +15,7 @@ pub struct Timeline {
     /// Why a fault did not land, or Redis did not recover.
     pub mishaps: Vec<String>,
     pub longest_stall: Duration,
+    pub is_void: bool,
 }
 
 pub struct Span {
@@ -46,6 +47,8 @@ impl Timeline {
                 span.stop.get_or_insert(*time);
             } else if name == "role" {
                 timeline.roles.extend(RoleNote::deserialize(value).map(|note| (*time, note)));
+            } else if name == "void" {
+                timeline.is_void = true;
             } else if name == "stall" {
                 let stall = Duration::from_nanos(value["duration"].as_u64().unwrap_or(0));
                 timeline.longest_stall = timeline.longest_stall.max(stall);

@@ -1,8 +1,11 @@
 //! A validated, serialisable description of one run: its settings, its steps and its promises.
 
+mod driver;
+mod layout;
 mod lock;
 mod nemesis;
 mod plan;
+mod production;
 mod promise;
 mod step;
 mod topology;
@@ -15,8 +18,11 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+pub use driver::Driver;
+pub use layout::{Layout, SENTINELS};
 pub use lock::{Family, LockKind};
 pub use nemesis::{Nemesis, Selection};
+pub use production::{Imported, Production};
 pub use promise::{Hazard, Promise, Strength};
 pub use step::{Fault, Shape, Step};
 pub use topology::Topology;
@@ -50,6 +56,9 @@ pub struct Knobs {
     pub hold: Duration,
     #[serde(with = "humantime_serde")]
     pub nemesis_interval: Duration,
+    /// Of each primary, if not the topology's usual number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<usize>,
     pub replica_acks: usize,
     pub expect_safe: bool,
     /// Every fault goes through its motions, but injects nothing.
@@ -70,6 +79,7 @@ impl Knobs {
         wait: Duration::from_secs(1),
         hold: Duration::from_millis(5),
         nemesis_interval: Duration::from_secs(5),
+        replicas: None,
         replica_acks: 0,
         expect_safe: false,
         placebo: false,
@@ -89,6 +99,7 @@ impl Knobs {
         within("--wait", self.wait, Duration::ZERO..=DAY)?;
         within("--hold", self.hold, Duration::ZERO..=DAY)?;
         within("--nemesis-interval", self.nemesis_interval, Duration::from_secs(1)..=DAY)?;
+        within("--replicas", self.replicas.unwrap_or(0), 0..=5)?;
         if self.rate != 0.0 {
             within("--rate", self.rate, 0.01..=1e6)?;
         }
@@ -105,10 +116,22 @@ pub struct Scenario {
     pub seed: u64,
     #[serde(flatten)]
     pub knobs: Knobs,
+    /// `None` for Lockstorm's own locks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub driver: Option<Driver>,
+    #[serde(flatten)]
+    pub production: Production,
     pub steps: Vec<Step>,
 }
 
 impl Scenario {
+    /// With every default, and no steps yet.
+    pub fn plain(lock: LockKind, topology: Topology) -> Self {
+        let (nemeses, seed, driver, production, steps) = Default::default();
+        Self { lock, topology, nemeses, seed, knobs: Knobs::DEFAULT, driver, production, steps }
+    }
+
+    #[cfg(test)]
     pub fn new(
         lock: LockKind,
         topology: Topology,
@@ -116,13 +139,28 @@ impl Scenario {
         seed: u64,
         knobs: Knobs,
     ) -> Result<Self> {
-        let mut nemeses = nemeses.to_vec();
-        nemeses.sort();
-        nemeses.dedup();
-        let mut scenario = Self { lock, topology, nemeses, seed, knobs, steps: Vec::new() };
-        scenario.validate()?;
-        scenario.steps = plan::steps(&scenario);
-        Ok(scenario)
+        Self { nemeses: nemeses.to_vec(), seed, knobs, ..Self::plain(lock, topology) }.planned()
+    }
+
+    /// Checks it, and draws its steps.
+    pub fn planned(mut self) -> Result<Self> {
+        self.nemeses.sort();
+        self.nemeses.dedup();
+        self.validate()?;
+        self.steps = plan::steps(&self);
+        Ok(self)
+    }
+
+    pub fn layout(&self) -> Layout {
+        let usual = Layout::from(self.topology);
+        let replicas = self.knobs.replicas.filter(|_| self.topology.is_replicated());
+        Layout { replicas: replicas.unwrap_or(usual.replicas), ..usual }
+    }
+
+    /// Such as "fair on cluster".
+    pub fn title(&self) -> String {
+        let driver = self.driver.as_ref().map(|driver| format!("{}: ", driver.name));
+        format!("{}{} on {}", driver.unwrap_or_default(), Name(self.lock), Name(self.topology))
     }
 
     pub fn validate(&self) -> Result<()> {
@@ -137,12 +175,12 @@ impl Scenario {
             hosts.join(", ")
         );
         knobs.validate()?;
+        let replicas = self.layout().replicas;
         ensure!(
-            knobs.replica_acks <= topology.replicas(),
-            "--replica-acks is {}, but a primary in --topology {} has {} replicas; ask for no more, or for `all`",
+            knobs.replica_acks <= replicas,
+            "--replica-acks is {}, but a primary in --topology {} has {replicas} replicas; ask for no more, or for `all`",
             knobs.replica_acks,
-            Name(topology),
-            topology.replicas()
+            Name(topology)
         );
         ensure!(
             knobs.replica_acks == 0 || lock.family().is_none(),
@@ -153,14 +191,36 @@ impl Scenario {
             knobs.workers >= 2 || self.nemeses.is_empty(),
             "a fault needs a client on each side; use --workers and --concurrency of at least 2"
         );
-        if let Some(nemesis) = self.nemeses.iter().find(|nemesis| !nemesis.applies_to(*topology)) {
-            bail!(
-                "--nemesis {} needs replicas, and --topology {} has none; use sentinel or cluster",
-                Name(nemesis),
-                Name(topology)
-            );
+        self.suits_its_topology()
+    }
+
+    pub fn suits_its_topology(&self) -> Result<()> {
+        let (topology, replicas) = (Name(self.topology), self.layout().replicas);
+        let needed = self.production.min_replicas();
+        ensure!(
+            needed <= replicas,
+            "min-replicas-to-write is {needed}, but a primary in --topology {topology} has {replicas} \
+             replicas, and would refuse every lock; use sentinel or cluster, with --replicas {needed} or more"
+        );
+        if let Some(nemesis) = self.nemeses.iter().find(|&&nemesis| !self.admits(nemesis)) {
+            let cause = match replicas {
+                0 => format!("--topology {topology} has none here; use sentinel or cluster"),
+                _ => "the imported settings let none take over".to_owned(),
+            };
+            bail!("--nemesis {} needs replicas, and {cause}", Name(nemesis));
         }
         Ok(())
+    }
+
+    /// Whether these servers can suffer the fault.
+    pub fn admits(&self, nemesis: Nemesis) -> bool {
+        nemesis != Nemesis::Failover || self.can_fail_over()
+    }
+
+    /// Every fault that applies.
+    pub fn all_nemeses(&self) -> Vec<Nemesis> {
+        let applies = |&it: &Nemesis| self.admits(it) && self.driver_rules_out(it).is_none();
+        Nemesis::value_variants().iter().copied().filter(applies).collect()
     }
 
     /// The time limit, or more if the faults need it.
@@ -183,13 +243,13 @@ impl Scenario {
 
     /// Whether the lock can be granted while one of its servers is out of reach.
     pub fn survives_a_lost_server(&self) -> bool {
-        self.takes_a_majority() || self.knobs.replica_acks < self.topology.replicas()
+        let needed = self.knobs.replica_acks.max(self.production.min_replicas());
+        self.takes_a_majority() || self.can_fail_over() && needed < self.layout().replicas
     }
 
     /// Whether the faults can make a replica take over.
     pub fn allows_failover(&self) -> bool {
-        self.topology.replicas() > 0
-            && self.nemeses.iter().any(|nemesis| nemesis.can_cause_failover())
+        self.can_fail_over() && self.nemeses.iter().any(|nemesis| nemesis.can_cause_failover())
     }
 
     /// The flags that make this scenario again.
@@ -198,7 +258,7 @@ impl Scenario {
             self.nemeses.iter().map(|nemesis| Name(nemesis).to_string()).collect();
         let nemeses = match nemeses[..] {
             [] => "none".to_owned(),
-            _ if self.nemeses == Selection::All.nemeses(self.topology) => "all".to_owned(),
+            _ if self.nemeses == self.all_nemeses() => "all".to_owned(),
             _ => nemeses.join(","),
         };
         let (lock, topology) = (Name(self.lock), Name(self.topology));
@@ -209,12 +269,25 @@ impl Scenario {
                 flags = format!("{flags} {flag}");
             }
         }
-        flags.split(' ').map(str::to_owned).collect()
+        let mut flags = Vec::from_iter(flags.split(' ').map(str::to_owned));
+        let mut add = |flag: &str, value: &str| flags.extend([flag, value].map(str::to_owned));
+        if let Some(Driver { name, options, .. }) = &self.driver {
+            add("--driver", name);
+            options
+                .iter()
+                .for_each(|(key, value)| add("--driver-option", &format!("{key}={value}")));
+        }
+        self.production.redis_conf.iter().for_each(|it| add("--redis-conf", &it.file));
+        if let Some(Imported { file, master, .. }) = &self.production.sentinel_conf {
+            add("--sentinel-conf", file);
+            master.iter().for_each(|master| add("--sentinel-master", master));
+        }
+        flags
     }
 }
 
 impl Knobs {
-    fn flags(&self) -> [String; 13] {
+    fn flags(&self) -> [String; 14] {
         let time = |duration| humantime::format_duration(duration).to_string().replace(' ', "");
         let switch = |flag: &str, on| if on { flag.to_owned() } else { String::new() };
         [
@@ -228,6 +301,7 @@ impl Knobs {
             format!("--wait {}", time(self.wait)),
             format!("--hold {}", time(self.hold)),
             format!("--nemesis-interval {}", time(self.nemesis_interval)),
+            self.replicas.map(|count| format!("--replicas {count}")).unwrap_or_default(),
             format!("--replica-acks {}", self.replica_acks),
             switch("--expect safe", self.expect_safe),
             switch("--placebo", self.placebo),

@@ -4,8 +4,6 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 use serde::{Deserialize, Serialize};
 
-use super::Topology;
-
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Nemesis {
@@ -56,7 +54,7 @@ pub enum Nemesis {
 pub enum Selection {
     One(Nemesis),
     Group(&'static Group),
-    /// Those that apply to the topology.
+    /// Those that apply.
     All,
 }
 
@@ -92,12 +90,14 @@ static GROUPS: [Group; 6] = {
 };
 
 impl Nemesis {
-    pub fn applies_to(self, topology: Topology) -> bool {
-        self != Self::Failover || topology.replicas() > 0
-    }
-
     pub fn restarts_a_server(self) -> bool {
         matches!(self, Self::KillServerEmpty | Self::KillServerAof | Self::KillServerDelayed)
+    }
+
+    /// Whether it can keep a live holder from renewing for as long as a lease.
+    pub fn can_outlast_a_lease(self) -> bool {
+        use Nemesis::*;
+        !matches!(self, Reset | KillHolder | KillWaiter | DelaySubscribe | Cancel | ScriptFlush)
     }
 
     /// Where there are replicas.
@@ -108,14 +108,12 @@ impl Nemesis {
 }
 
 impl Selection {
-    pub fn nemeses(self, topology: Topology) -> Vec<Nemesis> {
+    /// `all` holds those that apply.
+    pub fn nemeses(self, all: &[Nemesis]) -> Vec<Nemesis> {
         match self {
             Self::One(nemesis) => vec![nemesis],
             Self::Group(group) => group.members.to_vec(),
-            Self::All => {
-                let all = Nemesis::value_variants().iter().copied();
-                all.filter(|nemesis| nemesis.applies_to(topology)).collect()
-            }
+            Self::All => all.to_vec(),
         }
     }
 }

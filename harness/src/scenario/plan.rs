@@ -110,22 +110,27 @@ impl Planner<'_> {
             }
             _ => None,
         };
-        Fault { nemesis, shape, order: self.shuffled(self.scenario.topology.nodes()), millis }
+        Fault { nemesis, shape, order: self.shuffled(self.scenario.layout().nodes()), millis }
     }
 
-    /// Some faults test nothing unless they outlast a lease.
+    /// Some faults test nothing unless they outlast a lease, or an imported failure timeout.
     fn least_time(&self, fault: &Fault) -> Duration {
         use Nemesis::*;
-        let Scenario { knobs, topology, .. } = self.scenario;
+        let (knobs, layout) = (&self.scenario.knobs, self.scenario.layout());
         let aimed = fault.is_aimed();
-        match fault.nemesis {
+        let for_the_lease = match fault.nemesis {
             KillServerDelayed | PauseClient => knobs.past_the_lease(),
             PartitionClient | KillHolder | ClockClient if aimed => knobs.past_the_lease(),
-            Partition if aimed && topology.nodes() == 1 => knobs.past_the_lease(),
+            Partition if aimed && layout.nodes() == 1 => knobs.past_the_lease(),
             Latency if aimed => knobs.lease * 3 / 2,
             ScriptFlush if aimed => knobs.lease * 3 / 4,
             _ => Duration::ZERO,
-        }
+        };
+        let hides_a_node =
+            !matches!(fault.shape, Shape::Clients { .. } | Shape::OneWayClients { .. })
+                && matches!(fault.nemesis, Partition | PauseServer);
+        let failover = self.scenario.failover_time().filter(|_| hides_a_node);
+        for_the_lease.max(failover.unwrap_or_default())
     }
 
     /// Deals from a shuffled deck, so that a long run meets every shape before it repeats one.
@@ -142,18 +147,18 @@ impl Planner<'_> {
 
     fn random_shapes(&mut self, nemesis: Nemesis) -> Vec<Shape> {
         use Nemesis::*;
-        let topology = self.scenario.topology;
+        let layout = self.scenario.layout();
         let mut workers = self.shuffled(self.scenario.knobs.workers);
         let victim = Shape::Clients { workers: vec![workers[0]] };
         workers.truncate(self.rng.random_range(1..workers.len()));
         let some = Shape::Clients { workers: workers.clone() };
         let outbound = self.rng.random();
         match nemesis {
-            Partition if topology.nodes() > 1 => {
+            Partition if layout.nodes() > 1 => {
                 vec![some, Shape::One, Shape::Majority, Shape::Ring, Shape::OneWay { outbound }]
             }
             Partition | PartitionClient => vec![some, Shape::OneWayClients { workers, outbound }],
-            Latency if topology.replicas() > 0 => vec![some, Shape::Replication],
+            Latency if layout.replicas > 0 => vec![some, Shape::Replication],
             Latency | Reset | DropReply | DelaySubscribe | Cancel => vec![some],
             PauseClient | KillHolder | KillWaiter | ClockClient => vec![victim],
             PauseServer | KillServerEmpty | KillServerAof | KillServerDelayed => vec![Shape::One],
@@ -174,8 +179,10 @@ mod tests {
     use std::collections::HashSet;
     use std::mem::discriminant;
 
+    use clap::ValueEnum;
+
     use super::*;
-    use crate::scenario::{Knobs, LockKind, Selection, Topology};
+    use crate::scenario::{Knobs, LockKind, Topology};
 
     fn plan(seed: u64, knobs: Knobs) -> Scenario {
         Scenario::new(LockKind::Fair, Topology::Cluster, &[Nemesis::Partition], seed, knobs)
@@ -195,8 +202,8 @@ mod tests {
 
     fn everything(seed: u64, seconds: u64) -> Scenario {
         let knobs = Knobs { time_limit: Duration::from_secs(seconds), ..Knobs::DEFAULT };
-        let nemeses = Selection::All.nemeses(Topology::Sentinel);
-        Scenario::new(LockKind::Fair, Topology::Sentinel, &nemeses, seed, knobs).unwrap()
+        let nemeses = Nemesis::value_variants();
+        Scenario::new(LockKind::Fair, Topology::Sentinel, nemeses, seed, knobs).unwrap()
     }
 
     #[test]

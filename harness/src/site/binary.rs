@@ -101,12 +101,12 @@ pub(super) fn version_in(banner: &str) -> Result<String> {
     Ok(format!("{product} {number}"))
 }
 
-fn cache() -> Result<PathBuf> {
+pub fn cache() -> Result<PathBuf> {
     Ok(dirs::cache_dir().ok_or_else(missing)?.join("lockstorm"))
 }
 
 /// Two runs that start together must not both install.
-async fn await_turn(cache: &Path) -> io::Result<File> {
+pub async fn await_turn(cache: &Path) -> io::Result<File> {
     let turn = File::create(cache.join("install.lock"))?;
     while let Err(fs::TryLockError::WouldBlock) = turn.try_lock() {
         tokio::time::sleep(Duration::from_millis(100)).await;

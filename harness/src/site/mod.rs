@@ -5,6 +5,7 @@ mod docker;
 mod hosts;
 mod local;
 mod outside;
+mod strays;
 
 use anyhow::{Context, Result, anyhow};
 

@@ -1,12 +1,12 @@
-//! The services in which a run creates things that its death would not take with it: Docker and
-//! Toxiproxy.
+//! What a run creates that its death would not take with it: things in Docker and Toxiproxy, and
+//! the children of drivers.
 
 use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow};
 use tokio::process::Child;
 
-use super::Engine;
+use super::{Engine, strays};
 use crate::cli::{BackendChoice, ToxiproxyArgument};
 use crate::network::Toxiproxy;
 use crate::owner::Owner;
@@ -42,7 +42,7 @@ impl Outside {
 
     /// What those owners that `chosen` accepts have here.
     pub async fn list(&self, chosen: impl Fn(&Owner) -> bool) -> Result<Vec<String>> {
-        let mut titles = Vec::new();
+        let mut titles = strays::list(&chosen);
         if let Ok(engine) = &self.engine {
             titles.extend(engine.list(&chosen).await?.into_iter().map(|object| object.title));
         }
@@ -55,9 +55,9 @@ impl Outside {
 
     /// A failure in one service does not spare the other.
     pub async fn remove(&self, chosen: impl Fn(&Owner) -> bool) -> Result<()> {
-        let mut result = Ok(());
+        let mut result = strays::remove(&chosen).await;
         if let Ok(engine) = &self.engine {
-            result = engine.remove(&chosen).await;
+            result = result.and(engine.remove(&chosen).await);
         }
         if let Some(toxiproxy) = &self.toxiproxy {
             result = result.and(toxiproxy.remove(&chosen).await);
@@ -70,8 +70,8 @@ impl Outside {
         removed.context("something is left behind; run `lockstorm clean`")
     }
 
-    pub fn hire_janitor(&self, toxiproxy: &ToxiproxyArgument) -> Result<Janitor> {
-        if self.engine.is_err() && self.toxiproxy.is_none() {
+    pub fn hire_janitor(&self, toxiproxy: &ToxiproxyArgument, has_driver: bool) -> Result<Janitor> {
+        if self.engine.is_err() && self.toxiproxy.is_none() && !has_driver {
             return Ok(Janitor(None));
         }
         let mut command = this_program("clean");

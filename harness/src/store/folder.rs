@@ -15,7 +15,7 @@ const MANIFEST: &str = "scenario.json";
 const VERSION: u64 = 1;
 
 /// The contents of `scenario.json`.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Manifest {
     version: u64,
     pub environment: Environment,
@@ -89,7 +89,7 @@ impl RunFolder {
             }
         }
         let folder = Self(path);
-        folder.write_json(MANIFEST, manifest)?;
+        folder.write_manifest(manifest)?;
         Ok(folder)
     }
 
@@ -150,6 +150,15 @@ impl RunFolder {
             .then(read)
             .transpose()
             .with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn write_manifest(&self, manifest: &Manifest) -> Result<()> {
+        self.write_json(MANIFEST, manifest)
+    }
+
+    /// For a run that its driver turned down.
+    pub fn discard(self) {
+        _ = fs::remove_dir_all(self.0);
     }
 
     pub fn write_summary(&self, summary: &impl Serialize) -> Result<()> {

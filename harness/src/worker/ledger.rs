@@ -5,11 +5,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use tokio::sync::oneshot;
 
 use super::protocol::{BUSY, Kind, Message};
+use super::terms::Terms;
 use crate::store::{Event, Keyed, Recorder};
 
 /// An operation that belongs in the history.
@@ -35,13 +37,22 @@ struct Pending {
     cancelled: bool,
 }
 
+/// Counts the notes of one second.
+struct Allowance {
+    since: Instant,
+    first_id: u64,
+    notes: u64,
+}
+
 const KILLED: &str = "its worker was killed";
 
 #[derive(Default)]
 pub(super) struct Ledger {
     /// Absent until the workers have said what the history's header must say.
     pub(super) recorder: Option<Arc<Recorder>>,
+    pub(super) terms: Terms,
     last_id: u64,
+    note_allowance: Option<Allowance>,
     pending: HashMap<u64, Pending>,
     holds: HashMap<u64, (Invocation, u64)>,
     /// How many acquires a fault's cancel has cut short.
@@ -128,26 +139,37 @@ impl Ledger {
         }
     }
 
-    pub(super) fn receive(&mut self, message: Message) -> Result<()> {
+    pub(super) fn receive(&mut self, mut message: Message) -> Result<()> {
         if self.closed {
             return Ok(());
         }
         if message.kind == Kind::Note {
             return self.receive_note(&message);
         }
-        let Pending { stamped, reply, cancelled } =
-            self.pending.remove(&message.id).context("it answers no open request")?;
+        let Some(Pending { stamped, reply, cancelled }) = self.pending.remove(&message.id) else {
+            ensure!(
+                (1..=self.last_id).contains(&message.id),
+                "it answers a request that was never sent"
+            );
+            bail!("that request has had its answer");
+        };
         let ran_its_course = message.kind == Kind::Ok || message.error.as_deref() == Some(BUSY);
         self.cancellations += usize::from(cancelled && !ran_its_course);
         let mut valid_until = None;
         if let Some((invocation, invoked)) = stamped {
             let granted = message.kind == Kind::Ok && invocation.f == "acquire";
-            let tokens = if granted { message.keyed.tokens() } else { Vec::new() };
-            ensure!(
-                tokens.is_empty() || tokens.len() == invocation.keys.len(),
-                "it needs one token for each key"
-            );
-            valid_until = deadline(invoked, &message).filter(|_| granted);
+            let Terms { has_tokens, has_deadline, assumed_lease, .. } = self.terms;
+            if !granted || !has_tokens {
+                message.keyed = Keyed::default();
+            }
+            if granted {
+                message.vet_grant(invocation.keys.len(), has_tokens, has_deadline)?;
+                // A reentry need not extend a lease, so none is assumed for it.
+                let assumed = assumed_lease.filter(|_| invocation.begins_hold);
+                valid_until =
+                    deadline(invoked, message.valid_ms.filter(|_| has_deadline).or(assumed));
+            }
+            let tokens = message.keyed.tokens();
             let event = Event {
                 kind: message.kind.as_str(),
                 f: invocation.f,
@@ -165,18 +187,33 @@ impl Ledger {
         Ok(())
     }
 
-    fn receive_note(&self, message: &Message) -> Result<()> {
+    fn receive_note(&mut self, message: &Message) -> Result<()> {
+        self.count_note()?;
         ensure!(message.id <= self.last_id, "it cites a request that was never sent");
+        message.vet_note(self.terms.has_deadline)?;
         let f = message.f.as_deref().unwrap_or_default();
         let cited = match f {
-            "renew" if message.valid_ms.is_none() => bail!("a renew note needs `valid_ms`"),
-            "renew" | "lost" => self.holds.get(&message.id),
+            "renew" if !self.terms.has_deadline => None,
             "queued" => self.pending.get(&message.id).and_then(|pending| pending.stamped.as_ref()),
-            _ => bail!("a note's `f` must be renew, lost or queued"),
+            _ => self.holds.get(&message.id),
         };
         if let Some((acquire, invoked)) = cited {
-            self.note(acquire, f, deadline(*invoked, message));
+            self.note(acquire, f, deadline(*invoked, message.valid_ms));
         }
+        Ok(())
+    }
+
+    fn count_note(&mut self) -> Result<()> {
+        self.note_allowance.take_if(|it| it.since.elapsed() > Duration::from_secs(1));
+        let fresh = Allowance { since: Instant::now(), first_id: self.last_id, notes: 0 };
+        let allowance = self.note_allowance.get_or_insert(fresh);
+        allowance.notes += 1;
+        let open = (self.holds.len() + self.pending.len()) as u64;
+        let most = 2000 + 100 * open + 10 * (self.last_id - allowance.first_id);
+        ensure!(
+            allowance.notes <= most,
+            "it floods the harness, with over {most} notes in a second"
+        );
         Ok(())
     }
 
@@ -193,6 +230,6 @@ impl Ledger {
 }
 
 /// The driver counts from when it read the request, which is after `invoked`, so this errs early.
-fn deadline(invoked: u64, message: &Message) -> Option<u64> {
-    message.valid_ms.map(|millis| invoked.saturating_add(millis.saturating_mul(1_000_000)))
+fn deadline(invoked: u64, valid_ms: Option<u64>) -> Option<u64> {
+    valid_ms.map(|millis| invoked.saturating_add(millis.saturating_mul(1_000_000)))
 }

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use anyhow::{Result, bail, ensure};
+use clap::ValueEnum;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use crate::scenario::Name;
 use crate::store::Keyed;
 
 pub const VERSION: u64 = 1;
@@ -95,7 +98,7 @@ pub struct Message {
     #[serde(flatten)]
     pub keyed: Keyed,
     /// From the moment that the driver read the request with this id.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "rounded_down", skip_serializing_if = "Option::is_none")]
     pub valid_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -103,31 +106,104 @@ pub struct Message {
     pub introduction: Introduction,
 }
 
+/// Many languages count time in fractions, and a lease that has ended can come out below zero.
+fn rounded_down<'de, D: Deserializer<'de>>(millis: D) -> Result<Option<u64>, D::Error> {
+    Ok(Option::<f64>::deserialize(millis)?.map(|millis| millis as u64))
+}
+
+#[derive(Clone, Copy, Eq, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Capability {
+    Reentrant,
+    Tokens,
+    Deadline,
+    Renew,
+    Cancel,
+    Fair,
+    ReplicaAcks,
+    NoSubscribe,
+    NoScripts,
+}
+
 /// What a driver says of itself in its answer to `init`.
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Introduction {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub permanent_keys: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub library_version: Option<String>,
 }
 
 impl Introduction {
-    pub fn new(capabilities: &[&str], permanent_keys: &[&str]) -> Self {
-        let owned = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect();
-        Self { capabilities: owned(capabilities), permanent_keys: owned(permanent_keys) }
+    pub fn new(capabilities: &[Capability], permanent_keys: &[&str]) -> Self {
+        Self {
+            capabilities: capabilities.iter().map(|it| Name(it).to_string()).collect(),
+            permanent_keys: permanent_keys.iter().map(|&pattern| pattern.to_owned()).collect(),
+            library_version: None,
+        }
     }
 
-    pub fn declares(&self, capability: &str) -> bool {
-        self.capabilities.iter().any(|declared| declared == capability)
+    pub fn declares(&self, capability: Capability) -> bool {
+        self.capabilities.contains(&Name(capability).to_string())
+    }
+
+    /// A misspelt one would otherwise switch its checks off in silence.
+    pub fn unknown_capabilities(&self) -> Option<String> {
+        let unknown =
+            self.capabilities.iter().find(|it| Capability::from_str(it, false).is_err())?;
+        let known = Capability::value_variants().iter().map(|it| Name(it).to_string());
+        let known = Vec::from_iter(known).join(", ");
+        Some(format!("the capability {unknown:.80?} is none of {known}"))
     }
 
     pub fn waiter_timeout(&self) -> Duration {
-        if self.declares("fair") { WAITER_TIMEOUT } else { Duration::ZERO }
+        if self.declares(Capability::Fair) { WAITER_TIMEOUT } else { Duration::ZERO }
+    }
+}
+
+impl Operation {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Init(_) => "init",
+            Self::Acquire { .. } => "acquire",
+            Self::Release { .. } => "release",
+            Self::Cancel { .. } => "cancel",
+            Self::Retire { .. } => "retire",
+            Self::Unknown => "unknown",
+        }
     }
 }
 
 impl Message {
+    pub fn is_refusal(&self, error: &str) -> bool {
+        self.kind == Kind::Fail && self.error.as_deref() == Some(error)
+    }
+
+    pub fn vet_note(&self, has_deadline: bool) -> Result<()> {
+        match self.f.as_deref() {
+            Some("renew") if has_deadline && self.valid_ms.is_none() => {
+                bail!("a renew note needs `valid_ms`")
+            }
+            Some("renew" | "lost" | "queued") => Ok(()),
+            _ => bail!("a note's `f` must be renew, lost or queued"),
+        }
+    }
+
+    /// Whether a grant of so many `keys` has what its driver declared.
+    pub fn vet_grant(&self, keys: usize, has_tokens: bool, has_deadline: bool) -> Result<()> {
+        ensure!(
+            !has_tokens || self.keyed.tokens().len() == keys,
+            "it declared `tokens`, so a grant needs a `token` for each key"
+        );
+        ensure!(
+            !has_deadline || self.valid_ms.is_some(),
+            "it declared `deadline`, so a grant needs `valid_ms`"
+        );
+        Ok(())
+    }
+
     pub fn ok(id: u64) -> Self {
         Self { id, ..Self::default() }
     }

@@ -7,22 +7,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use futures_util::StreamExt;
 use parking_lot::Mutex;
 use rustix::process::Signal;
 use tokio::io::AsyncWriteExt;
-use tokio::process::{ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStdin, Command};
 use tokio::sync::{mpsc, watch};
-use tokio::time::timeout;
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio::time::{sleep, timeout};
 
+use super::Unsupported;
 use super::ledger::{Answer, Invocation, Ledger};
-use super::protocol::{self, Init, Introduction, Kind, Operation, Request};
+use super::output::{Output, watch_log};
+use super::protocol::{Init, Introduction, Kind, Operation, Request, UNSUPPORTED};
+use super::terms::Terms;
 use crate::store::{Event, Keyed, Note, Recorder};
 use crate::supervisor::{Process, Supervisor, log_tail, open_log};
 
-/// How long past its wait a request may go unanswered before the worker counts as hung.
-const HANG_LIMIT: Duration = Duration::from_secs(60);
+/// If a worker's output has ended because it did, the supervisor says so by then, with its status.
+const EXIT_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum State {
@@ -52,22 +53,30 @@ impl Session {
         let (stdin, stdout) = pipes.context("a worker has no pipes")?;
         let (requests, queue) = mpsc::unbounded_channel();
         let state = watch::Sender::new(State::Running);
+        supervisor.spawn(watch_log(format!("worker {name}"), log.clone()));
         let session =
             Arc::new(Self { name, log, process, state, ledger: Mutex::default(), requests });
         supervisor.spawn(write_requests(queue, stdin));
-        supervisor.spawn(Arc::clone(&session).read_messages(stdout));
+        supervisor.spawn(Arc::clone(&session).read_messages(Output::new(stdout)));
         Ok(session)
     }
 
     pub(super) async fn init(&self, init: Init) -> Result<Introduction> {
         let Answer { message, .. } = self.call(Operation::Init(init), None).await?;
-        let cause = message.error.unwrap_or_default();
-        ensure!(message.kind == Kind::Ok, "worker {} refused to start: {cause}", self.name);
+        ensure!(!message.is_refusal(UNSUPPORTED), Unsupported);
+        let (name, cause) = (&self.name, message.error.unwrap_or_default());
+        let tail = || log_tail(&self.log);
+        ensure!(
+            message.kind == Kind::Ok,
+            "worker {name} refused to start: {cause:.500?}. {}",
+            tail()
+        );
         Ok(message.introduction)
     }
 
-    pub(super) fn record_to(&self, recorder: Arc<Recorder>) {
-        self.ledger.lock().recorder = Some(recorder);
+    pub(super) fn record_to(&self, recorder: Arc<Recorder>, terms: Terms) {
+        let mut ledger = self.ledger.lock();
+        (ledger.recorder, ledger.terms) = (Some(recorder), terms);
     }
 
     pub fn holds(&self) -> usize {
@@ -151,7 +160,8 @@ impl Session {
         cancel: impl Future<Output = ()>,
     ) -> Result<Answer> {
         self.awake().await;
-        let wait_ms = wait.as_millis() as u64;
+        let Terms { can_cancel, longest_wait, .. } = self.ledger.lock().terms;
+        let wait_ms = wait.min(longest_wait).as_millis() as u64;
         let wait = Some(wait_ms * 1_000_000);
         let invocation =
             Invocation { process, f: "acquire", keys: keys.to_vec(), wait, begins_hold: outermost };
@@ -160,7 +170,7 @@ impl Session {
         let mut answer = pin!(answer);
         tokio::select! {
             answer = &mut answer => return answer,
-            () = cancel => {}
+            () = cancel, if can_cancel => {}
         }
         self.ledger.lock().note_cancel(target);
         self.call(Operation::Cancel { target }, None).await?;
@@ -207,7 +217,8 @@ impl Session {
         invocation: Option<Invocation>,
     ) -> (u64, impl Future<Output = Result<Answer>>) {
         let wait = invocation.as_ref().and_then(|invocation| invocation.wait);
-        let limit = HANG_LIMIT + Duration::from_nanos(wait.unwrap_or(0));
+        let limit = self.ledger.lock().terms.patience + Duration::from_nanos(wait.unwrap_or(0));
+        let op = operation.name();
         let mut state = self.state.subscribe();
         let (id, mut answer) = self.ledger.lock().open(invocation);
         // If the worker is gone, the supervisor says so, with its exit status.
@@ -215,39 +226,44 @@ impl Session {
         let answer = async move {
             loop {
                 if let Ok(answered) = timeout(limit, &mut answer).await {
-                    return Ok(answered?);
+                    // Its answer broke the protocol, and the reader says how.
+                    let Ok(answer) = answered else { return std::future::pending().await };
+                    return Ok(answer);
                 }
                 // A pause starts the count anew.
                 let state = state.borrow_and_update();
                 if !state.has_changed() && *state != State::Paused {
                     let (name, tail) = (&self.name, log_tail(&self.log));
-                    bail!("worker {name} did not answer request {id} within {limit:?}. {tail}");
+                    bail!(
+                        "worker {name} did not answer request {id} ({op}) within {limit:.0?}. {tail}"
+                    );
                 }
             }
         };
         (id, answer)
     }
 
-    async fn read_messages(self: Arc<Self>, stdout: ChildStdout) -> Result<()> {
-        let mut lines =
-            FramedRead::new(stdout, LinesCodec::new_with_max_length(protocol::LONGEST_LINE));
-        while let Some(line) = lines.next().await {
+    async fn read_messages(self: Arc<Self>, mut output: Output) -> Result<()> {
+        let (name, tail) = (&self.name, || log_tail(&self.log));
+        while let Some(message) = output.next().await.transpose() {
             // A kill can cut a line short.
             if self.is_killed() {
                 break;
             }
-            let line = line.with_context(|| format!("cannot read from worker {}", self.name))?;
-            let message = serde_json::from_str(&line).map_err(anyhow::Error::from);
             message.and_then(|message| self.ledger.lock().receive(message)).map_err(|error| {
                 anyhow!(
-                    "worker {} broke the protocol with {line:.200?}: {error}. {}",
-                    self.name,
-                    log_tail(&self.log)
+                    "worker {name} broke the protocol with {}: {error}. {}",
+                    output.quote(),
+                    tail()
                 )
             })?;
         }
         if let Some(recorder) = &self.ledger.lock().recorder {
-            recorder.note(&Note::WorkerExit(&self.name));
+            recorder.note(&Note::WorkerExit(name));
+        }
+        if !self.is_killed() {
+            sleep(EXIT_LIMIT).await;
+            bail!("worker {name} closed its standard output. {}", tail());
         }
         Ok(())
     }

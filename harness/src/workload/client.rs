@@ -117,7 +117,7 @@ impl Client {
         Ok(())
     }
 
-    pub(super) fn remaining_lease(&self, held: &Held) -> Option<Duration> {
+    pub fn remaining_lease(&self, held: &Held) -> Option<Duration> {
         held.valid_until
             .map(|deadline| Duration::from_nanos(deadline.saturating_sub(self.recorder.now())))
     }

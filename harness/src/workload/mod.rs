@@ -28,6 +28,7 @@ use crate::scenario::{LockKind, Scenario};
 use crate::store::Recorder;
 use crate::supervisor::Supervisor;
 use crate::worker::Worker;
+use crate::worker::protocol::Capability;
 use demand::Demand;
 use gates::{Gates, Recall};
 
@@ -72,7 +73,7 @@ impl Workload {
             scenario: scenario.clone(),
             gates: Gates::new(&keys),
             demand: Mutex::new(Demand::new(&keys, scenario.knobs.concurrency)),
-            reenters: workers[0].introduction.declares("reentrant"),
+            reenters: workers[0].introduction.declares(Capability::Reentrant),
             keys,
             clients: (0..concurrency).map(client).collect(),
             long_holds: Mutex::default(),

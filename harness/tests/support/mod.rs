@@ -12,6 +12,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/drivers/sample.py");
+
 pub struct Scratch(TempDir);
 
 pub struct Finished {

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::hosted::{Acquiring, Locks, Refusal};
 use crate::scenario::{Family, LockKind, Topology};
-use crate::worker::protocol::{Init, Introduction, UNSUPPORTED};
+use crate::worker::protocol::{Capability, Init, Introduction, UNSUPPORTED};
 use server::Server;
 
 pub(super) struct Planted {
@@ -61,10 +61,11 @@ impl Locks for Arc<Planted> {
     type Entry = hold::Level;
 
     fn introduction(&self) -> Introduction {
-        let mut capabilities = vec!["deadline", "renew", "cancel"];
-        capabilities.extend((self.family == Family::Counted).then_some("reentrant"));
-        capabilities.extend((self.family == Family::Queued).then_some("fair"));
-        capabilities.extend(self.has_tokens().then_some("tokens"));
+        use Capability::*;
+        let mut capabilities = vec![Deadline, Renew, Cancel];
+        capabilities.extend((self.family == Family::Counted).then_some(Reentrant));
+        capabilities.extend((self.family == Family::Queued).then_some(Fair));
+        capabilities.extend(self.has_tokens().then_some(Tokens));
         Introduction::new(&capabilities, &["token:*"])
     }
 

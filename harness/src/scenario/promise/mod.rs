@@ -55,6 +55,16 @@ impl Hazard {
         reason: "a server that restarts empty forgets locks and token counters, and wipes its replicas",
         fix: "run Redis with `appendonly yes` and `appendfsync always`",
     };
+    const UNSYNCED: Self = Self {
+        reason: "with these persistence settings, a server that is killed can forget what it granted",
+        ..Self::EMPTY_RESTART
+    };
+    const BLIND_HOLDER: Self = Self {
+        exclusion: true,
+        fencing: false,
+        reason: "this lock tells its holder no deadline, so one whose renewals fail goes on unawares",
+        fix: "stop work once a renewal is overdue, or use a fixed lease and finish within it",
+    };
     const LOST_COUNTERS: Self = Self {
         exclusion: false,
         reason: "a delayed restart outlasts every lease, but still forgets the token counters",
@@ -109,7 +119,7 @@ impl Hazard {
 impl Scenario {
     /// Whether a failover can promote a replica that lacks a grant.
     pub fn may_lose_grants(&self) -> bool {
-        self.allows_failover() && self.knobs.replica_acks < self.topology.replicas()
+        self.allows_failover() && self.knobs.replica_acks < self.layout().replicas
     }
 
     /// The known limit that can break `property` here: the `suspect`'s, if that one can.
@@ -118,7 +128,8 @@ impl Scenario {
         match property {
             Property::LostUpdates => {
                 let overruns = knobs.fixed_lease && knobs.hold > knobs.lease / 2;
-                (overruns || !nemeses.is_empty()).then_some(Hazard::OVERRUN)
+                let overrun = (overruns || !nemeses.is_empty()).then_some(Hazard::OVERRUN);
+                overrun.or_else(|| self.safety_hazard(Property::Exclusion, suspect))
             }
             Property::Liveness | Property::Cleanup => {
                 let jumps =
@@ -133,8 +144,13 @@ impl Scenario {
         let mixed_restart = self.nemeses.len() > 1
             && self.nemeses.iter().any(|nemesis| nemesis.restarts_a_server());
         let nemeses = suspect.iter().filter(|it| self.nemeses.contains(it)).chain(&self.nemeses);
+        let blind = self.holds_blindly() && self.nemeses.iter().any(|it| it.can_outlast_a_lease());
+        let evicting =
+            self.eviction(Nemesis::Evict).filter(|_| self.production.is_short_of_memory());
         nemeses
             .filter_map(|&nemesis| self.hazard_of(nemesis))
+            .chain(evicting)
+            .chain(blind.then_some(Hazard::BLIND_HOLDER))
             .chain(mixed_restart.then_some(Hazard::MIXED_RESTART))
             .find(|hazard| hazard.threatens(property))
     }
@@ -142,13 +158,21 @@ impl Scenario {
     fn hazard_of(&self, nemesis: Nemesis) -> Option<Hazard> {
         match nemesis {
             Nemesis::KillServerEmpty => Some(Hazard::EMPTY_RESTART),
+            Nemesis::KillServerAof if !self.production.is_durable() => Some(Hazard::UNSYNCED),
             _ if nemesis.can_cause_failover() && self.may_lose_grants() => {
                 Some(Hazard::STALE_REPLICA)
             }
             Nemesis::KillServerDelayed => Some(Hazard::LOST_COUNTERS),
             Nemesis::ClockServer => Some(Hazard::CLOCK_JUMP),
-            Nemesis::Evict => Some(Hazard::EVICTED_LOCKS),
-            Nemesis::EvictAllkeys => Some(Hazard::EVICTED_COUNTERS),
+            Nemesis::Evict | Nemesis::EvictAllkeys => self.eviction(nemesis),
+            _ => None,
+        }
+    }
+
+    fn eviction(&self, nemesis: Nemesis) -> Option<Hazard> {
+        match self.production.eviction_policy(nemesis).split('-').next() {
+            Some("volatile") => Some(Hazard::EVICTED_LOCKS),
+            Some("allkeys") => Some(Hazard::EVICTED_COUNTERS),
             _ => None,
         }
     }
@@ -176,93 +200,4 @@ impl Scenario {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::scenario::Nemesis::*;
-    use crate::scenario::Topology::{self, Cluster, Independent, Sentinel, Standalone};
-    use crate::scenario::{Knobs, LockKind};
-
-    /// Y or N for exclusion, fencing and token order.
-    fn promises(topology: Topology, nemeses: &[Nemesis], knobs: Knobs) -> String {
-        let properties = [Property::Exclusion, Property::Fencing, Property::TokenOrder];
-        letters(&properties, topology, nemeses, knobs)
-    }
-
-    fn letters(of: &[Property], topology: Topology, nemeses: &[Nemesis], knobs: Knobs) -> String {
-        let Ok(scenario) = Scenario::new(LockKind::Multi, topology, nemeses, 0, knobs) else {
-            return "---".to_owned();
-        };
-        let must_hold = |property| scenario.promise(property).strength == Strength::MustHold;
-        of.iter().map(|&property| if must_hold(property) { 'Y' } else { 'N' }).collect()
-    }
-
-    #[test]
-    fn the_other_properties_follow_exclusion_fencing_or_a_rule_of_their_own() {
-        use Property::*;
-        let others = [LostUpdates, LostUpdatesFenced, Reentrancy, Fairness, Liveness, Cleanup];
-        let plain = Knobs::DEFAULT;
-        let slow = Knobs { hold: plain.lease, ..plain };
-        let rows: [(&[Nemesis], Knobs, &str); 9] = [
-            (&[], plain.clone(), "YYYYYY"),
-            (&[], slow.clone(), "YYYYYY"),
-            (&[], Knobs { fixed_lease: true, ..slow }, "NYYYYY"),
-            (&[PauseClient], plain.clone(), "NYYYYY"),
-            (&[Partition], plain.clone(), "NNNNYY"),
-            (&[Partition], Knobs { expect_safe: true, ..plain }, "NYNNYY"),
-            (&[Evict], plain.clone(), "NYNNYY"),
-            (&[ClockClient], plain.clone(), "NYYYNN"),
-            (&[ClockServer], Knobs { expect_safe: true, ..plain }, "NYNNNN"),
-        ];
-        for (nemeses, knobs, expected) in rows {
-            assert_eq!(letters(&others, Cluster, nemeses, knobs), expected, "{nemeses:?}");
-        }
-    }
-
-    #[test]
-    fn promises_follow_the_matrix() {
-        let columns = [
-            (Standalone, 0),
-            (Sentinel, 0),
-            (Sentinel, 1),
-            (Sentinel, 2),
-            (Cluster, 0),
-            (Cluster, 1),
-        ];
-        let harmless = [
-            PartitionClient,
-            Reset,
-            Latency,
-            PauseClient,
-            KillHolder,
-            KillWaiter,
-            ClockClient,
-            DropReply,
-            DelaySubscribe,
-            Cancel,
-            ScriptFlush,
-        ];
-        let rows: [(&[Nemesis], &str); 13] = [
-            (&[], "YYY YYY YYY YYY YYY YYY YYY"),
-            (&harmless, "YYY YYY YYY YYY YYY YYY YYY"),
-            (&[Partition], "YYY NNN NNN YYY NNN YYY YYY"),
-            (&[Failover], "--- NNN NNN YYY NNN YYY ---"),
-            (&[PauseServer], "YYY NNN NNN YYY NNN YYY YYY"),
-            (&[KillServerEmpty], "NNN NNN NNN NNN NNN NNN NNN"),
-            (&[KillServerAof], "YYY NNN NNN YYY NNN YYY YYY"),
-            (&[KillServerDelayed], "YNN NNN NNN YNN NNN YNN YNN"),
-            (&[ClockServer], "NYN NYN NYN NYN NYN NYN NYN"),
-            (&[Evict], "NYN NYN NYN NYN NYN NYN NYN"),
-            (&[EvictAllkeys], "NNN NNN NNN NNN NNN NNN NNN"),
-            (&[Partition, ClockServer], "NYN NNN NNN NYN NNN NYN NYN"),
-            (&[KillServerAof, Reset], "NNN NNN NNN NNN NNN NNN NNN"),
-        ];
-        for (nemeses, expected) in rows {
-            let cells = columns.into_iter().chain([(Independent, 0)]).map(|(topology, acks)| {
-                promises(topology, nemeses, Knobs { replica_acks: acks, ..Knobs::DEFAULT })
-            });
-            assert_eq!(Vec::from_iter(cells).join(" "), expected, "{nemeses:?}");
-            let safe = Knobs { expect_safe: true, ..Knobs::DEFAULT };
-            assert_eq!(promises(Cluster, nemeses, safe), "YYY");
-        }
-    }
-}
+mod tests;

@@ -1,0 +1,73 @@
+//! Reads what a driver prints, within limits.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::ChildStdout;
+
+use super::protocol::{LONGEST_LINE, Message};
+use crate::supervisor::log_tail;
+
+const MOST_BLANK_LINES: usize = 100;
+const QUOTED_CHARACTERS: usize = 200;
+const LOG_WINDOW: Duration = Duration::from_millis(250);
+/// Within one window.
+const MOST_LOG_BYTES: u64 = 4 << 20;
+
+pub struct Output {
+    reader: BufReader<ChildStdout>,
+    line: Vec<u8>,
+}
+
+impl Output {
+    pub fn new(stdout: ChildStdout) -> Self {
+        Self { reader: BufReader::new(stdout), line: Vec::new() }
+    }
+
+    /// `None` at the end of the output.
+    pub async fn next(&mut self) -> Result<Option<Message>> {
+        for _ in 0..MOST_BLANK_LINES {
+            self.line.clear();
+            let mut limited = (&mut self.reader).take(LONGEST_LINE as u64 + 1);
+            if limited.read_until(b'\n', &mut self.line).await? == 0 {
+                return Ok(None);
+            }
+            ensure!(self.line.len() <= LONGEST_LINE, "a line may have 1 MiB");
+            let text =
+                self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii();
+            if !text.is_empty() {
+                ensure!(
+                    text.starts_with(b"{"),
+                    "it is no JSON object; a driver's own output belongs on standard error"
+                );
+                return Ok(Some(serde_json::from_slice(text)?));
+            }
+        }
+        Err(anyhow!("it floods the harness with blank lines"))
+    }
+
+    /// The start of the latest line, safe to print.
+    pub fn quote(&self) -> String {
+        let line = String::from_utf8_lossy(self.line.trim_ascii_end());
+        let start: String = line.chars().take(QUOTED_CHARACTERS).collect();
+        let rest = if start.len() < line.len() { "..." } else { "" };
+        format!("`{}{rest}`", start.replace(char::is_control, "\u{fffd}"))
+    }
+}
+
+/// Fails once a driver writes to its standard error so fast that it would fill the disk.
+pub async fn watch_log(name: String, log: PathBuf) -> Result<()> {
+    let size = || fs::metadata(&log).map_or(0, |file| file.len());
+    loop {
+        let before = size();
+        tokio::time::sleep(LOG_WINDOW).await;
+        ensure!(
+            size().saturating_sub(before) <= MOST_LOG_BYTES,
+            "{name} floods its standard error, with over 16 MiB a second. {}",
+            log_tail(&log)
+        );
+    }
+}

@@ -1,0 +1,110 @@
+//! Runs under a production configuration.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+use std::fs;
+use std::process::Command;
+
+use support::{ALL_VALID, Scratch, matching, time, verdicts};
+
+const REDIS: &str = "BIND 203.0.113.9\r\ndaemonize yes\r\ndir /hunter2\r\nrequirepass \"hunter2\"\r\n\
+                     replicaof hunter2.invalid 6379\r\nmaxmemory\t1GB\r\nmin-replicas-to-write 1\r\n";
+const SENTINEL: &str = "sentinel monitor pay hunter2.invalid 6379 2\nsentinel auth-pass pay hunter2\n\
+                        SENTINEL down-after-milliseconds pay 4000\nsentinel failover-timeout pay 3000\n";
+
+fn scratch_with(redis: &str) -> Scratch {
+    let scratch = Scratch::new();
+    fs::write(scratch.path().join("redis.conf"), redis).unwrap();
+    fs::write(scratch.path().join("sentinel.conf"), SENTINEL).unwrap();
+    scratch
+}
+
+#[test]
+fn a_failover_takes_its_imported_time_and_no_secret_is_copied() {
+    let scratch = scratch_with(REDIS);
+    let flags = "--nemesis partition --lock reentrant --redis-conf redis.conf --sentinel-conf sentinel.conf \
+                 --replicas 3 --lease 20 --time-limit 2 --rate 200 --seed 1 --json";
+    let run = scratch.run(flags).expect_code(0);
+    let summary = &run.summaries()[0];
+    assert_eq!((verdicts(summary)[0], &summary["topology"]), ("invalid", &"sentinel".into()));
+    assert!(run.stderr.contains("bind, daemonize, dir, replicaof, requirepass"), "{}", run.stderr);
+
+    let history = scratch.history(summary);
+    let cut = time(matching(&history, "note", "start-partition").next().unwrap());
+    let (first, changes): (Vec<_>, Vec<_>) =
+        matching(&history, "note", "role").partition(|note| note["value"]["was"].is_null());
+    assert!(first.len() == 4 && time(changes[0]) - cut > 3_000_000_000);
+    let config = fs::read_to_string(scratch.run_folders()[0].join("nodes/s1/redis.conf")).unwrap();
+    assert!(config.contains("down-after-milliseconds lockstorm 4000"), "{config}");
+
+    let mut search = Command::new("grep");
+    search
+        .args(["-r", "-e", "hunter2", "-e", "203.0.113.9", "results"])
+        .current_dir(scratch.path());
+    assert_eq!(search.status().unwrap().code(), Some(1));
+    assert!(!(run.stdout + &run.stderr).contains("hunter2"));
+}
+
+#[test]
+fn a_lease_that_is_shorter_than_the_failover_gets_a_warning() {
+    let flags = "--nemesis pause-server --lock fair --sentinel-conf sentinel.conf --replicas 1 --lease 2 \
+                 --time-limit 1 --rate 200 --seed 1";
+    let text = scratch_with(REDIS).run(flags).expect_code(0).stdout;
+    for phrase in ["shorter than a failover", "--replicas 1 --sentinel-conf sentinel.conf"] {
+        assert!(text.replace(" --lease 2s", "").contains(phrase), "no {phrase:?} in:\n{text}");
+    }
+}
+
+#[test]
+fn verdicts_and_promises_follow_the_settings() {
+    for (settings, flags, expected) in [
+        ("appendonly no", "kill-server-aof --topology standalone --lease 30", "invalid"),
+        (
+            "appendonly yes\nappendfsync always",
+            "kill-server-aof --topology standalone --lease 2",
+            "valid",
+        ),
+        (
+            "maxmemory 1gb\nmaxmemory-policy volatile-lru",
+            "evict --topology standalone --lease 30",
+            "invalid",
+        ),
+        ("maxmemory 1gb", "evict --topology standalone --lease 2", "valid"),
+        ("slave-priority 0", "partition --topology sentinel --lease 2", "valid"),
+    ] {
+        let flags = format!(
+            "--nemesis {flags} --lock reentrant --redis-conf redis.conf --time-limit 3 --rate 200 --seed 1 --json"
+        );
+        let summary = &scratch_with(settings).run(&flags).expect_code(0).summaries()[0];
+        let promise = if expected == "valid" { "must-hold" } else { "may-break" };
+        let exclusion = &summary["properties"]["exclusion"];
+        assert!(
+            exclusion["verdict"] == expected && exclusion["promise"] == promise,
+            "{settings}: {exclusion}"
+        );
+    }
+}
+
+#[test]
+fn a_cluster_without_replicas_cannot_have_two_primaries() {
+    let flags = "--nemesis partition --lock reentrant --replicas 0 --lease 2 --time-limit 3 --rate 200 --seed 1 --json";
+    assert_eq!(verdicts(&Scratch::new().run(flags).expect_code(0).summaries()[0]), ALL_VALID);
+}
+
+#[test]
+fn settings_that_cannot_be_played_are_refused_before_anything_starts() {
+    for (flags, cause) in [
+        ("--redis-conf redis.conf --topology standalone", "would refuse every lock"),
+        ("--redis-conf missing.conf", "missing.conf: cannot read it"),
+        ("--redis-conf sentinel.conf", "give this file as --sentinel-conf"),
+        ("--sentinel-conf sentinel.conf --topology cluster", "needs --topology sentinel"),
+        ("--replicas 2 --lock redlock", "--replicas needs"),
+        ("--replicas 6", "from 0 to 5"),
+        ("--replicas 1 --topology sentinel --replica-acks 2", "has 1 replicas"),
+    ] {
+        let scratch = scratch_with(REDIS);
+        let stderr = scratch.run(&format!("--nemesis none {flags}")).expect_code(2).stderr;
+        assert!(stderr.contains(cause) && scratch.run_folders().is_empty(), "{stderr}");
+    }
+}
