@@ -45,7 +45,10 @@ pub(crate) async fn acquire(parts: &[Part], wait: Wait) -> Result<Vec<Stake>> {
     let Some(shortest_lease) = parts.iter().map(|part| part.terms.lease).min() else {
         return Err(Error::invalid("a MultiLock needs at least one lock"));
     };
-    let (mut first, mut round, mut failures) = (0, 0, 0);
+    // Callers that each took the other parts only to let them go would starve those parts' users.
+    let is_long_held = |part: &Part| part.home().turnstiles().is_long_held(&part.name);
+    let mut first = parts.iter().position(is_long_held).unwrap_or(0);
+    let (mut round, mut failures) = (0, 0);
     loop {
         let mut stakes = vec![waiting::acquire(&parts[first], wait).await?];
         if parts.len() == 1 {

@@ -17,6 +17,8 @@ use crate::stake::{Attempt, Stake};
 
 /// How long an attempt may run although the wait is over.
 const GRACE: Duration = Duration::from_millis(500);
+/// Judged by how much of a lease like ours is gone.
+const LONG_HOLD: Duration = Duration::from_millis(250);
 const FIRST_SPLIT_VOTE_PAUSE: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy)]
@@ -82,8 +84,13 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
     let (mut failures, mut refusals) = (0, 0);
     let error = loop {
         let (error, pause) = match wait.bound(settings, stake.attempt(join_queue)).await {
-            Ok(Attempt::Granted) => return Ok(stake),
+            Ok(Attempt::Granted) => {
+                turn.iter().for_each(|turn| turn.report_holder(false));
+                return Ok(stake);
+            }
             Ok(Attempt::Busy { free_in }) => {
+                let is_long_held = free_in.is_some_and(|left| left + LONG_HOLD < part.terms.lease);
+                turn.iter().for_each(|turn| turn.report_holder(is_long_held));
                 if let Some(Callback(notify)) = on_queued.take() {
                     notify();
                 }

@@ -60,6 +60,19 @@ async fn a_blocked_multilock_holds_nothing_while_it_waits() {
     assert_eq!(server.lock_keys(), ["a", "b", "c"]);
 }
 
+#[tokio::test]
+async fn behind_a_long_hold_further_callers_leave_the_other_members_alone() {
+    let server = Server::start();
+    let client = connect(server.url()).await;
+    let obstacle = client.lock("b").fixed_lease(HOUR / 2).acquire().await.unwrap();
+    let waiter = parked(&server, client.lock("b")).await;
+    let lock = Lock::multi([client.lock("a"), client.lock("b")]).fenced();
+    assert_eq!(kind_of(lock.acquire_timeout(BRIEFLY).await), ErrorKind::Busy);
+    obstacle.release().await.unwrap();
+    granted(waiter).await.release().await.unwrap();
+    assert_eq!(soon(lock.acquire()).await.unwrap().token_for("a"), Some(1));
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn opposing_orders_and_mixed_kinds_neither_deadlock_nor_overlap() {
     let server = Server::start();
