@@ -24,7 +24,9 @@ def connect(init: Json) -> Library:
         granted = lock.acquire(timeout=int(wait)) if wait >= 1 else lock.acquire(blocking=False)
         return lock if granted else None
 
-    return Library("python-redis-lock", ["renew", "no-subscribe"], acquire, NotAcquired)
+    # A signal stays for `signal_expire`, which may be longer than a lease.
+    signals = ("lock-signal:*",)
+    return Library("python-redis-lock", ["renew", "no-subscribe"], acquire, NotAcquired, signals)
 
 
 serve(connect)

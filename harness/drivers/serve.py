@@ -30,6 +30,7 @@ class Library:
     acquire: Callable[[str, float], Any]
     # What `release()` raises if the lock is not the caller's.
     not_owner: type[Exception]
+    permanent_keys: tuple[str, ...] = ()
 
 
 def settings(init: Json, *names: str) -> Json:
@@ -90,7 +91,13 @@ def start(connect: Callable[[Json], Library], init: Json) -> Library | None:
         return None
     packages = dict.fromkeys([library.package, "redis"])
     versions = ", ".join(f"{package} {version(package)}" for package in packages)
-    answer(init, "ok", capabilities=library.capabilities, library_version=versions)
+    answer(
+        init,
+        "ok",
+        capabilities=library.capabilities,
+        permanent_keys=library.permanent_keys,
+        library_version=versions,
+    )
     return library
 
 

@@ -227,12 +227,16 @@ impl Summary {
         };
     }
 
-    /// What looks like a violation may be the fault of a driver that went on to fail.
+    /// What looks like a violation may be the fault of a driver that does not work.
     fn void_findings(&mut self) {
-        if !self.timeline.is_void {
-            return;
-        }
-        let doubt = "the run failed, so nothing that its driver said is held against the lock";
+        let has_driver = self.scenario.as_ref().is_some_and(|it| it.driver.is_some());
+        let doubt = match (self.timeline.is_void, self.grants) {
+            (true, _) => "the run failed, so nothing that its driver said is held against the lock",
+            (false, 0) if has_driver => {
+                "the driver never held a lock; try `lockstorm check-driver`"
+            }
+            (false, _) => return,
+        };
         for Judged { finding, .. } in self.properties.values_mut() {
             (finding.verdict, finding.violations) = (Verdict::Unknown, 0);
             (finding.figures, finding.evidence) = Default::default();

@@ -105,6 +105,27 @@ async fn the_same_driver_without_mischief_breaks_exclusion() {
     eventually("its children are gone", || children_are_gone(&scratch)).await;
 }
 
+#[test]
+fn a_driver_that_never_takes_a_lock_proves_nothing() {
+    let scratch = Scratch::new();
+    let mut command = script(&scratch, ":");
+    let path = scratch.path().join("driver.sh");
+    let refusing = r#"while read -r line; do
+    id=${line#*:}; id=${id%%,*}
+    case $line in
+    *acquire*) (sleep 0.3; echo "{\"id\":$id,\"type\":\"fail\",\"error\":\"bad URL\"}") & ;;
+    *) echo "{\"id\":$id,\"type\":\"ok\"}" ;;
+    esac
+done"#;
+    fs::write(&path, refusing).unwrap();
+    command.args(["--time-limit", "4", "--concurrency", "4", "--keys", "1"]);
+    let run = Finished::from(command.output().unwrap()).expect_code(3);
+    assert!(run.stderr.contains("bad URL") && !run.stdout.contains("invalid"), "{}", run.stdout);
+
+    fs::write(&path, refusing.replace("bad URL", "unsupported")).unwrap();
+    Finished::from(command.output().unwrap()).expect_code(4);
+}
+
 #[tokio::test]
 async fn its_children_do_not_outlive_a_killed_harness() {
     let scratch = Scratch::new();
@@ -127,6 +148,11 @@ fn check_driver_names_the_rule_that_each_mistake_breaks() {
         (r#""not-owner""#, r#""not_owner""#, "FAIL  answers `not-owner`"),
         (r#"["no-subscribe"]"#, r#"["token"]"#, "FAIL  declares only known capabilities"),
         (r#"["no-subscribe"]"#, r#"["tokens"]"#, "a grant needs a `token`"),
+        (
+            "'DEL', KEYS[1])",
+            "'DEL', KEYS[1]) * redis.call('SADD', KEYS[1] .. ':seen', ARGV[1])",
+            "FAIL  leaves only its",
+        ),
         (r#"["no-subscribe"]"#, r#"["renew"]"#, "FAIL  renews a lease"),
         ("**reply}), flush", "**reply}), end='\\n{}\\n', flush", "it printed `{}`"),
     ];

@@ -77,9 +77,19 @@ fn the_sample_conforms_and_is_run_on_the_one_setup_that_it_supports() {
 #[test]
 fn the_worker_conforms_in_every_capability() {
     let worker = format!("'{}' worker", env!("CARGO_BIN_EXE_lockstorm"));
-    let checked = Scratch::new().command("check-driver --lock fair").arg(worker).output().unwrap();
-    let report = Finished::from(checked).expect_code(0).stdout;
-    assert!(!report.contains("skip"), "{report}");
+    let check = |lock: &str| {
+        let scratch = Scratch::new();
+        let run = scratch.command(&format!("check-driver --lock {lock}")).arg(&worker).output();
+        Finished::from(run.unwrap()).expect_code(0).stdout
+    };
+    let (fair, multi) = std::thread::scope(|scope| {
+        let multi = scope.spawn(|| check("multi"));
+        (check("fair"), multi.join().unwrap())
+    });
+    assert!(
+        !fair.contains("skip") && multi.contains("ok    takes all of several"),
+        "{fair}{multi}"
+    );
 }
 
 #[test]
@@ -131,6 +141,7 @@ fn what_a_driver_cannot_do_is_exit_2_and_leaves_no_folder() {
     let sample = format!("python3 '{SAMPLE}'");
     if !python_is_missing() {
         cases.push((&sample, "--lock redlock", "no redlock lock on independent"));
+        cases.push((&sample, "--lock reentrant --replicas 1", "no reentrant lock on sentinel"));
         cases.push((&sample, "--topology standalone --nemesis cancel", "cannot cancel"));
     }
     for (driver, flags, cause) in cases {

@@ -71,7 +71,7 @@ fn verdicts_and_promises_follow_the_settings() {
             "invalid",
         ),
         ("maxmemory 1gb", "evict --topology standalone --lease 2", "valid"),
-        ("slave-priority 0", "partition --topology sentinel --lease 2", "valid"),
+        ("slave-priority 0", "partition --lease 2", "valid"),
     ] {
         let flags = format!(
             "--nemesis {flags} --lock reentrant --redis-conf redis.conf --time-limit 3 --rate 200 --seed 1 --json"

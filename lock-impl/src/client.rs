@@ -14,6 +14,7 @@ use crate::net::{Deployment, Router};
 use crate::part::{Kind, Part};
 use crate::runtime::{self, Tasks};
 use crate::settings::Settings;
+use crate::sightings::Sightings;
 use crate::turnstile::Turnstiles;
 use crate::watchdog::Watchdog;
 
@@ -28,6 +29,7 @@ struct Shared {
     router: Arc<Router>,
     watchdog: Arc<Watchdog>,
     turnstiles: Turnstiles,
+    sightings: Sightings,
     tasks: Tasks,
     closing: CancellationToken,
 }
@@ -79,6 +81,7 @@ impl Client {
             router,
             watchdog,
             turnstiles: Turnstiles::default(),
+            sightings: Sightings::default(),
             tasks,
             closing: CancellationToken::new(),
         }))
@@ -118,6 +121,10 @@ impl Client {
 
     pub(crate) fn watchdog(&self) -> &Watchdog {
         &self.0.watchdog
+    }
+
+    pub(crate) fn sightings(&self) -> &Sightings {
+        &self.0.sightings
     }
 
     pub(crate) fn turnstiles(&self) -> &Turnstiles {

@@ -20,6 +20,7 @@ mod redlock;
 mod runtime;
 mod scripts;
 mod settings;
+mod sightings;
 mod stake;
 mod telemetry;
 #[cfg(feature = "tls")]

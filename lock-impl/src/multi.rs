@@ -18,6 +18,8 @@ use crate::waiting::{self, Wait};
 
 /// Short, since the parts that a caller holds meanwhile are of use to nobody.
 const FIRST_PATIENCE: Duration = Duration::from_millis(8);
+/// But long enough, however slow a round trip is, for this many callers to take a set like ours.
+const TURNS_OF_PATIENCE: u32 = 4;
 const LONGEST_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Puts parts in the shared order, and merges those of one key under the stricter terms.
@@ -46,8 +48,10 @@ pub(crate) async fn acquire(parts: &[Part], wait: Wait) -> Result<Vec<Stake>> {
         return Err(Error::invalid("a MultiLock needs at least one lock"));
     };
     // Callers that each took the other parts only to let them go would starve those parts' users.
-    let is_long_held = |part: &Part| part.home().turnstiles().is_long_held(&part.name);
-    let mut first = parts.iter().position(is_long_held).unwrap_or(0);
+    let long_holds =
+        parts.iter().enumerate().filter_map(|(index, part)| Some((long_hold(part)?, index)));
+    // Single tries keep to the shared order, so that one of several wins.
+    let mut first = long_holds.max().filter(|_| !wait.is_over()).map_or(0, |(_, index)| index);
     let (mut round, mut failures) = (0, 0);
     loop {
         let mut stakes = vec![waiting::acquire(&parts[first], wait).await?];
@@ -55,8 +59,9 @@ pub(crate) async fn acquire(parts: &[Part], wait: Wait) -> Result<Vec<Stake>> {
             return Ok(stakes);
         }
         // Nothing is renewed until the whole set is held, so the lease bounds the patience.
-        let patience =
-            runtime::backoff(FIRST_PATIENCE, LONGEST_PATIENCE.min(shortest_lease / 4), round);
+        let longest = LONGEST_PATIENCE.min(shortest_lease / 4);
+        let turns = stakes[0].round_trip.saturating_mul(parts.len() as u32 * TURNS_OF_PATIENCE);
+        let patience = runtime::backoff(FIRST_PATIENCE, longest, round).max(turns.min(longest));
         let Err((obstacle, error)) =
             take_rest(parts, first, wait.at_most(patience), &mut stakes).await
         else {
@@ -73,6 +78,10 @@ pub(crate) async fn acquire(parts: &[Part], wait: Wait) -> Result<Vec<Stake>> {
     }
 }
 
+fn long_hold(part: &Part) -> Option<Duration> {
+    part.home().sightings().long_hold(&part.name)
+}
+
 /// On failure, says which part stood in the way.
 async fn take_rest(
     parts: &[Part],
@@ -80,9 +89,26 @@ async fn take_rest(
     patience: Wait,
     stakes: &mut Vec<Stake>,
 ) -> std::result::Result<(), (usize, Error)> {
-    for (index, part) in parts.iter().enumerate().filter(|&(index, _)| index != first) {
-        let wait = if index < first { patience.at_most(Duration::ZERO) } else { patience };
-        stakes.push(waiting::acquire(part, wait).await.map_err(|error| (index, error))?);
+    let take = |index: usize| async move {
+        let part = &parts[index];
+        let must_not_wait = index < first || long_hold(part).is_some();
+        let wait = if must_not_wait { patience.at_most(Duration::ZERO) } else { patience };
+        waiting::acquire(part, wait).await.map_err(|error| (index, error))
+    };
+    let mut start = 0;
+    for copies in parts.chunk_by(|a, b| a.name == b.name) {
+        // A name's first copy settles who goes on, so its others can be asked for at once.
+        for batch in [start..start + 1, start + 1..start + copies.len()] {
+            let mut obstacle = None;
+            for result in join_all(batch.filter(|&index| index != first).map(take)).await {
+                match result {
+                    Ok(stake) => stakes.push(stake),
+                    Err(error) => _ = obstacle.get_or_insert(error),
+                }
+            }
+            obstacle.map_or(Ok(()), Err)?;
+        }
+        start += copies.len();
     }
     stakes[..=first].rotate_left(1);
     patience

@@ -19,6 +19,8 @@ pub(crate) struct Stake {
     pub(crate) part: Part,
     pub(crate) claims: Vec<Arc<Claim>>,
     pub(crate) token: Option<u64>,
+    /// Of the latest attempt.
+    pub(crate) round_trip: Duration,
     granted: bool,
 }
 
@@ -34,12 +36,15 @@ impl Stake {
             claims: claims.collect::<Result<_>>()?,
             part: part.clone(),
             token: None,
+            round_trip: Duration::ZERO,
             granted: false,
         })
     }
 
     pub(crate) async fn attempt(&mut self, join_queue: bool) -> Result<Attempt> {
+        let began = Instant::now();
         let votes = self.vote(|claim| claim.acquire(join_queue)).await;
+        self.round_trip = began.elapsed();
         let outcome = self.conclude(&votes).await;
         self.granted = matches!(outcome, Ok(Attempt::Granted));
         if !self.granted && self.part.kind == Kind::Quorum {

@@ -15,8 +15,6 @@ pub(crate) struct Turnstiles(Mutex<HashMap<Arc<str>, Line>>);
 struct Line {
     front: Arc<tokio::sync::Mutex<()>>,
     length: usize,
-    /// What the waiter in front last heard of the holder.
-    is_long_held: bool,
     outages: watch::Sender<Option<Error>>,
 }
 
@@ -48,20 +46,9 @@ impl Turnstiles {
         }
         Ok(turn)
     }
-
-    /// Whether this client's waiters know the lock to have a holder that is taking its time.
-    pub(crate) fn is_long_held(&self, name: &str) -> bool {
-        self.0.lock().get(name).is_some_and(|line| line.is_long_held)
-    }
 }
 
 impl Turn<'_> {
-    pub(crate) fn report_holder(&self, is_long_held: bool) {
-        if let Some(line) = self.turnstiles.0.lock().get_mut(self.name) {
-            line.is_long_held = is_long_held;
-        }
-    }
-
     /// Fails everyone in line, who would otherwise sit out the same outage one after another.
     pub(crate) fn report_outage(&self, error: &Error) {
         if let Some(line) = self.turnstiles.0.lock().get(self.name) {

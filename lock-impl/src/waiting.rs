@@ -17,8 +17,6 @@ use crate::stake::{Attempt, Stake};
 
 /// How long an attempt may run although the wait is over.
 const GRACE: Duration = Duration::from_millis(500);
-/// Judged by how much of a lease like ours is gone.
-const LONG_HOLD: Duration = Duration::from_millis(250);
 const FIRST_SPLIT_VOTE_PAUSE: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy)]
@@ -85,12 +83,16 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
     let error = loop {
         let (error, pause) = match wait.bound(settings, stake.attempt(join_queue)).await {
             Ok(Attempt::Granted) => {
-                turn.iter().for_each(|turn| turn.report_holder(false));
+                part.home().sightings().granted(&part.name);
                 return Ok(stake);
             }
             Ok(Attempt::Busy { free_in }) => {
-                let is_long_held = free_in.is_some_and(|left| left + LONG_HOLD < part.terms.lease);
-                turn.iter().for_each(|turn| turn.report_holder(is_long_held));
+                // Judged by how much of a lease like ours is gone.
+                let age =
+                    free_in.map_or(Duration::ZERO, |left| part.terms.lease.saturating_sub(left));
+                if part.kind != Kind::Fair {
+                    part.home().sightings().refused(&part.name, age, stake.round_trip);
+                }
                 if let Some(Callback(notify)) = on_queued.take() {
                     notify();
                 }

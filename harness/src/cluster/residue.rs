@@ -56,8 +56,24 @@ async fn keys(node: &Node, permanent: &[String]) -> Result<Vec<(&'static str, St
     Ok(found)
 }
 
-/// Libraries add prefixes and hash tags to a lock's name.
+/// Libraries add prefixes, suffixes and hash tags to a lock's name.
 fn lock_of<'a>(name: &'a str, locks: &HashSet<&str>) -> Option<&'a str> {
     let tag = name.split_once('{').and_then(|(_, rest)| Some(rest.split_once('}')?.0));
-    tag.into_iter().chain(name.rsplit(':').next()).find(|part| locks.contains(part))
+    tag.into_iter()
+        .chain(name.rsplit(|c: char| !c.is_alphanumeric()))
+        .find(|part| locks.contains(part))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_belongs_to_the_lock_whose_name_is_a_part_of_it() {
+        let locks = HashSet::from(["a", "b"]);
+        for name in ["a", "lock:a", "a:owner", "lock-a.queue", "b:{a}"] {
+            assert_eq!(lock_of(name, &locks), Some("a"), "{name}");
+        }
+        assert_eq!(lock_of("rehearsal:owner", &locks), None);
+    }
 }

@@ -42,8 +42,7 @@ async fn play_all(
                 } else {
                     Failure::Environment
                 })?;
-            let total = runs.locks() * arguments.test_count as usize;
-            let progress = Progress::start(&manifest.scenario, summaries.len() + 1, total);
+            let progress = Progress::start(&manifest.scenario, summaries.len() + 1, runs.count());
             let summary = match trial::run(manifest, &runs, setting, &folder, progress).await {
                 Ok(summary) => summary,
                 Err(refusal) => {

@@ -45,15 +45,6 @@ impl<'a> Runs<'a> {
         let mut remarks = Vec::from_iter(files.flat_map(import::remarks));
         runs.choose_setups(&mut remarks)?;
 
-        let is_replicated = runs.setups.iter().any(|(_, topology)| topology.is_replicated());
-        ensure!(
-            is_replicated || matches!(arguments.replica_acks, None | Some(ReplicaAcks::Count(0))),
-            "--replica-acks needs replicas; use --topology sentinel or cluster"
-        );
-        ensure!(
-            is_replicated || arguments.replicas.unwrap_or(0) == 0,
-            "--replicas needs --topology sentinel or cluster"
-        );
         ensure!(
             arguments.site.image.is_none() || arguments.site.backend != BackendChoice::Local,
             "--image needs Docker; use --backend docker, or name a local server with --redis-bin"
@@ -80,8 +71,29 @@ impl<'a> Runs<'a> {
             }
             remarks.push(format!("Skipping {}: {cause}", Name(lock)));
         }
+        self.require_replicas()?;
         if self.ready().is_some() && named.is_empty() {
             self.setups.truncate(1);
+        }
+        Ok(())
+    }
+
+    fn require_replicas(&mut self) -> Result<()> {
+        let flag = match (self.arguments.replica_acks, self.arguments.replicas) {
+            (Some(ReplicaAcks::All | ReplicaAcks::Count(1..)), _) => {
+                "--replica-acks needs replicas"
+            }
+            (_, Some(1..)) => "--replicas needs a topology that has them",
+            _ => return Ok(()),
+        };
+        let is_replicated = |(_, topology): &Setup| topology.is_replicated();
+        ensure!(
+            self.setups.iter().any(is_replicated),
+            "{flag}; use --topology sentinel or cluster"
+        );
+        // A driver must not fall back to where the flag means nothing.
+        if self.driver.is_some() {
+            self.setups.retain(is_replicated);
         }
         Ok(())
     }
@@ -98,6 +110,7 @@ impl<'a> Runs<'a> {
                 locks.retain(hosted);
             }
         }
+        let shuns_cluster = self.production.is("cluster-enabled", "no");
         let hosts = |lock: LockKind| match (topology, self.ready(), lock.default_topology()) {
             (Some(topology), ..) => vec![topology],
             (_, Some(ready), _) if ready.setups.iter().any(|setup| setup.0 == lock) => {
@@ -106,12 +119,14 @@ impl<'a> Runs<'a> {
             (.., Topology::Cluster) if self.driver.is_some() => {
                 vec![Topology::Cluster, Topology::Sentinel, Topology::Standalone]
             }
+            (.., Topology::Cluster) if shuns_cluster => vec![Topology::Sentinel],
             (.., default) => vec![default],
         };
-        Ok(locks
-            .into_iter()
-            .flat_map(|lock| hosts(lock).into_iter().map(move |it| (lock, it)))
-            .collect())
+        let is_possible =
+            |&(_, host): &Setup| topology.is_some() || !shuns_cluster || host != Topology::Cluster;
+        let setups =
+            locks.into_iter().flat_map(|lock| hosts(lock).into_iter().map(move |it| (lock, it)));
+        Ok(setups.filter(is_possible).collect())
     }
 
     /// The one that the flags or the imported files ask for.
@@ -135,8 +150,11 @@ impl<'a> Runs<'a> {
         self.setups.iter().any(|setup| setup.0 == lock)
     }
 
-    pub(super) fn locks(&self) -> usize {
-        self.setups.chunk_by(|one, next| one.0 == next.0).count()
+    /// How many runs there will be, unless a driver may yet turn some down.
+    pub(super) fn count(&self) -> Option<u64> {
+        let locks = self.setups.chunk_by(|one, next| one.0 == next.0).count() as u64;
+        let is_known = self.driver.is_none() || self.ready().is_some() || locks == 1;
+        is_known.then_some(locks * self.arguments.test_count)
     }
 
     pub(super) fn setup(&self, index: usize) -> Option<Setup> {

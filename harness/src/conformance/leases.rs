@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::dialogue::Dialogue;
 use super::{Bench, LONG_LEASE};
+use crate::cluster::eventually;
+use crate::store::Leftover;
 use crate::worker::protocol::{BUSY, Capability, Kind};
 
 /// Whole seconds, which every library can count.
@@ -39,6 +41,19 @@ pub(super) async fn stores(bench: &mut Bench<'_>) -> Result<()> {
     let is_long = expiry > Instant::now() + LONG_LEASE + Duration::from_secs(1);
     ensure!(!is_short && !is_long, "`lease_ms` was {LONG_LEASE:?}, and its key lasts {lease:.1?}");
     Ok(())
+}
+
+pub(super) async fn tidies(bench: &mut Bench<'_>) -> Result<()> {
+    let (mut driver, keys) = (bench.start(SHORT_LEASE, true).await?, [bench.key()]);
+    driver.take(0, &keys[0]).await?;
+    driver.acquire(1, &keys[0], Duration::from_millis(100)).await?;
+    driver.free(0, &keys[0]).await?;
+    eventually(SHORT_LEASE * 2, || async {
+        let left = bench.cluster.residue(&keys, &bench.declared.permanent_keys).await?;
+        let Some(Leftover { what, .. }) = left.first() else { return Ok(()) };
+        bail!("Redis still has {what}; list what is meant to stay in the answer to `init`")
+    })
+    .await
 }
 
 async fn comes_free(driver: &mut Dialogue, key: &str, cause: &str) -> Result<()> {
@@ -87,7 +102,7 @@ pub(super) async fn renews(bench: &mut Bench<'_>) -> Result<()> {
         let valid = Duration::from_millis(latest.valid_ms.unwrap_or(0));
         ensure!(
             valid > SHORT_LEASE,
-            "`valid_ms` counts from the acquire, yet it said {}",
+            "`valid_ms` counts from the acquire, so it should be over the lease, yet it said {}",
             latest.line
         );
         outlasts(bench, &key, asked, valid, &latest.line).await?;

@@ -14,7 +14,7 @@ use console::style;
 
 use crate::cluster::Cluster;
 use crate::report;
-use crate::scenario::{Name, Scenario};
+use crate::scenario::{LockKind, Name, Scenario};
 use crate::store::RunFolder;
 use crate::supervisor::log_tail;
 use crate::worker::protocol::{Capability, Init, Introduction, Kind, UNSUPPORTED};
@@ -54,8 +54,12 @@ pub async fn examine(mut bench: Bench<'_>) -> Result<Option<bool>> {
         bench.check("answers `busy` while another holds it", None, basics::excludes).await?;
         bench.check("serves others while one process waits", None, basics::waits).await?;
         bench.check("answers `not-owner` to a stranger's release", None, basics::disowns).await?;
+        bench.check("leaves only its `permanent_keys` behind", None, leases::tidies).await?;
+        if bench.scenario.lock == LockKind::Multi {
+            bench.check("takes all of several `keys`", None, optional::takes_several).await?;
+        }
         bench.check("lets a fixed lease end", None, leases::expires).await?;
-        bench.check("stops renewing at `retire`", None, leases::retires).await?;
+        bench.check("lets a retired holder's lock come free", None, leases::retires).await?;
         bench.check("renews a lease", Some(Renew), leases::renews).await?;
         bench
             .check("tells no deadline later than the key's", Some(Deadline), leases::is_early)
@@ -68,6 +72,7 @@ pub async fn examine(mut bench: Bench<'_>) -> Result<Option<bool>> {
     }
     report::print(&match bench.failures {
         0 => "The driver keeps the protocol.\n".to_owned(),
+        _ if bench.checks <= 2 => "The other checks need this to work first.\n".to_owned(),
         failures => format!("The driver failed {failures} of {} checks.\n", bench.checks),
     })?;
     Ok(Some(bench.failures == 0))

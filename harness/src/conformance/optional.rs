@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::dialogue::{Dialogue, PATIENCE};
 use super::{Bench, LONG_LEASE};
-use crate::worker::protocol::{BUSY, Kind};
+use crate::worker::protocol::{BUSY, Capability, Kind};
 
 const LONG_WAIT: Duration = Duration::from_secs(30);
 
@@ -20,6 +20,22 @@ pub(super) async fn reenters(bench: &mut Bench<'_>) -> Result<()> {
     ensure!(answer.is_refusal(BUSY), "after one of two releases, it told another {}", answer.line);
     driver.free(0, &key).await?;
     driver.take(1, &key).await.map(drop)
+}
+
+pub(super) async fn takes_several(bench: &mut Bench<'_>) -> Result<()> {
+    let mut driver = bench.start(LONG_LEASE, true).await?;
+    let keys = [bench.key(), format!("other{}", bench.key())];
+    let grant =
+        driver.ask(json!({"op": "acquire", "process": 0, "keys": keys, "wait_ms": 1000})).await?;
+    ensure!(grant.kind == Kind::Ok, "it answered {}", grant.line);
+    grant.vet_grant(keys.len(), bench.declared.declares(Capability::Tokens), false)?;
+    for key in &keys {
+        let answer = driver.acquire(1, key, Duration::ZERO).await?;
+        ensure!(answer.is_refusal(BUSY), "for one of them, it told another {}", answer.line);
+    }
+    let answer = driver.ask(json!({"op": "release", "process": 0, "keys": keys})).await?;
+    ensure!(answer.kind == Kind::Ok, "it answered their release with {}", answer.line);
+    Ok(())
 }
 
 pub(super) async fn counts(bench: &mut Bench<'_>) -> Result<()> {

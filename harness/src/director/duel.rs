@@ -26,8 +26,7 @@ impl Scene<'_> {
         let Self { strike, scenario, keys: [key], .. } = self;
         // Unless the fault stops the lock by design, nothing should stop either client. If
         // something did, such as a starved machine, the lock was not put to the test.
-        let is_split =
-            strike.fault.nemesis == Nemesis::Partition && scenario.topology != Topology::Standalone;
+        let is_split = self.is_split();
         let may_refuse = |loses_a_server| loses_a_server && !scenario.survives_a_lost_server();
         let held = match self.take_the_lead(&mut insider).await? {
             Entry::Granted(held) => Some(held),
@@ -38,8 +37,17 @@ impl Scene<'_> {
             }
         };
         strike.give(Cue::Go);
-        drop(gate);
 
+        // Some RedLocks block on a silent server for as long as they lack a majority, keeping the
+        // votes that they have. That is a refusal, and one that must not begin too early.
+        let may_block = scenario.driver.is_some() && scenario.topology == Topology::Independent;
+        let others = async {
+            if may_block {
+                strike.reached(Cue::Ripe).await;
+            }
+            drop(gate);
+            self.contend(&mut rival).await
+        };
         let rival_may_be_refused =
             may_refuse(is_split || strike.fault.nemesis == Nemesis::PauseServer);
         let timing = async {
@@ -47,15 +55,19 @@ impl Scene<'_> {
             let limit = if rival_may_be_refused { REFUSED_RIVAL_LIMIT } else { RIVAL_LIMIT };
             match timeout(limit, self.await_rival(!rival_may_be_refused)).await {
                 Ok(result) => result?,
-                Err(_) if rival_may_be_refused => {}
+                Err(_) if rival_may_be_refused || may_block => {}
                 Err(_) => strike.miss(format!("no other client reached a server within {limit:?}")),
             }
             sleep_until(self.planned_end).await;
             strike.give(Cue::Over);
             Ok(())
         };
-        tokio::try_join!(timing, self.hold_out(&mut insider, held), self.contend(&mut rival))
-            .map(drop)
+        tokio::try_join!(timing, self.hold_out(&mut insider, held), others).map(drop)
+    }
+
+    fn is_split(&self) -> bool {
+        self.strike.fault.nemesis == Nemesis::Partition
+            && self.scenario.topology != Topology::Standalone
     }
 
     /// Others' libraries can wait on a silent old primary for longer than a lease, or for ever.
@@ -86,16 +98,15 @@ impl Scene<'_> {
         }
     }
 
-    /// A fixed lease can end before the failover does, though the old primary would grant again.
-    /// So the insider takes the lock anew each time, until the rival is served.
-    async fn outlast_failover(
+    /// A fixed lease can end before the rival is served, though the insider's side would grant
+    /// again. So the insider takes the lock anew each time.
+    async fn renew_by_hand(
         &self,
         insider: &mut Client,
         mut held: Option<Held>,
     ) -> Result<Option<Held>> {
         let Self { strike, scenario, .. } = self;
-        let is_deposed = strike.fault.nemesis == Nemesis::Partition && scenario.can_fail_over();
-        if !is_deposed || !scenario.knobs.fixed_lease {
+        if !self.is_split() || !scenario.knobs.fixed_lease {
             return Ok(held);
         }
         while let Some(current) = held.take() {
@@ -115,7 +126,7 @@ impl Scene<'_> {
     /// After its late release it tries once more, which succeeds if that freed the rival's lock.
     async fn hold_out(&self, insider: &mut Client, held: Option<Held>) -> Result<()> {
         let _done = self.insider_done.drop_guard_ref();
-        let Some(held) = self.outlast_failover(insider, held).await? else {
+        let Some(held) = self.renew_by_hand(insider, held).await? else {
             self.strike.reached(Cue::Healed).await;
             return Ok(());
         };

@@ -27,7 +27,7 @@ pub fn redis_conf(path: &Path) -> Result<Imported> {
             );
             match Setting::find(&SERVER, &name) {
                 Some(setting) => setting.apply(&words, line, &mut applied)?,
-                None => _ = ignored.insert(name),
+                None => _ = ignored.insert(mention(name, line)),
             }
         }
         Ok(imported(path, &SERVER, applied, ignored))
@@ -41,7 +41,7 @@ pub fn sentinel_conf(path: &Path, master: Option<&str>) -> Result<Imported> {
         let (mut masters, mut ignored) = (BTreeMap::<String, Values>::new(), BTreeSet::new());
         for Directive { line, name, words } in syntax::read(path)? {
             if name != "sentinel" {
-                ignored.insert(name);
+                ignored.insert(mention(name, line));
                 continue;
             }
             let option = syntax::name(&words[0], line)?;
@@ -57,7 +57,7 @@ pub fn sentinel_conf(path: &Path, master: Option<&str>) -> Result<Imported> {
                     setting.apply(values, line, masters.entry(master.clone()).or_default())?
                 }
                 (Some(_), None) => bail!("line {line}: write `sentinel {option} NAME VALUE`"),
-                (None, _) => _ = ignored.insert(format!("sentinel {option}")),
+                (None, _) => _ = ignored.insert(mention(format!("sentinel {option}"), line)),
             }
         }
         let applied = choose(masters, master)?;
@@ -70,6 +70,11 @@ pub fn sentinel_conf(path: &Path, master: Option<&str>) -> Result<Imported> {
         Ok(Imported { master, ..imported(path, &SENTINEL, applied, ignored) })
     };
     read().with_context(|| format!("--sentinel-conf {}", path.display()))
+}
+
+/// Redis's own settings have no digit in their names. The rest of a wrapped line may be a secret.
+fn mention(name: String, line: usize) -> String {
+    if name.contains(|c: char| c.is_ascii_digit()) { format!("line {line}") } else { name }
 }
 
 fn choose(mut masters: BTreeMap<String, Values>, wanted: Option<&str>) -> Result<Values> {

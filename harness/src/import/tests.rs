@@ -53,6 +53,7 @@ fn nothing_of_a_secret_is_kept_or_quoted() {
                 loadmodule /hunter2.so\ninclude /hunter2.conf\nreplicaof hunter2 6379\ntls-key-file-pass #hunter2\\";
     let imported = server(text).unwrap();
     assert_eq!(imported.ignored.len(), 7);
+    assert_eq!(server("user app on\n  hunter2 ~*").unwrap().ignored, ["line 2", "user"]);
     assert!(!format!("{imported:?} {:?}", remarks(&imported)).contains("hunter2"));
     assert!(remarks(&imported)[2].contains("were not read"));
     for text in ["requirepass \"hunter2", "hunter2", "hunter2! x", "appendonly hunter2"] {

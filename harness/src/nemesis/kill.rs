@@ -43,12 +43,11 @@ async fn worker(strike: &Strike<'_>, caught: bool, activity: &str) -> Result<()>
 
 pub(super) async fn server(strike: &Strike<'_>) -> Result<()> {
     let (cluster, index) = (strike.rig.cluster, strike.server());
-    let (node, past_the_lease) =
-        (&cluster.nodes[index], strike.rig.scenario.knobs.past_the_lease());
+    let (node, long_downtime) = (&cluster.nodes[index], strike.rig.scenario.long_downtime());
     let (downtime, keeps_data, restart, loss) = match strike.fault.nemesis {
         Nemesis::KillServerAof => (Duration::ZERO, true, "from its files".into(), Loss::Memory),
         Nemesis::KillServerEmpty => (Duration::ZERO, false, "empty".into(), Loss::Memory),
-        _ => (past_the_lease, false, format!("empty after {past_the_lease:?}"), Loss::Both),
+        _ => (long_downtime, false, format!("empty after {long_downtime:?}"), Loss::Both),
     };
     // A container needs about as long to restart as these nodes need to fail over.
     let must_be_quick = strike.fault.is_aimed() && downtime.is_zero();

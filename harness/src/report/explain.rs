@@ -54,11 +54,11 @@ fn findings(summary: &Summary) -> Vec<String> {
         if index == 0 || property == Property::Exclusion || summary.scenario.is_none() {
             lines.extend(evidence::proof(summary, violation));
         }
-    }
-    if let Some(&(property, _, violation)) = violated.first() {
-        lines.extend(circumstances(summary, violation));
-        let scenario = summary.scenario.iter();
-        lines.extend(scenario.flat_map(|it| advice(summary, it, property, violation)));
+        if index == 0 {
+            lines.extend(circumstances(summary, violation));
+            let scenario = summary.scenario.iter();
+            lines.extend(scenario.flat_map(|it| advice(summary, it, property, violation)));
+        }
     }
     for (property, judged) in summary.properties.iter().filter(|_| summary.doubts.is_empty()) {
         let reason = judged.finding.reason.as_ref();
@@ -111,6 +111,10 @@ fn advice(
     let hint = match violation.kind {
         _ if !summary.doubts.is_empty() => "run it again, since this run is inconclusive",
         Kind::Stuck => "look for a missed wake-up, or a key that is kept with no holder",
+        Kind::Residue if scenario.driver.is_some() => {
+            "if it is meant to stay, as a token counter is, list it in the driver's `permanent_keys`; \
+             else look for a key with no lease, or a renewal that outlives its holder"
+        }
         Kind::Residue => "look for a key with no lease, or a renewal that outlives its holder",
         _ => "the lock has a bug; keep the folder as its evidence",
     };

@@ -21,8 +21,9 @@ struct Stage {
 }
 
 impl Progress {
-    pub fn start(scenario: &Scenario, run: usize, runs: usize) -> Self {
-        let title = format!("[{run}/{runs}] {}, seed {}", scenario.title(), scenario.seed);
+    pub fn start(scenario: &Scenario, run: usize, runs: Option<u64>) -> Self {
+        let total = runs.map(|runs| format!("/{runs}")).unwrap_or_default();
+        let title = format!("[{run}{total}] {}, seed {}", scenario.title(), scenario.seed);
         let bar = ProgressBar::new(scenario.planned_time().as_millis() as u64);
         if bar.is_hidden() {
             super::remark(&title);

@@ -39,6 +39,7 @@ pub(super) fn render(summaries: &[Summary]) -> String {
             text += &format!("Also valid, wherever they apply: {}.\n", hidden.join(", "));
         }
         text += "p50, p99 and max time successful acquires, waiting included.\n";
+        text += "A lock is unavailable while it is free and a client cannot get it.\n";
     }
     let runs = summaries.iter().filter_map(|summary| {
         summary.run.as_ref().map(|run| (&run.server, &run.backend, &summary.profile))

@@ -119,7 +119,8 @@ impl Planner<'_> {
         let (knobs, layout) = (&self.scenario.knobs, self.scenario.layout());
         let aimed = fault.is_aimed();
         let for_the_lease = match fault.nemesis {
-            KillServerDelayed | PauseClient => knobs.past_the_lease(),
+            KillServerDelayed => self.scenario.long_downtime(),
+            PauseClient => knobs.past_the_lease(),
             PartitionClient | KillHolder | ClockClient if aimed => knobs.past_the_lease(),
             Partition if aimed && layout.nodes() == 1 => knobs.past_the_lease(),
             Latency if aimed => knobs.lease * 3 / 2,

@@ -96,6 +96,11 @@ impl Scenario {
         Some(timeout.mul_f64(share) + TAKEOVER)
     }
 
+    /// For how long `kill-server-delayed` keeps a server down.
+    pub fn long_downtime(&self) -> Duration {
+        self.knobs.past_the_lease().max(self.failover_time().unwrap_or_default())
+    }
+
     /// How much longer than usual Redis may need to fail over or recover, with a split election.
     pub fn slack(&self) -> Duration {
         let Some(timeout) = self.imported_timeout() else { return Duration::ZERO };

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use tokio::sync::oneshot;
 
-use super::protocol::{BUSY, Kind, Message};
+use super::protocol::{BUSY, Kind, Message, UNSUPPORTED};
 use super::terms::Terms;
 use crate::store::{Event, Keyed, Recorder};
 
@@ -157,6 +157,10 @@ impl Ledger {
         self.cancellations += usize::from(cancelled && !ran_its_course);
         let mut valid_until = None;
         if let Some((invocation, invoked)) = stamped {
+            ensure!(
+                !message.is_refusal(UNSUPPORTED),
+                "it accepted this lock in its answer to `init`"
+            );
             let granted = message.kind == Kind::Ok && invocation.f == "acquire";
             let Terms { has_tokens, has_deadline, assumed_lease, .. } = self.terms;
             if !granted || !has_tokens {

@@ -65,11 +65,10 @@ async fn behind_a_long_hold_further_callers_leave_the_other_members_alone() {
     let server = Server::start();
     let client = connect(server.url()).await;
     let obstacle = client.lock("b").fixed_lease(HOUR / 2).acquire().await.unwrap();
-    let waiter = parked(&server, client.lock("b")).await;
+    assert_eq!(kind_of(client.lock("b").try_acquire().await), ErrorKind::Busy);
     let lock = Lock::multi([client.lock("a"), client.lock("b")]).fenced();
     assert_eq!(kind_of(lock.acquire_timeout(BRIEFLY).await), ErrorKind::Busy);
     obstacle.release().await.unwrap();
-    granted(waiter).await.release().await.unwrap();
     assert_eq!(soon(lock.acquire()).await.unwrap().token_for("a"), Some(1));
 }
 
