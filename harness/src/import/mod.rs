@@ -19,8 +19,13 @@ type Values = BTreeMap<String, String>;
 
 pub fn redis_conf(path: &Path) -> Result<Imported> {
     let read = || {
+        let directives = syntax::read(path)?;
+        ensure!(
+            !directives.is_empty(),
+            "it has no setting; for Redis's defaults, write `port 6379`"
+        );
         let (mut applied, mut ignored) = (Values::new(), BTreeSet::new());
-        for Directive { line, name, words } in syntax::read(path)? {
+        for Directive { line, name, words } in directives {
             ensure!(
                 name != "sentinel",
                 "line {line} is a Sentinel's; give this file as --sentinel-conf"

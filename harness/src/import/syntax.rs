@@ -33,7 +33,6 @@ pub(super) fn read(path: &Path) -> Result<Vec<Directive>> {
         ensure!(words.len() >= 2, "line {line} is not a setting and its value");
         directives.push(Directive { line, name: name(&words.remove(0), line)?, words });
     }
-    ensure!(!directives.is_empty(), "it has no setting; for Redis's defaults, write `port 6379`");
     Ok(directives)
 }
 

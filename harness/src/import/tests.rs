@@ -99,6 +99,7 @@ fn a_sentinels_file_gives_one_primarys_settings() {
         (two.as_str(), None, "choose with --sentinel-master"),
         (&two, Some("stock"), "choose from \"cache\", \"pay\""),
         ("port 6379", None, "--redis-conf"),
+        ("", None, "no `sentinel monitor` line"),
         ("sentinel monitor m h 1 4", None, "a run has 3 Sentinels"),
         ("sentinel monitor m h", None, "NAME HOST PORT QUORUM"),
         ("sentinel failover-timeout", None, "NAME VALUE"),
