@@ -4,14 +4,18 @@
 //! for later ones, so two callers never wait for each other. That wait is also short: a caller
 //! that runs out of patience lets everything go and queues for the part that stopped it. A peer
 //! with another order therefore causes a delay, never a deadlock.
+//!
+//! Callers that kept taking parts only to let them go would starve those parts' other users. So
+//! once a part is seen to be long held, a caller drops what it is doing and queues for that one.
 
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::FutureExt;
+use futures_util::future::{join_all, select_all, try_join_all};
 
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
-use crate::part::Part;
+use crate::part::{Kind, Part};
 use crate::runtime;
 use crate::stake::{Attempt, Stake};
 use crate::waiting::{self, Wait};
@@ -47,17 +51,28 @@ pub(crate) async fn acquire(parts: &[Part], wait: Wait) -> Result<Vec<Stake>> {
     let Some(shortest_lease) = parts.iter().map(|part| part.terms.lease).min() else {
         return Err(Error::invalid("a MultiLock needs at least one lock"));
     };
-    // Callers that each took the other parts only to let them go would starve those parts' users.
+    if let [only] = parts {
+        return Ok(vec![waiting::acquire(only, wait).await?]);
+    }
+    let wait = wait.looking_for_long_holds();
     let long_holds =
         parts.iter().enumerate().filter_map(|(index, part)| Some((long_hold(part)?, index)));
     // Single tries keep to the shared order, so that one of several wins.
     let mut first = long_holds.max().filter(|_| !wait.is_over()).map_or(0, |(_, index)| index);
     let (mut round, mut failures) = (0, 0);
     loop {
-        let mut stakes = vec![waiting::acquire(&parts[first], wait).await?];
-        if parts.len() == 1 {
-            return Ok(stakes);
-        }
+        // A place in a fair queue is worth keeping.
+        let may_move = parts[first].kind != Kind::Fair
+            && long_hold(&parts[first]).is_none()
+            && !wait.is_over();
+        let mut stakes = tokio::select! {
+            biased;
+            index = other_long_hold(parts, first), if may_move => {
+                first = index;
+                continue;
+            }
+            stake = waiting::acquire(&parts[first], wait) => vec![stake?],
+        };
         // Nothing is renewed until the whole set is held, so the lease bounds the patience.
         let longest = LONGEST_PATIENCE.min(shortest_lease / 4);
         let turns = stakes[0].round_trip.saturating_mul(parts.len() as u32 * TURNS_OF_PATIENCE);
@@ -82,6 +97,17 @@ fn long_hold(part: &Part) -> Option<Duration> {
     part.home().sightings().long_hold(&part.name)
 }
 
+async fn until_long_hold(part: &Part) {
+    part.home().sightings().until_long_hold(&part.name).await;
+}
+
+/// Resolves to a part, other than `first`, that is seen to be long held.
+async fn other_long_hold(parts: &[Part], first: usize) -> usize {
+    let others = parts.iter().enumerate().filter(|&(index, _)| index != first);
+    let sighted = |(index, part)| Box::pin(until_long_hold(part).map(move |()| index));
+    select_all(others.map(sighted)).await.0
+}
+
 /// On failure, says which part stood in the way.
 async fn take_rest(
     parts: &[Part],
@@ -93,7 +119,11 @@ async fn take_rest(
         let part = &parts[index];
         let must_not_wait = index < first || long_hold(part).is_some();
         let wait = if must_not_wait { patience.at_most(Duration::ZERO) } else { patience };
-        waiting::acquire(part, wait).await.map_err(|error| (index, error))
+        tokio::select! {
+            biased;
+            stake = waiting::acquire(part, wait) => stake.map_err(|error| (index, error)),
+            () = until_long_hold(part), if !wait.is_over() => Err((index, part.busy())),
+        }
     };
     let mut start = 0;
     for copies in parts.chunk_by(|a, b| a.name == b.name) {

@@ -17,6 +17,8 @@ use crate::stake::{Attempt, Stake};
 
 /// How long an attempt may run although the wait is over.
 const GRACE: Duration = Duration::from_millis(500);
+/// Few, since a holder with a longer lease than ours never seems to age.
+const LOOKS_FOR_A_LONG_HOLD: u32 = 3;
 const FIRST_SPLIT_VOTE_PAUSE: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy)]
@@ -25,14 +27,21 @@ pub(crate) struct Wait {
     give_up: Option<Instant>,
     /// An attempt still unanswered at this time is cut off, once it has had its grace.
     cut_off: Option<Instant>,
+    looks_for_long_holds: bool,
 }
 
 impl Wait {
-    pub(crate) const FOREVER: Self = Self { give_up: None, cut_off: None };
+    pub(crate) const FOREVER: Self =
+        Self { give_up: None, cut_off: None, looks_for_long_holds: false };
 
     pub(crate) fn of(duration: Duration) -> Self {
         let give_up = Instant::now().checked_add(duration);
-        Self { give_up, cut_off: give_up.filter(|_| !duration.is_zero()) }
+        Self { give_up, cut_off: give_up.filter(|_| !duration.is_zero()), ..Self::FOREVER }
+    }
+
+    /// Also tries again once a hold would count as long, for the client's sightings to show it.
+    pub(crate) fn looking_for_long_holds(self) -> Self {
+        Self { looks_for_long_holds: true, ..self }
     }
 
     pub(crate) fn at_most(self, duration: Duration) -> Self {
@@ -90,14 +99,16 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
                 // Judged by how much of a lease like ours is gone.
                 let age =
                     free_in.map_or(Duration::ZERO, |left| part.terms.lease.saturating_sub(left));
-                if part.kind != Kind::Fair {
-                    part.home().sightings().refused(&part.name, age, stake.round_trip);
-                }
+                let long_in = (part.kind != Kind::Fair)
+                    .then(|| part.home().sightings().refused(&part.name, age, stake.round_trip))
+                    .flatten()
+                    .filter(|_| wait.looks_for_long_holds && refusals < LOOKS_FOR_A_LONG_HOLD);
                 if let Some(Callback(notify)) = on_queued.take() {
                     notify();
                 }
                 (failures, refusals) = (0, refusals + 1);
-                (part.busy(), pause_while_busy(part, free_in, refusals - 1))
+                let pause = pause_while_busy(part, free_in, refusals - 1);
+                (part.busy(), long_in.map_or(pause, |long_in| pause.min(long_in)))
             }
             Err(error) if error.is_transient() && failures < settings.retry_attempts => {
                 tracing::debug!(%error, "attempt failed");

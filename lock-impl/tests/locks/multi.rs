@@ -72,6 +72,22 @@ async fn behind_a_long_hold_further_callers_leave_the_other_members_alone() {
     assert_eq!(soon(lock.acquire()).await.unwrap().token_for("a"), Some(1));
 }
 
+#[tokio::test]
+async fn a_caller_that_is_waiting_already_moves_over_to_a_long_hold() {
+    let server = Server::start();
+    let client = connect(server.url()).await;
+    // Against the default lease, one hold seems new and the other old.
+    let new = client.lock("a").fixed_lease(HOUR * 2).acquire().await.unwrap();
+    let old = client.lock("b").fixed_lease(HOUR / 2).acquire().await.unwrap();
+    let waiter = parked(&server, Lock::multi([client.lock("a"), client.lock("b")])).await;
+    assert_eq!(kind_of(client.lock("b").try_acquire().await), ErrorKind::Busy);
+    let waits_for_b = || server.channels().iter().any(|channel| channel.ends_with("{b}"));
+    eventually("the caller waits for b", waits_for_b).await;
+    new.release().await.unwrap();
+    old.release().await.unwrap();
+    granted(waiter).await.release().await.unwrap();
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn opposing_orders_and_mixed_kinds_neither_deadlock_nor_overlap() {
     let server = Server::start();
