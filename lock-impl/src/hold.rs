@@ -170,7 +170,10 @@ impl Hold {
             self.warn_if_long();
             telemetry::released(self.since.elapsed());
         }
+        // The future runs on one client, but every client's shutdown must wait for it.
+        let owed = Vec::from_iter(self.claims().map(|claim| claim.client.tasks().owe()));
         async move {
+            let _owed = owed;
             if !last {
                 return self.write_depth().await;
             }

@@ -104,7 +104,8 @@ impl Lock {
             part.terms.validate()?;
             part.clients.iter().try_for_each(|client| client.layout(&part.name).map(drop))?;
         }
-        let _clean_up: Vec<_> = self.parts.iter().map(|part| part.home().tasks().owe()).collect();
+        let clients = self.parts.iter().flat_map(|part| part.clients.iter());
+        let _clean_up = Vec::from_iter(clients.map(|client| client.tasks().owe()));
         let span =
             tracing::debug_span!("acquire", lock = self.parts.first().map(|part| &*part.name));
         let began = Instant::now();

@@ -102,6 +102,15 @@ async fn opposing_orders_and_mixed_kinds_neither_deadlock_nor_overlap() {
 }
 
 #[tokio::test]
+async fn the_shutdown_of_any_members_client_sees_a_dropped_guard_released() {
+    let (first, second) = (Server::start(), Server::start());
+    let (home, other) = (connect(first.url()).await, connect(second.url()).await);
+    drop(Lock::multi([home.lock("a"), other.lock("b")]).acquire().await.unwrap());
+    other.shutdown().await;
+    assert_eq!(second.lock_keys(), [""; 0]);
+}
+
+#[tokio::test]
 async fn a_member_listed_twice_is_taken_once() {
     let server = Server::start();
     let (first, second) = (connect(server.url()).await, connect(server.url()).await);
