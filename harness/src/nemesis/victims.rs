@@ -105,6 +105,10 @@ impl Strike<'_> {
         self.impose(rules.clone()).await?;
         self.await_go().await;
         rules.cut(Party::Worker(insider), 0..layout.nodes());
-        self.impose(rules).await
+        self.impose(rules).await?;
+        // An acquire that got past the cut must run before the server forgets. Later, it would take
+        // the key for a client that never hears of it, and keep the rival out.
+        _ = self.rig.cluster.nodes[server].ask::<()>("PING").await;
+        Ok(())
     }
 }
