@@ -1,9 +1,9 @@
 //! Taking several locks, all or none.
 //!
 //! Parts are kept in one order that all processes share, and a caller that holds some waits only
-//! for later ones, so two callers never wait for each other. That wait is also short: a caller
-//! that runs out of patience lets everything go and queues for the part that stopped it. A peer
-//! with another order therefore causes a delay, never a deadlock.
+//! for later ones. That wait is also short: a caller that runs out of patience lets everything go
+//! and queues for the part that stopped it. Two callers wait for each other only if one has another
+//! order, or they take one name on different sets of servers. That is a delay, never a deadlock.
 //!
 //! Callers that kept taking parts only to let them go would starve those parts' other users. So
 //! once a part is seen to be long held, a caller drops what it is doing and queues for that one.
