@@ -87,25 +87,11 @@ impl Supervisor {
 
     /// Starts a child that lives until the run stops. If it exits before, the run fails with the
     /// end of `log`.
-    pub fn start(
-        &self,
-        name: String,
-        mut command: Command,
-        log: PathBuf,
-    ) -> Result<(Process, Pipes)> {
-        // In a group of its own, Ctrl-C reaches only the harness, which then stops it in order.
-        command.process_group(0);
-        die_with_harness(&mut command);
-        let mut child = command.spawn().with_context(|| format!("cannot start {name}"))?;
-        let pid = child
-            .id()
-            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
-            .context("a child has no id")?;
-        let process = Process {
-            group: pid,
-            doomed: self.stopping.child_token(),
-            gone: CancellationToken::new(),
-        };
+    pub fn start(&self, name: String, command: Command, log: PathBuf) -> Result<(Process, Pipes)> {
+        let (mut child, group) =
+            spawn_in_group(command).with_context(|| format!("cannot start {name}"))?;
+        let process =
+            Process { group, doomed: self.stopping.child_token(), gone: CancellationToken::new() };
         let pipes = child.stdin.take().zip(child.stdout.take());
         self.tasks.spawn(self.clone().watch(name, child, process.clone(), log));
         Ok((process, pipes))
@@ -143,6 +129,14 @@ impl Supervisor {
         self.tasks.close();
         self.tasks.wait().await;
     }
+}
+
+/// In a group of its own, Ctrl-C reaches only the harness, which then stops it in order.
+pub fn spawn_in_group(mut command: Command) -> Result<(Child, Pid)> {
+    die_with_harness(command.process_group(0));
+    let child = command.spawn()?;
+    let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+    Ok((child, group.context("a child has no id")?))
 }
 
 /// Has the kernel kill the child when the harness dies, however it dies. The signal is tied to

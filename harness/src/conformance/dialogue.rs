@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::supervisor::{die_with_harness, open_log};
+use crate::supervisor::{open_log, spawn_in_group};
 use crate::worker::Program;
 use crate::worker::output::{Output, watch_log};
 use crate::worker::protocol::{Capability, Init, Introduction, Kind, Message, Operation};
@@ -42,7 +42,7 @@ impl Deref for Said {
 
 pub(super) struct Dialogue {
     child: Child,
-    group: Option<Pid>,
+    group: Pid,
     stdin: Option<ChildStdin>,
     heard: mpsc::Receiver<Result<Said>>,
     _listeners: JoinSet<()>,
@@ -58,9 +58,7 @@ impl Dialogue {
     pub(super) fn start(program: &Program, log: &Path, declared: Introduction) -> Result<Self> {
         let mut command = program.command();
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(open_log(log)?);
-        die_with_harness(command.process_group(0));
-        let mut child = command.spawn().context("it does not start")?;
-        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        let (mut child, group) = spawn_in_group(command).context("it does not start")?;
         let mut output = Output::new(child.stdout.take().context("it has no output")?);
         let ((tell, heard), mut listeners) = (mpsc::channel(16), JoinSet::new());
         let (flood, complain) = (watch_log("it".to_owned(), log.to_owned()), tell.downgrade());
@@ -223,6 +221,6 @@ impl Dialogue {
 
 impl Drop for Dialogue {
     fn drop(&mut self) {
-        _ = self.group.map(|group| kill_process_group(group, Signal::KILL));
+        _ = kill_process_group(self.group, Signal::KILL);
     }
 }

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::Strike;
 use super::victims::Loss;
 use crate::cluster::{Node, SETTLE_LIMIT, eventually};
+use crate::scenario::NO_EVICTION;
 
-const NO_EVICTION: &str = "noeviction";
 const PERIOD: Duration = Duration::from_millis(500);
 
 pub(super) async fn fill(strike: &Strike<'_>) -> Result<()> {

@@ -22,7 +22,7 @@ pub use driver::Driver;
 pub use layout::{Layout, SENTINELS};
 pub use lock::{Family, LockKind};
 pub use nemesis::{Nemesis, Selection};
-pub use production::{Imported, Production};
+pub use production::{Imported, NO_EVICTION, Production};
 pub use promise::{Hazard, Promise, Strength};
 pub use step::{Fault, Shape, Step};
 pub use topology::Topology;

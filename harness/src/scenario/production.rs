@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Nemesis, Scenario, Topology};
 
+pub const NO_EVICTION: &str = "noeviction";
 /// The harness's own failure timeout, with which a failover fits in a short run.
 const QUICK_TIMEOUT: Duration = Duration::from_secs(1);
 /// For the election and the promotion.
@@ -62,7 +63,7 @@ impl Production {
     pub fn eviction_policy(&self, nemesis: Nemesis) -> String {
         match (self.get::<u64>("maxmemory"), self.get("maxmemory-policy")) {
             (Some(1..), Some(policy)) => policy,
-            (Some(_), _) => "noeviction".to_owned(),
+            (Some(_), _) => NO_EVICTION.to_owned(),
             _ if nemesis == Nemesis::Evict => "volatile-random".to_owned(),
             _ => "allkeys-random".to_owned(),
         }

@@ -217,10 +217,13 @@ impl Session {
         invocation: Option<Invocation>,
     ) -> (u64, impl Future<Output = Result<Answer>>) {
         let wait = invocation.as_ref().and_then(|invocation| invocation.wait);
-        let limit = self.ledger.lock().terms.patience + Duration::from_nanos(wait.unwrap_or(0));
         let op = operation.name();
         let mut state = self.state.subscribe();
-        let (id, mut answer) = self.ledger.lock().open(invocation);
+        let ((id, mut answer), patience) = {
+            let mut ledger = self.ledger.lock();
+            (ledger.open(invocation), ledger.terms.patience)
+        };
+        let limit = patience + Duration::from_nanos(wait.unwrap_or(0));
         // If the worker is gone, the supervisor says so, with its exit status.
         _ = self.requests.send(Request { id, operation });
         let answer = async move {

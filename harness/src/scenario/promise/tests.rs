@@ -12,9 +12,11 @@ fn promises(topology: Topology, nemeses: &[Nemesis], knobs: Knobs) -> String {
 }
 
 fn letters(of: &[Property], topology: Topology, nemeses: &[Nemesis], knobs: Knobs) -> String {
-    let Ok(scenario) = Scenario::new(LockKind::Multi, topology, nemeses, 0, knobs) else {
-        return "---".to_owned();
-    };
+    let scenario = Scenario::new(LockKind::Multi, topology, nemeses, 0, knobs);
+    scenario.map_or("---".to_owned(), |scenario| letters_for(&scenario, of))
+}
+
+fn letters_for(scenario: &Scenario, of: &[Property]) -> String {
     let must_hold = |property| scenario.promise(property).strength == Strength::MustHold;
     of.iter().map(|&property| if must_hold(property) { 'Y' } else { 'N' }).collect()
 }
@@ -43,10 +45,7 @@ fn the_other_properties_follow_exclusion_fencing_or_a_rule_of_their_own() {
 
 fn exclusion_and_fencing(mut scenario: Scenario, nemesis: &[Nemesis]) -> String {
     scenario.nemeses = nemesis.to_vec();
-    let must_hold = |property| scenario.promise(property).strength == Strength::MustHold;
-    [Property::Exclusion, Property::Fencing]
-        .map(|it| if must_hold(it) { "Y" } else { "N" })
-        .concat()
+    letters_for(&scenario, &[Property::Exclusion, Property::Fencing])
 }
 
 #[test]
