@@ -15,6 +15,7 @@ pub(crate) struct Coverage {
     planned_faults: Vec<String>,
     acquired: bool,
     grants: u64,
+    pub(crate) grants_by_process: BTreeMap<u64, u64>,
     /// How many processes wait for or hold each key.
     interest: HashMap<Key, u64>,
     contended: bool,
@@ -37,7 +38,13 @@ impl Coverage {
     pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
             Fact::Acquired { .. } => self.acquired = true,
-            Fact::Began(_) => self.grants += 1,
+            Fact::Began(hold) => {
+                self.grants += 1;
+                // Others' histories may use a new process for every acquire.
+                if self.recorded {
+                    *self.grants_by_process.entry(hold.grant.process).or_default() += 1;
+                }
+            }
             Fact::Stray(at) => _ = self.first_stray.get_or_insert(at.line),
             Fact::Harness(note) => self.note(note),
             _ => {}

@@ -2,7 +2,7 @@
 
 use crate::evidence::{Grant, Mark};
 use crate::history::{Function, HarnessNote, Key, Keys, Note, Refusal};
-use crate::measures::Completion;
+use crate::measures::{Completion, Operation};
 
 pub(crate) enum Fact<'a> {
     Invoked(&'a Call),
@@ -70,6 +70,15 @@ pub(crate) enum Standing {
 }
 
 impl Call {
+    pub(crate) fn operation(&self) -> Operation {
+        match (self.function, self.nested) {
+            (Function::Acquire, false) => Operation::Acquire,
+            (Function::Acquire, true) => Operation::Reentry,
+            (Function::Release, false) => Operation::Release,
+            (Function::Release, true) => Operation::InnerRelease,
+        }
+    }
+
     /// An acquire that asks for a new hold.
     pub(crate) fn is_waiter(&self) -> bool {
         self.function == Function::Acquire && !self.nested

@@ -47,7 +47,7 @@ use std::time::Duration;
 pub use evidence::{Exhibit, FaultContext, Grant, Kind, Violation};
 pub use export::export_edn;
 pub use history::{HarnessNote, HistoryError};
-pub use measures::{Completion, Latencies, Latency, Operation, Phase};
+pub use measures::{Completion, Latencies, Latency, Operation, Phase, Sample, samples};
 pub use models::{InitialError, Model, ModelCheck};
 pub use report::{Finding, Property, Report, Verdict};
 
@@ -92,5 +92,6 @@ pub fn check(history: impl BufRead) -> Result<Report, HistoryError> {
         latencies: latency.finish(),
         notes,
         warnings: reader.into_warnings().into_iter().chain(coverage.warning()).collect(),
+        grants_by_process: coverage.grants_by_process,
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::evidence::Violation;
 use crate::history::HarnessNote;
@@ -17,6 +17,8 @@ pub struct Report {
     pub properties: BTreeMap<Property, Finding>,
     /// The number of holds that lasted for some time, counted once for each key.
     pub grants: u64,
+    /// The same by process, for a history that the harness recorded.
+    pub grants_by_process: BTreeMap<u64, u64>,
     /// Why the history proves nothing. If there are any, no property is valid.
     pub doubts: Vec<String>,
     /// From the first event to the last.
@@ -32,7 +34,7 @@ pub struct Report {
 }
 
 /// Something that should always be so, on any one key.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Property {
@@ -61,7 +63,7 @@ pub enum Property {
 }
 
 /// What a history says of one property.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     /// No violation, in a history that could have shown one.

@@ -9,8 +9,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use lockstorm_checkers::Model;
 use url::{Host, Url};
 
+use crate::campaign::Shard;
 use crate::owner::Owner;
-use crate::scenario::{Knobs, LockKind, Selection, Topology};
+use crate::scenario::{Knobs, LockKind, Override, Selection, Topology};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,12 +21,35 @@ Examples:
   lockstorm --nemesis all --lock fair --time-limit 10m --image valkey/valkey:8
   lockstorm --nemesis pause-client --lock simple,broken-blind-delete
   lockstorm --nemesis partition --driver redis-py --sentinel-conf sentinel.conf --lease 60s
+  lockstorm campaign campaigns/smoke.toml
+  lockstorm shrink results/RUN
   lockstorm check-driver 'node driver.js'
   lockstorm check results/RUN
   lockstorm check history.edn --model cas-register
 
 Exit codes: 0 every promise kept, 1 a promise broken, 2 bad input, 3 inconclusive,
 4 the harness or its environment failed, 130 interrupted.";
+
+const CAMPAIGN_EXAMPLES: &str = "\
+Examples:
+  lockstorm campaign campaigns/smoke.toml
+  lockstorm campaign campaigns/nightly.toml --dry-run
+  lockstorm campaign campaigns/nightly.toml --shard 2/4 --seed 1200 --out shard-2
+
+The same command resumes a campaign that was interrupted.";
+
+const REPORT_EXAMPLES: &str = "\
+Examples:
+  lockstorm report results
+  lockstorm report shard-1 shard-2 shard-3 --out tonight --baseline last-night";
+
+const REPLAY_EXAMPLES: &str = "\
+Examples:
+  lockstorm shrink results/RUN --out tests/stuck-lock
+  lockstorm replay tests/stuck-lock
+  lockstorm replay tests/stuck-lock --lock simple --test-count 3
+
+A scenario with a --driver command runs that command, so read one that is not yours first.";
 
 /// Runs Redis locks through faults, and checks what they promised. Linux only.
 #[derive(Parser)]
@@ -48,6 +72,18 @@ impl Cli {
 pub enum Command {
     /// Start Redis, drive locks through faults and check the history (the default)
     Run(Box<RunArguments>),
+    /// Play every run of a campaign file, and compare them
+    #[command(after_help = CAMPAIGN_EXAMPLES)]
+    Campaign(CampaignArguments),
+    /// Compare the runs in some folders, or merge a campaign's shards
+    #[command(after_help = REPORT_EXAMPLES)]
+    Report(ReportArguments),
+    /// Play a run's steps again, and say how often it fails in the same way
+    #[command(after_help = REPLAY_EXAMPLES)]
+    Replay(ReplayArguments),
+    /// Cut a failing run down to the fewest steps, clients and keys
+    #[command(after_help = REPLAY_EXAMPLES)]
+    Shrink(ShrinkArguments),
     /// Check a run folder or a history file
     Check(CheckArguments),
     /// Try a driver against the protocol, and say what is wrong
@@ -142,15 +178,100 @@ pub struct RunArguments {
     /// Require exclusion and sound tokens even where the topology cannot promise them
     #[arg(long, ignore_case = true)]
     pub expect: Option<Expectation>,
+    /// Replace a promise: PROPERTY=must-hold, or PROPERTY=may-break:REASON; may be repeated
+    #[arg(long, value_name = "PROMISE")]
+    pub promise: Vec<Override>,
     /// Go through the motions of each fault but inject nothing: a control, which must exit 3
     #[arg(long)]
     pub placebo: bool,
     /// Where each run gets its folder
     #[arg(long, value_name = "DIR", default_value = "results")]
     pub out: PathBuf,
+    /// The name of that folder, for a campaign's run
+    #[arg(long, hide = true)]
+    pub folder: Option<PathBuf>,
     /// Print one JSON summary for each run, and nothing else
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct CampaignArguments {
+    /// A campaign, in TOML
+    pub file: PathBuf,
+    /// Play only this part of it, counted from 1
+    #[arg(long, value_name = "I/N", default_value = "1/1")]
+    pub shard: Shard,
+    /// The first seed, in place of the file's. Give every shard the same
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Start no run that would end later than this, in place of the file's budget
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub time_budget: Option<Duration>,
+    /// List the runs and estimate their time, but start nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// An earlier campaign's folder, to show what is new, fixed and slower
+    #[arg(long, value_name = "DIR")]
+    pub baseline: Option<PathBuf>,
+    #[command(flatten)]
+    pub site: SiteArguments,
+    /// Where the runs and the reports go [default: a folder in `results`]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Print one line of JSON for each run, and nothing else
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct ReportArguments {
+    /// Folders of runs, campaigns or shards, or folders that hold them
+    #[arg(value_name = "DIR", required = true)]
+    pub folders: Vec<PathBuf>,
+    /// An earlier campaign's folder, to show what is new, fixed and slower
+    #[arg(long, value_name = "DIR")]
+    pub baseline: Option<PathBuf>,
+    /// Where index.html, report.md and junit.xml go [default: the one folder given, else a new
+    /// one in `results`]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ReplayArguments {
+    /// A run folder, or its scenario.json
+    #[arg(value_name = "DIR")]
+    pub path: PathBuf,
+    /// How many times
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    pub test_count: u64,
+    /// Play the steps against this lock instead
+    #[arg(long, ignore_case = true)]
+    pub lock: Option<LockKind>,
+    #[command(flatten)]
+    pub site: SiteArguments,
+    /// Where each run gets its folder
+    #[arg(long, value_name = "DIR", default_value = "results")]
+    pub out: PathBuf,
+    /// Print one JSON summary for each run, and nothing else
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct ShrinkArguments {
+    /// The folder of a run that shows a violation
+    #[arg(value_name = "DIR")]
+    pub path: PathBuf,
+    /// Start no run that would end later than this
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    pub time_budget: Duration,
+    #[command(flatten)]
+    pub site: SiteArguments,
+    /// The folder to write [default: `shrunk` in the run's]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -333,7 +454,7 @@ fn loopback_url(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 /// A bare number is seconds, as in Jepsen.
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = match text.trim().parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
         Err(_) => humantime::parse_duration(text).map_err(|error| error.to_string()),

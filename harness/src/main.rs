@@ -1,7 +1,7 @@
 //! Lockstorm's harness. Data flows one way:
 //!
 //! ```text
-//! flags -> scenario -> cluster + network + workers -> director
+//! flags or campaign file -> scenario -> cluster + network + workers -> director
 //!     -> history on disk -> checkers -> summary -> report
 //! ```
 
@@ -10,10 +10,12 @@ compile_error!(
     "the Lockstorm harness runs on Linux only; use a Linux container or virtual machine"
 );
 
+mod campaign;
 mod cli;
 mod clock;
 mod cluster;
 mod commands;
+mod comparison;
 mod conformance;
 mod director;
 mod driver;
@@ -24,7 +26,9 @@ mod network;
 mod outcome;
 mod owner;
 mod report;
+mod runs;
 mod scenario;
+mod shrinking;
 mod site;
 mod store;
 mod summary;
@@ -42,6 +46,10 @@ use outcome::Failure;
 fn main() -> ExitCode {
     let result = match Cli::parse().into_command() {
         Command::Run(arguments) => commands::run(&arguments),
+        Command::Campaign(arguments) => commands::campaign(&arguments),
+        Command::Report(arguments) => commands::report(&arguments),
+        Command::Replay(arguments) => commands::replay(&arguments),
+        Command::Shrink(arguments) => commands::shrink(&arguments),
         Command::Check(arguments) => commands::check(&arguments),
         Command::CheckDriver(arguments) => commands::check_driver(&arguments),
         Command::Export(arguments) => commands::export(&arguments),

@@ -7,16 +7,18 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use lockstorm_checkers::{
-    Completion, Finding, Latency, Model, Operation, Property, Report, Verdict,
+    Completion, Finding, Latencies, Latency, Model, Operation, Property, Report, Verdict, Violation,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::outcome::Outcome;
 use crate::report::Timeline;
-use crate::scenario::{LockKind, Nemesis, Production, Promise, Scenario, Strength, Topology};
-use crate::store::{Environment, Manifest};
+use crate::scenario::{
+    LockKind, Nemesis, Production, Promise, Scenario, Strength, Symptom, Topology,
+};
+use crate::store::{Environment, Manifest, RunFolder};
 
-const VERSION: u64 = 1;
+pub const VERSION: u64 = 1;
 
 /// The contents of `summary.json`, and one line of `--json`.
 #[derive(Serialize)]
@@ -34,14 +36,19 @@ pub struct Summary {
     pub verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub interrupted: bool,
     /// Why the run proves nothing.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub doubts: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     pub grants: u64,
-    duration_s: f64,
+    pub duration_s: f64,
     pub unavailable_s: f64,
+    /// Jain's index of the clients' grants.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evenness: Option<f64>,
     pub properties: BTreeMap<Property, Judged>,
     /// Of operations that succeeded, over all phases.
     pub latency: BTreeMap<Operation, Percentiles>,
@@ -51,6 +58,10 @@ pub struct Summary {
     pub scenario: Option<Scenario>,
     #[serde(skip)]
     pub timeline: Timeline,
+    #[serde(skip)]
+    pub histograms: Latencies,
+    #[serde(skip)]
+    pub harness_version: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -58,6 +69,13 @@ pub struct Summary {
 pub enum Source {
     Dir(String),
     File(String),
+}
+
+impl Source {
+    pub fn path(&self) -> &str {
+        let (Self::Dir(path) | Self::File(path)) = self;
+        path
+    }
 }
 
 /// What a bare history cannot tell.
@@ -78,9 +96,9 @@ pub struct RunFacts {
     pub backend: String,
     pub server: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    image: Option<String>,
+    pub image: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    toxiproxy: Option<String>,
+    pub toxiproxy: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -95,13 +113,13 @@ impl Judged {
     /// Without a scenario, every property must hold.
     pub fn is_broken(&self) -> bool {
         self.finding.verdict == Verdict::Invalid
-            && self.promise.is_none_or(|promise| promise.strength == Strength::MustHold)
+            && self.promise.as_ref().is_none_or(|promise| promise.strength == Strength::MustHold)
     }
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Percentiles {
-    count: u64,
+    pub count: u64,
     pub p50_us: u64,
     pub p99_us: u64,
     pub max_us: u64,
@@ -119,13 +137,59 @@ impl From<&Latency> for Percentiles {
     }
 }
 
-pub fn check_history(path: &Path) -> Result<Report> {
+pub fn open_history(path: &Path) -> Result<BufReader<File>> {
     let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-    lockstorm_checkers::check(BufReader::with_capacity(1 << 16, file))
-        .with_context(|| path.display().to_string())
+    Ok(BufReader::with_capacity(1 << 16, file))
+}
+
+pub fn check_history(path: &Path) -> Result<Report> {
+    lockstorm_checkers::check(open_history(path)?).with_context(|| path.display().to_string())
+}
+
+/// 1 if all clients were served alike, and 1/n if one had every grant.
+fn evenness(by_process: &BTreeMap<u64, u64>, clients: usize) -> Option<f64> {
+    let mut grants = vec![0.0; clients];
+    for (process, count) in by_process {
+        grants[(process % clients as u64) as usize] += *count as f64;
+    }
+    let (sum, squares): (f64, f64) = (grants.iter().sum(), grants.iter().map(|it| it * it).sum());
+    (sum > 0.0).then(|| (1000.0 * sum * sum / (clients as f64 * squares)).round() / 1000.0)
 }
 
 impl Summary {
+    /// From the scenario and the history alone.
+    pub fn of_folder(folder: &RunFolder) -> Result<Self> {
+        let source = Source::Dir(folder.path().display().to_string());
+        let mut blank = Self::blank(source, folder.read_manifest()?);
+        if !folder.history().exists() {
+            blank.doubts.push("the run ended before it recorded a history".to_owned());
+            return Ok(blank);
+        }
+        Ok(blank.with_report(check_history(&folder.history())?))
+    }
+
+    /// Each violated property with its first violation. A broken promise is the graver news, so
+    /// it comes first.
+    pub fn violated(&self) -> Vec<(Property, &Judged, &Violation)> {
+        let mut violated =
+            Vec::from_iter(self.properties.iter().filter_map(|(property, judged)| {
+                Some((*property, judged, judged.finding.evidence.first()?))
+            }));
+        violated.sort_by_key(|(_, judged, _)| !judged.is_broken());
+        violated
+    }
+
+    pub fn symptom(&self) -> Option<Symptom> {
+        let &(property, _, violation) = self.violated().first()?;
+        Some(Symptom { property, kind: violation.kind })
+    }
+
+    /// The first violation with this symptom, unless the run failed.
+    pub fn showing(&self, Symptom { property, kind }: Symptom) -> Option<&Violation> {
+        let judged = self.properties.get(&property).filter(|_| self.error.is_none())?;
+        judged.finding.evidence.iter().find(|violation| violation.kind == kind)
+    }
+
     /// A run that has no history to show.
     pub fn blank(source: Source, manifest: Option<Manifest>) -> Self {
         let profile = manifest
@@ -155,16 +219,20 @@ impl Summary {
             outcome: Outcome::Inconclusive,
             verdict: Verdict::Unknown,
             error: None,
+            interrupted: false,
             doubts: Vec::new(),
             warnings: Vec::new(),
             grants: 0,
             duration_s: 0.0,
             unavailable_s: 0.0,
+            evenness: None,
             properties: BTreeMap::new(),
             latency: BTreeMap::new(),
             latency_detail: BTreeMap::new(),
+            harness_version: manifest.as_ref().map(|it| it.environment.lockstorm.clone()),
             scenario: manifest.map(|manifest| manifest.scenario),
             timeline: Timeline::default(),
+            histograms: Latencies::default(),
         }
     }
 
@@ -182,11 +250,14 @@ impl Summary {
         let judged =
             |(property, finding)| (property, Judged { finding, promise: promise(property) });
         self.properties = report.properties.into_iter().map(judged).collect();
+        let clients = self.scenario.as_ref().map(|scenario| scenario.knobs.concurrency);
+        self.evenness = clients.and_then(|clients| evenness(&report.grants_by_process, clients));
         self.timeline = Timeline::new(&report.notes);
         (self.grants, self.doubts, self.warnings) = (report.grants, report.doubts, report.warnings);
         self.warnings.extend(self.scenario.as_ref().and_then(Scenario::lease_warning));
         self.duration_s = report.duration.as_millis() as f64 / 1000.0;
         self.unavailable_s = report.unavailable.as_millis() as f64 / 1000.0;
+        self.histograms = report.latencies;
         self.judge();
         self
     }
@@ -265,5 +336,17 @@ impl Summary {
             (judged.promise, any) = (Some(Promise::STALLED), true);
         }
         self.doubts.extend(any.then(|| format!("the machine stood still for {stall:.1?}")));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn evenness_counts_clients_across_their_retirements_and_those_never_served() {
+        assert_eq!(evenness(&[(0, 5), (1, 2), (3, 3)].into(), 2), Some(1.0));
+        assert_eq!(evenness(&[(0, 5)].into(), 4), Some(0.25));
+        assert_eq!(evenness(&[].into(), 4), None);
     }
 }

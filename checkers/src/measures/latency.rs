@@ -8,7 +8,6 @@ use hdrhistogram::Histogram;
 use serde::Serialize;
 
 use crate::facts::{Answer, Fact};
-use crate::history::Function;
 
 /// Clients need a moment to notice that Redis is whole again.
 const SETTLING: u64 = 1_000_000_000;
@@ -144,17 +143,11 @@ impl LatencyMeter {
                 self.recovery_end = note.time.saturating_add(SETTLING)
             }
             Fact::Completed(&Answer { call, at, completion, .. }) => {
-                let operation = match (call.function, call.nested) {
-                    (Function::Acquire, false) => Operation::Acquire,
-                    (Function::Acquire, true) => Operation::Reentry,
-                    (Function::Release, false) => Operation::Release,
-                    (Function::Release, true) => Operation::InnerRelease,
-                };
                 for phase in [None, Some(self.phase_since(call.at.time))] {
                     let Latency(histogram) = self
                         .latencies
                         .0
-                        .entry((operation, completion, phase))
+                        .entry((call.operation(), completion, phase))
                         .or_insert_with(Latency::empty);
                     // The histogram grows to fit, and any u64 of nanoseconds fits as microseconds.
                     _ = histogram.record((at.time - call.at.time) / 1000);

@@ -2,7 +2,9 @@
 
 mod availability;
 mod latency;
+mod samples;
 
 pub(crate) use availability::Availability;
 pub(crate) use latency::LatencyMeter;
 pub use latency::{Completion, Latencies, Latency, Operation, Phase};
+pub use samples::{Sample, samples};

@@ -9,7 +9,7 @@ use lockstorm_checkers::{Model, ModelCheck};
 
 use crate::cli::CheckArguments;
 use crate::outcome::Failure;
-use crate::report;
+use crate::report::{self, Program};
 use crate::store::RunFolder;
 use crate::summary::{Source, Summary, check_history};
 
@@ -22,7 +22,7 @@ pub fn check(arguments: &CheckArguments) -> Result<ExitCode, Failure> {
     if arguments.json {
         summaries.iter().try_for_each(report::print_json)?;
     } else {
-        report::print_results(&summaries, &super::program())?;
+        report::print_results(&summaries, &Program::with(Vec::new()))?;
     }
     Ok(super::exit_code(&summaries))
 }
@@ -57,16 +57,5 @@ fn summarise(path: &Path) -> Result<Vec<Summary>> {
         let blank = Summary::blank(Source::File(path.display().to_string()), None);
         return Ok(vec![blank.with_report(check_history(path)?)]);
     }
-    let summarise_run = |folder: &RunFolder| {
-        let mut blank = Summary::blank(
-            Source::Dir(folder.path().display().to_string()),
-            folder.read_manifest()?,
-        );
-        if !folder.history().exists() {
-            blank.doubts.push("the run ended before it recorded a history".to_owned());
-            return Ok(blank);
-        }
-        Ok(blank.with_report(check_history(&folder.history())?))
-    };
-    RunFolder::find(path)?.iter().map(summarise_run).collect()
+    RunFolder::find(path)?.iter().map(Summary::of_folder).collect()
 }

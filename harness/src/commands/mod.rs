@@ -1,25 +1,32 @@
 //! The subcommands.
 
+mod campaign;
 mod check;
 mod check_driver;
 mod clean;
 mod doctor;
 mod export;
+mod replay;
+mod report;
 mod run;
-mod runs;
 mod setting;
+mod shrink;
 mod trial;
 
 use std::process::ExitCode;
 
 use anyhow::Context;
 
+pub use campaign::campaign;
 pub use check::check;
 pub use check_driver::check_driver;
 pub use clean::clean;
 pub use doctor::doctor;
 pub use export::export;
+pub use replay::replay;
+pub use report::report;
 pub use run::run;
+pub use shrink::shrink;
 
 use crate::outcome::Failure;
 use crate::summary::Summary;
@@ -38,15 +45,4 @@ fn block_on(command: impl Future<Output = Result<ExitCode, Failure>>) -> Result<
 fn exit_code(summaries: &[Summary]) -> ExitCode {
     let worst = summaries.iter().map(|summary| summary.outcome).max();
     worst.map_or(ExitCode::SUCCESS, |outcome| outcome.exit_code())
-}
-
-/// How the user started the harness.
-fn program() -> Vec<String> {
-    let by_cargo = std::env::var("CARGO_PKG_NAME").is_ok_and(|name| name == env!("CARGO_PKG_NAME"));
-    let words: &[&str] = match (by_cargo, cfg!(debug_assertions)) {
-        (true, true) => &["cargo", "run", "--"],
-        (true, false) => &["cargo", "run", "--release", "--"],
-        (false, _) => &["lockstorm"],
-    };
-    words.iter().map(|&word| word.to_owned()).collect()
 }

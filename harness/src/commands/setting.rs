@@ -17,6 +17,7 @@ use crate::worker::Program;
 pub(super) struct Setting<'a> {
     pub(super) site: Site,
     pub(super) program: Program,
+    pub(super) rerun: report::Program,
     pub(super) outside: &'a Outside,
     pub(super) interrupt: &'a CancellationToken,
 }
@@ -39,6 +40,7 @@ pub(super) fn within(
             Ok(Setting {
                 site: Site::choose(arguments, outside).await?,
                 program,
+                rerun: report::Program::with(arguments.flags()),
                 outside,
                 interrupt,
             })
@@ -59,7 +61,7 @@ pub(super) fn within(
     })
 }
 
-fn catch_signals() -> Result<CancellationToken> {
+pub(super) fn catch_signals() -> Result<CancellationToken> {
     let interrupt = CancellationToken::new();
     for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let (mut signals, interrupt) = (signal(kind)?, interrupt.clone());

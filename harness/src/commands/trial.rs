@@ -5,22 +5,22 @@ use std::future::pending;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Error, Result};
+use anyhow::Result;
 use futures_util::future::try_join_all;
 
-use super::runs::Runs;
 use super::setting::Setting;
 use crate::clock::Clock;
 use crate::cluster::{self, Cluster};
 use crate::director::Director;
 use crate::nemesis::Rig;
 use crate::network::Network;
-use crate::report::Progress;
-use crate::scenario::Nemesis;
+use crate::report::{self, Progress};
+use crate::runs::Refusal;
+use crate::scenario::{Nemesis, Scenario};
 use crate::store::{Manifest, Note, Recorder, RunFolder};
 use crate::summary::{Source, Summary, check_history};
 use crate::supervisor::Supervisor;
-use crate::worker::protocol::{Init, Kind};
+use crate::worker::protocol::{Init, Introduction, Kind};
 use crate::worker::{self, Launcher, Session, Unsupported, Worker};
 use crate::workload::Workload;
 
@@ -30,17 +30,15 @@ const REHEARSAL_KEY: &str = "rehearsal";
 /// No client of the workload gets this far, and any language can count to it.
 const REHEARSAL_PROCESS: u64 = i32::MAX as u64;
 
-/// Why a run did not take place, once its driver had spoken.
-pub(super) enum Refusal {
-    Unsupported,
-    Unfit(Error),
-}
+/// Gives the scenario that a driver can play, and remarks on what changed.
+pub(super) type Fit<'a> =
+    &'a dyn Fn(&Scenario, &Introduction) -> Result<(Scenario, Vec<String>), Refusal>;
 
 struct Trial<'a> {
     asked: Manifest,
     /// What was asked for, as the driver can play it.
     fitted: OnceLock<Manifest>,
-    runs: &'a Runs<'a>,
+    fit: Fit<'a>,
     setting: &'a Setting<'a>,
     folder: &'a RunFolder,
     progress: Progress,
@@ -50,13 +48,13 @@ struct Trial<'a> {
 
 pub(super) async fn run(
     asked: Manifest,
-    runs: &Runs<'_>,
+    fit: Fit<'_>,
     setting: &Setting<'_>,
     folder: &RunFolder,
     progress: Progress,
 ) -> Result<Summary, Refusal> {
     let (fitted, supervisor, recorder) = Default::default();
-    let trial = Trial { asked, fitted, runs, setting, folder, progress, supervisor, recorder };
+    let trial = Trial { asked, fitted, fit, setting, folder, progress, supervisor, recorder };
     let (played, removed) = (trial.play_out().await, setting.outside.remove_own().await);
     let mut result = match played.and_then(|refusal| removed.map(|()| refusal)) {
         Ok(Some(refusal)) => return Err(refusal),
@@ -78,10 +76,24 @@ pub(super) async fn run(
     if let Err(error) = result {
         summary = summary.with_error(&error);
     }
-    Ok(match folder.write_summary(&summary) {
+    summary.interrupted = setting.interrupt.is_cancelled() && !summary.timeline.has_ended;
+    Ok(conclude(summary, folder, &setting.rerun))
+}
+
+/// The summary is written last, since it marks the run as finished.
+pub(super) fn conclude(
+    mut summary: Summary,
+    folder: &RunFolder,
+    rerun: &report::Program,
+) -> Summary {
+    let unless_failed = |summary: Summary, written| match written {
         Err(error) if summary.error.is_none() => summary.with_error(&error),
         _ => summary,
-    })
+    };
+    let written = report::write_run_report(&summary, folder, rerun);
+    summary = unless_failed(summary, written);
+    let written = folder.write_summary(&summary);
+    unless_failed(summary, written)
 }
 
 impl Trial<'_> {
@@ -164,12 +176,8 @@ impl Trial<'_> {
     }
 
     fn fit(&self, worker: &Worker) -> Result<&Manifest, Refusal> {
-        let Self { asked, runs, progress, .. } = self;
-        if runs.is_pointless(&asked.scenario, &worker.introduction) {
-            return Err(Refusal::Unsupported);
-        }
-        let (scenario, remarks) =
-            runs.fit(&asked.scenario, &worker.introduction).map_err(Refusal::Unfit)?;
+        let Self { asked, fit, progress, .. } = self;
+        let (scenario, remarks) = fit(&asked.scenario, &worker.introduction)?;
         remarks.iter().for_each(|remark| progress.remark(remark));
         progress.replan(&scenario);
         Ok(self.fitted.get_or_init(|| Manifest::new(scenario, asked.environment.clone())))

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::scenario::{Imported, SENTINELS};
+use crate::scenario::{Imported, Production, SENTINELS};
 use settings::{SENTINEL, SERVER, Setting};
 use syntax::Directive;
 
@@ -111,6 +111,19 @@ fn imported(
     settings::fill_in(known, &mut applied);
     let ignored = ignored.into_iter().collect();
     Imported { file: path.display().to_string(), master: None, applied, ignored }
+}
+
+/// A stored scenario may have been edited, and its settings are about to reach a server.
+pub fn vet(Production { redis_conf, sentinel_conf }: &Production) -> Result<()> {
+    for (file, known) in [(redis_conf, &SERVER[..]), (sentinel_conf, &SENTINEL[..])] {
+        for (name, value) in file.iter().flat_map(|file| &file.applied) {
+            ensure!(
+                known.iter().any(|setting| setting.allows(name, value)),
+                "it applies {name:.80?} as {value:.80?}, which no import does; remove that setting"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// What to tell the user of an import.

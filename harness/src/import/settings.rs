@@ -66,6 +66,12 @@ impl Setting {
         known.iter().find(|Self(known, ..)| *known == name)
     }
 
+    /// Whether an import can have stored this.
+    pub(super) fn allows(&self, name: &str, value: &str) -> bool {
+        let typed = if value == NO_SNAPSHOTS { "" } else { value };
+        self.0 == name && self.1.read(&[typed.to_owned()]).is_some_and(|read| read == value)
+    }
+
     /// The last line wins, except that `save` lines add up.
     pub(super) fn apply(&self, words: &[String], line: usize, values: &mut Values) -> Result<()> {
         let &Self(name, kind, _) = self;

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::cuts::Cuts;
 use super::{Cue, Strike};
 use crate::network::{Effect, Party, Rules};
-use crate::scenario::{Shape, Topology};
+use crate::scenario::Topology;
 use crate::worker::{self, Session};
 
 /// What an aimed fault on a server is after.
@@ -24,11 +24,7 @@ pub(super) enum Loss {
 
 impl Strike<'_> {
     pub(super) fn workers(&self) -> &[usize] {
-        match &self.fault.shape {
-            Shape::Aimed { worker, .. } => std::slice::from_ref(worker),
-            Shape::Clients { workers } | Shape::OneWayClients { workers, .. } => workers,
-            _ => &[],
-        }
+        self.fault.shape.workers().unwrap_or_default()
     }
 
     /// Such as "worker w2" or "workers w1, w3".

@@ -4,11 +4,12 @@ use clap::ValueEnum;
 use console::style;
 use lockstorm_checkers::{Kind, Property, Violation};
 
-use super::{evidence, moment};
-use crate::scenario::{Hazard, Nemesis, Scenario};
-use crate::summary::{Judged, Source, Summary};
+use super::{Program, evidence, moment, plain};
+use crate::scenario::{Hazard, Nemesis, Scenario, Strength};
+use crate::store::RunFolder;
+use crate::summary::{Judged, Summary};
 
-pub(super) fn render(summary: &Summary, program: &[String]) -> String {
+pub(super) fn render(summary: &Summary, program: &Program) -> String {
     let mut lines = findings(summary);
     lines.extend(summary.doubts.iter().map(|doubt| format!("Inconclusive: {doubt}.")));
     lines.extend(
@@ -20,35 +21,35 @@ pub(super) fn render(summary: &Summary, program: &[String]) -> String {
             .map(|text| format!("Note: {text}")),
     );
 
-    let (Source::Dir(path) | Source::File(path)) = &summary.source;
+    let path = summary.source.path();
     let title = match &summary.scenario {
         Some(scenario) => {
             lines.push(format!("Files: {path}"));
-            let words = [program, &scenario.flags()].concat();
-            lines.extend(
-                shlex::try_join(words.iter().map(String::as_str))
-                    .map(|command| format!("Rerun: {command}")),
-            );
+            let report = RunFolder::at(path).report();
+            lines.extend(report.exists().then(|| format!("Report: {}", report.display())));
+            lines.extend(rerun(summary, program).map(|command| format!("Rerun: {command}")));
             scenario.title()
         }
         None if lines.is_empty() => return String::new(),
-        None => path.clone(),
+        None => path.to_owned(),
     };
-    // Histories come from anywhere, and must not be able to steer the terminal.
-    let plain = |line: &String| line.replace(char::is_control, "\u{fffd}");
     let body: String = lines.iter().map(|line| format!("  {}\n", plain(line))).collect();
     format!("\n{}\n{body}", style(plain(&title)).bold())
 }
 
-/// A broken promise is the graver news, so it comes first, and is the one explained in full.
+pub(super) fn rerun(summary: &Summary, program: &Program) -> Option<String> {
+    let (scenario, path) = (summary.scenario.as_ref()?, summary.source.path());
+    let job = match scenario.is_planned() {
+        true => [program.site.clone(), scenario.flags()].concat(),
+        false => [vec!["replay".to_owned(), path.to_owned()], program.site.clone()].concat(),
+    };
+    shlex::try_join(program.words.iter().copied().chain(job.iter().map(String::as_str))).ok()
+}
+
+/// The gravest one is explained in full.
 fn findings(summary: &Summary) -> Vec<String> {
-    let mut violated =
-        Vec::from_iter(summary.properties.iter().filter_map(|(property, judged)| {
-            Some((*property, judged, judged.finding.evidence.first()?))
-        }));
-    violated.sort_by_key(|(_, judged, _)| !judged.is_broken());
     let mut lines = Vec::new();
-    for (index, &(property, judged, violation)) in violated.iter().enumerate() {
+    for (index, (property, judged, violation)) in summary.violated().into_iter().enumerate() {
         let headline = evidence::headline(property, violation);
         lines.push(format!("{property}: {headline} ({})", tally(judged)));
         if index == 0 || property == Property::Exclusion || summary.scenario.is_none() {
@@ -67,14 +68,14 @@ fn findings(summary: &Summary) -> Vec<String> {
     lines
 }
 
-fn tally(judged: &Judged) -> String {
+pub(super) fn tally(judged: &Judged) -> String {
     match judged.finding.violations {
         1 => "1 violation".to_owned(),
         count => format!("first of {count} violations"),
     }
 }
 
-fn circumstances(summary: &Summary, violation: &Violation) -> Option<String> {
+pub(super) fn circumstances(summary: &Summary, violation: &Violation) -> Option<String> {
     let time = violation.time?;
     let span = summary.timeline.fault_before(time)?;
     let when = if span.covers(time) { "During" } else { "After" };
@@ -93,7 +94,7 @@ fn circumstances(summary: &Summary, violation: &Violation) -> Option<String> {
     Some(line)
 }
 
-fn advice(
+pub(super) fn advice(
     summary: &Summary,
     scenario: &Scenario,
     property: Property,
@@ -108,6 +109,7 @@ fn advice(
     if let Some(Hazard { reason, fix, .. }) = scenario.hazard(cause, suspect) {
         return [format!("This is a known limit: {reason}."), format!("Fix: {fix}.")];
     }
+    let waiver = scenario.override_of(property).filter(|it| it.strength == Strength::MayBreak);
     let hint = match violation.kind {
         _ if !summary.doubts.is_empty() => "run it again, since this run is inconclusive",
         Kind::Stuck => "look for a missed wake-up, or a key that is kept with no holder",
@@ -120,6 +122,8 @@ fn advice(
     };
     [
         format!("No known limit of Redis under this scenario's faults breaks {cause}."),
-        format!("Fix: {hint}."),
+        waiver.map_or(format!("Fix: {hint}."), |it| {
+            format!("It is allowed to break: {}.", it.reason)
+        }),
     ]
 }

@@ -22,9 +22,18 @@ struct Stage {
 
 impl Progress {
     pub fn start(scenario: &Scenario, run: usize, runs: Option<u64>) -> Self {
+        Self::titled(
+            &format!("{}, seed {}", scenario.title(), scenario.seed),
+            scenario.planned_time(),
+            run,
+            runs,
+        )
+    }
+
+    pub fn titled(title: &str, planned: Duration, run: usize, runs: Option<u64>) -> Self {
         let total = runs.map(|runs| format!("/{runs}")).unwrap_or_default();
-        let title = format!("[{run}{total}] {}, seed {}", scenario.title(), scenario.seed);
-        let bar = ProgressBar::new(scenario.planned_time().as_millis() as u64);
+        let title = format!("[{run}{total}] {}", super::plain(title));
+        let bar = ProgressBar::new(planned.as_millis() as u64);
         if bar.is_hidden() {
             super::remark(&title);
         }

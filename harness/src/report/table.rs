@@ -26,10 +26,23 @@ impl Column {
     }
 }
 
-pub(super) fn render(summaries: &[Summary]) -> String {
+fn screen_width() -> usize {
     let screen = Term::stdout().size_checked().filter(|_| Term::stdout().is_term());
-    let mut text =
-        lay_out(&columns(summaries), screen.map_or(usize::MAX, |(_, width)| width.into()));
+    screen.map_or(usize::MAX, |(_, width)| width.into())
+}
+
+/// The first row has the titles.
+pub(super) fn grid(rows: &[Vec<String>]) -> String {
+    let column = |(index, title): (usize, &String)| Column {
+        title: title.clone(),
+        alignment: Alignment::Left,
+        cells: rows[1..].iter().map(|row| row[index].clone()).collect(),
+    };
+    lay_out(&Vec::from_iter(rows[0].iter().enumerate().map(column)), screen_width())
+}
+
+pub(super) fn render(summaries: &[Summary]) -> String {
+    let mut text = lay_out(&columns(summaries), screen_width());
     let shown = shown_properties(summaries);
     let hidden = properties(summaries).into_iter().filter(|property| !shown.contains(property));
     let hidden = Vec::from_iter(hidden.map(|property| property.to_string()));
@@ -153,12 +166,12 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
     add("p50", Alignment::Right, &|summary| latency(summary, |acquire| acquire.p50_us));
     add("p99", Alignment::Right, &|summary| latency(summary, |acquire| acquire.p99_us));
     add("max", Alignment::Right, &|summary| latency(summary, |acquire| acquire.max_us));
-    add("outcome", Alignment::Left, &|summary| Some(outcome_cell(summary.outcome)));
+    add("outcome", Alignment::Left, &|summary| Some(toned(Name(summary.outcome), summary.outcome)));
     columns
 }
 
 fn verdict_cell(judged: &Judged) -> String {
-    let promise = match judged.promise.map(|promise| promise.strength) {
+    let promise = match judged.promise.as_ref().map(|promise| promise.strength) {
         Some(Strength::MustHold) => "/must",
         Some(Strength::MayBreak) => "/may",
         None => "",
@@ -172,8 +185,8 @@ fn verdict_cell(judged: &Judged) -> String {
     .to_string()
 }
 
-fn outcome_cell(outcome: Outcome) -> String {
-    let cell = style(Name(outcome));
+pub(super) fn toned(text: impl std::fmt::Display, outcome: Outcome) -> String {
+    let cell = style(text);
     match outcome {
         Outcome::Kept => cell.green(),
         Outcome::Inconclusive => cell.yellow(),

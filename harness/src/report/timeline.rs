@@ -10,12 +10,14 @@ use crate::store::{FaultNote, Role, RoleNote};
 
 #[derive(Default)]
 pub struct Timeline {
-    faults: Vec<Span>,
+    pub faults: Vec<Span>,
     roles: Vec<(u64, RoleNote)>,
     /// Why a fault did not land, or Redis did not recover.
     pub mishaps: Vec<String>,
     pub longest_stall: Duration,
     pub is_void: bool,
+    pub has_ended: bool,
+    pub last_time: u64,
 }
 
 pub struct Span {
@@ -33,7 +35,8 @@ impl Span {
 impl Timeline {
     /// Passes over notes in a form that this harness did not write.
     pub fn new(notes: &[HarnessNote]) -> Self {
-        let mut timeline = Self::default();
+        let mut timeline =
+            Self { last_time: notes.last().map_or(0, |note| note.time), ..Self::default() };
         for HarnessNote { time, name, value, .. } in notes {
             if name.starts_with("start-") {
                 timeline.faults.extend(FaultNote::deserialize(value).map(|note| Span {
@@ -47,6 +50,8 @@ impl Timeline {
                 span.stop.get_or_insert(*time);
             } else if name == "role" {
                 timeline.roles.extend(RoleNote::deserialize(value).map(|note| (*time, note)));
+            } else if name == "end" {
+                timeline.has_ended = true;
             } else if name == "void" {
                 timeline.is_void = true;
             } else if name == "stall" {
@@ -59,8 +64,12 @@ impl Timeline {
         timeline
     }
 
+    pub fn role_changes(&self) -> impl Iterator<Item = &(u64, RoleNote)> {
+        self.roles.iter().filter(|(_, note)| note.was.is_some())
+    }
+
     pub fn first_role_change(&self) -> Option<&str> {
-        self.roles.iter().find(|(_, note)| note.was.is_some()).map(|(_, note)| note.node.as_str())
+        self.role_changes().next().map(|(_, note)| note.node.as_str())
     }
 
     /// The latest fault that had begun by `time`.

@@ -1,12 +1,14 @@
 //! A validated, serialisable description of one run: its settings, its steps and its promises.
 
 mod driver;
+mod flags;
 mod layout;
 mod lock;
 mod nemesis;
 mod plan;
 mod production;
 mod promise;
+mod script;
 mod step;
 mod topology;
 
@@ -19,11 +21,13 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 pub use driver::Driver;
+pub use flags::Flag;
 pub use layout::{Layout, SENTINELS};
 pub use lock::{Family, LockKind};
 pub use nemesis::{Nemesis, Selection};
 pub use production::{Imported, NO_EVICTION, Production};
-pub use promise::{Hazard, Promise, Strength};
+pub use promise::{Hazard, Override, Promise, Strength, property_named};
+pub use script::Symptom;
 pub use step::{Fault, Shape, Step};
 pub use topology::Topology;
 
@@ -121,14 +125,32 @@ pub struct Scenario {
     pub driver: Option<Driver>,
     #[serde(flatten)]
     pub production: Production,
+    /// The last one on a property counts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub promises: Vec<Override>,
+    /// What a shrunk scenario was seen to show.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reproduces: Option<Symptom>,
     pub steps: Vec<Step>,
 }
 
 impl Scenario {
     /// With every default, and no steps yet.
     pub fn plain(lock: LockKind, topology: Topology) -> Self {
-        let (nemeses, seed, driver, production, steps) = Default::default();
-        Self { lock, topology, nemeses, seed, knobs: Knobs::DEFAULT, driver, production, steps }
+        let (nemeses, seed, driver, production, promises, reproduces, steps) = Default::default();
+        let knobs = Knobs::DEFAULT;
+        Self {
+            lock,
+            topology,
+            nemeses,
+            seed,
+            knobs,
+            driver,
+            production,
+            promises,
+            reproduces,
+            steps,
+        }
     }
 
     #[cfg(test)]
@@ -160,7 +182,12 @@ impl Scenario {
     /// Such as "fair on cluster".
     pub fn title(&self) -> String {
         let driver = self.driver.as_ref().map(|driver| format!("{}: ", driver.name));
-        format!("{}{} on {}", driver.unwrap_or_default(), Name(self.lock), Name(self.topology))
+        format!("{}{} on {}", driver.unwrap_or_default(), self.subject(), Name(self.topology))
+    }
+
+    /// What is tested, in one word.
+    pub fn subject(&self) -> String {
+        Name(self.lock).to_string()
     }
 
     pub fn validate(&self) -> Result<()> {
@@ -228,6 +255,12 @@ impl Scenario {
         self.steps.iter().map(Step::duration).sum()
     }
 
+    /// With the usual time for starting, for recovering from each fault, and for finishing.
+    pub fn estimated_time(&self) -> Duration {
+        let recovery = if self.topology.is_replicated() { 4 } else { 2 };
+        self.planned_time() + Duration::from_secs(3 + recovery * self.faults().count() as u64)
+    }
+
     pub fn key_names(&self) -> Vec<String> {
         (0..self.knobs.keys).map(key_name).collect()
     }
@@ -251,65 +284,9 @@ impl Scenario {
     pub fn allows_failover(&self) -> bool {
         self.can_fail_over() && self.nemeses.iter().any(|nemesis| nemesis.can_cause_failover())
     }
-
-    /// The flags that make this scenario again.
-    pub fn flags(&self) -> Vec<String> {
-        let nemeses: Vec<String> =
-            self.nemeses.iter().map(|nemesis| Name(nemesis).to_string()).collect();
-        let nemeses = match nemeses[..] {
-            [] => "none".to_owned(),
-            _ if self.nemeses == self.all_nemeses() => "all".to_owned(),
-            _ => nemeses.join(","),
-        };
-        let (lock, topology) = (Name(self.lock), Name(self.topology));
-        let mut flags =
-            format!("--nemesis {nemeses} --lock {lock} --topology {topology} --seed {}", self.seed);
-        for (flag, default) in self.knobs.flags().into_iter().zip(Knobs::DEFAULT.flags()) {
-            if flag != default {
-                flags = format!("{flags} {flag}");
-            }
-        }
-        let mut flags = Vec::from_iter(flags.split(' ').map(str::to_owned));
-        let mut add = |flag: &str, value: &str| flags.extend([flag, value].map(str::to_owned));
-        if let Some(Driver { name, options, .. }) = &self.driver {
-            add("--driver", name);
-            options
-                .iter()
-                .for_each(|(key, value)| add("--driver-option", &format!("{key}={value}")));
-        }
-        self.production.redis_conf.iter().for_each(|it| add("--redis-conf", &it.file));
-        if let Some(Imported { file, master, .. }) = &self.production.sentinel_conf {
-            add("--sentinel-conf", file);
-            master.iter().for_each(|master| add("--sentinel-master", master));
-        }
-        flags
-    }
 }
 
-impl Knobs {
-    fn flags(&self) -> [String; 14] {
-        let time = |duration| humantime::format_duration(duration).to_string().replace(' ', "");
-        let switch = |flag: &str, on| if on { flag.to_owned() } else { String::new() };
-        [
-            format!("--concurrency {}", self.concurrency),
-            format!("--workers {}", self.workers),
-            format!("--keys {}", self.keys),
-            format!("--time-limit {}", time(self.time_limit)),
-            format!("--rate {}", self.rate),
-            format!("--lease {}", time(self.lease)),
-            switch("--fixed-lease", self.fixed_lease),
-            format!("--wait {}", time(self.wait)),
-            format!("--hold {}", time(self.hold)),
-            format!("--nemesis-interval {}", time(self.nemesis_interval)),
-            self.replicas.map(|count| format!("--replicas {count}")).unwrap_or_default(),
-            format!("--replica-acks {}", self.replica_acks),
-            switch("--expect safe", self.expect_safe),
-            switch("--placebo", self.placebo),
-        ]
-    }
-}
-
-fn key_name(index: usize) -> String {
+pub fn key_name(index: usize) -> String {
     ('a'..='z').nth(index).map_or_else(|| format!("k{index}"), String::from)
 }
 

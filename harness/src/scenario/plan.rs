@@ -24,14 +24,7 @@ struct Planner<'a> {
 
 pub(super) fn steps(scenario: &Scenario) -> Vec<Step> {
     let (limit, interval) = (scenario.knobs.time_limit, scenario.knobs.nemesis_interval);
-    let mut planner = Planner {
-        scenario,
-        rng: StdRng::seed_from_u64(scenario.seed),
-        steps: Vec::new(),
-        remaining: limit,
-        long_hold_due: limit,
-        decks: BTreeMap::new(),
-    };
+    let mut planner = Planner::new(scenario);
     let calm = (interval * 2 / 5).min(limit / 5);
     let mut lead = calm;
     'rounds: for round in 0.. {
@@ -64,7 +57,23 @@ pub(super) fn steps(scenario: &Scenario) -> Vec<Step> {
     planner.steps
 }
 
-impl Planner<'_> {
+/// One of each shape that the fault takes when it is not aimed.
+pub(super) fn random_shapes(scenario: &Scenario, nemesis: Nemesis) -> Vec<Shape> {
+    Planner::new(scenario).random_shapes(nemesis)
+}
+
+impl<'a> Planner<'a> {
+    fn new(scenario: &'a Scenario) -> Self {
+        Self {
+            scenario,
+            rng: StdRng::seed_from_u64(scenario.seed),
+            steps: Vec::new(),
+            remaining: scenario.knobs.time_limit,
+            long_hold_due: scenario.knobs.time_limit,
+            decks: BTreeMap::new(),
+        }
+    }
+
     fn spend(&mut self, step: Step) {
         self.remaining = self.remaining.saturating_sub(step.duration());
         match (self.steps.last_mut(), step) {

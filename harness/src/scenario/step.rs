@@ -80,6 +80,21 @@ impl Step {
             Self::LongHold { .. } => Duration::ZERO,
         }
     }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        match self {
+            Self::Fault { fault, .. } => Some(fault),
+            Self::Calm { .. } | Self::LongHold { .. } => None,
+        }
+    }
+
+    pub fn key(&self) -> Option<&str> {
+        match self {
+            Self::LongHold { key, .. }
+            | Self::Fault { fault: Fault { shape: Shape::Aimed { key, .. }, .. }, .. } => Some(key),
+            _ => None,
+        }
+    }
 }
 
 impl Fault {
@@ -99,6 +114,15 @@ impl Fault {
 }
 
 impl Shape {
+    /// `None` for a shape that names no worker.
+    pub fn workers(&self) -> Option<&[usize]> {
+        match self {
+            Self::Aimed { worker, .. } => Some(std::slice::from_ref(worker)),
+            Self::Clients { workers } | Self::OneWayClients { workers, .. } => Some(workers),
+            _ => None,
+        }
+    }
+
     pub fn name(&self) -> String {
         let stored = serde_json::to_value(self).unwrap_or_default();
         stored["shape"].as_str().unwrap_or_default().to_owned()

@@ -1,17 +1,19 @@
 //! The layout of a run folder.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use lockstorm_checkers::Latencies;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::files;
 use crate::scenario::{Name, Scenario};
+use crate::summary;
 
 const MANIFEST: &str = "scenario.json";
+const SUMMARY: &str = "summary.json";
 const VERSION: u64 = 1;
 
 /// The contents of `scenario.json`.
@@ -58,45 +60,42 @@ impl Manifest {
     pub fn new(scenario: Scenario, environment: Environment) -> Self {
         Self { version: VERSION, environment, scenario }
     }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let manifest: Self = files::read_json(path, VERSION)?;
+        manifest.scenario.validate().with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(manifest)
+    }
 }
 
 #[derive(Clone)]
 pub struct RunFolder(PathBuf);
 
 impl RunFolder {
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
     /// Makes a folder under `parent` that no other run has, and stores the manifest in it.
     pub fn create(parent: &Path, manifest: &Manifest) -> Result<Self> {
-        let Scenario { lock, topology, seed, .. } = &manifest.scenario;
-        let time = humantime::format_rfc3339_seconds(SystemTime::now())
-            .to_string()
-            .replace(['-', ':'], "");
-        let name = format!("{time}-{}-{}-{seed}", Name(lock), Name(topology));
-        let unwritable =
-            || format!("cannot create a folder in {}; choose another with --out", parent.display());
-        fs::create_dir_all(parent).with_context(unwritable)?;
-        let mut path = parent.join(&name);
-        for copy in 2.. {
-            match fs::create_dir(&path) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                    path = parent.join(format!("{name}-{copy}"))
-                }
-                created => {
-                    created
-                        .and_then(|()| fs::create_dir(path.join("logs")))
-                        .with_context(unwritable)?;
-                    break;
-                }
-            }
-        }
-        let folder = Self(path);
-        folder.write_manifest(manifest)?;
-        Ok(folder)
+        let scenario @ Scenario { topology, seed, .. } = &manifest.scenario;
+        let name = format!("{}-{}-{seed}", scenario.subject(), Name(topology));
+        Self::at(files::new_folder(parent, &name)?).furnish(manifest)
+    }
+
+    pub fn furnish(self, manifest: &Manifest) -> Result<Self> {
+        files::make_folder(&self.0.join("logs"))?;
+        self.write_manifest(manifest)?;
+        Ok(self)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.0.join(MANIFEST).exists() || self.history().exists()
     }
 
     /// The run folder at `path`, or else those directly in it.
     pub fn find(path: &Path) -> Result<Vec<Self>> {
-        let is_run =
-            |path: &Path| path.join(MANIFEST).exists() || Self(path.to_owned()).history().exists();
+        let is_run = |path: &Path| Self::at(path).exists();
         if is_run(path) {
             return Ok(vec![Self(path.to_owned())]);
         }
@@ -121,6 +120,10 @@ impl RunFolder {
         self.0.join("history.jsonl")
     }
 
+    pub fn report(&self) -> PathBuf {
+        self.0.join("report.html")
+    }
+
     pub fn log(&self, name: &str) -> PathBuf {
         self.0.join("logs").join(format!("{name}.log"))
     }
@@ -132,28 +135,17 @@ impl RunFolder {
     /// `None` if the folder has only a history.
     pub fn read_manifest(&self) -> Result<Option<Manifest>> {
         let path = self.0.join(MANIFEST);
-        let read = || -> Result<Manifest> {
-            let text = fs::read_to_string(&path)?;
-            let value: serde_json::Value =
-                serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
-            let version =
-                value["version"].as_u64().context("it needs a whole number as its `version`")?;
-            ensure!(
-                version == VERSION,
-                "it has version {version}, and this Lockstorm knows {VERSION}; upgrade Lockstorm"
-            );
-            let manifest: Manifest = serde_json::from_value(value)?;
-            manifest.scenario.validate()?;
-            Ok(manifest)
-        };
-        path.exists()
-            .then(read)
-            .transpose()
-            .with_context(|| format!("cannot read {}", path.display()))
+        path.exists().then(|| Manifest::read(&path)).transpose()
+    }
+
+    /// `None` if the run never got that far.
+    pub fn read_summary<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let path = self.0.join(SUMMARY);
+        path.exists().then(|| files::read_json(&path, summary::VERSION)).transpose()
     }
 
     pub fn write_manifest(&self, manifest: &Manifest) -> Result<()> {
-        self.write_json(MANIFEST, manifest)
+        files::write_json(&self.0.join(MANIFEST), manifest)
     }
 
     /// For a run that its driver turned down.
@@ -162,35 +154,19 @@ impl RunFolder {
     }
 
     pub fn write_summary(&self, summary: &impl Serialize) -> Result<()> {
-        self.write_json("summary.json", summary)
+        files::write_json(&self.0.join(SUMMARY), summary)
     }
 
     pub fn write_histograms(&self, latencies: &Latencies) -> Result<()> {
         fs::create_dir_all(self.0.join("histograms"))?;
         latencies.iter().try_for_each(|(operation, completion, phase, latency)| {
             let phase = phase.map(|phase| format!("-{phase}")).unwrap_or_default();
-            self.write(&format!("histograms/{operation}-{completion}{phase}.hgrm"), |file| {
-                latency.write_hgrm(file)
-            })
+            let mut text = Vec::new();
+            latency.write_hgrm(&mut text)?;
+            files::write(
+                &self.0.join(format!("histograms/{operation}-{completion}{phase}.hgrm")),
+                text,
+            )
         })
-    }
-
-    fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        self.write(name, |file| {
-            serde_json::to_writer_pretty(&mut *file, value)?;
-            writeln!(file)
-        })
-    }
-
-    fn write(
-        &self,
-        name: &str,
-        fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
-    ) -> Result<()> {
-        let path = self.0.join(name);
-        let written = File::create(&path)
-            .map(BufWriter::new)
-            .and_then(|mut file| fill(&mut file).and_then(|()| file.flush()));
-        written.with_context(|| format!("cannot write {}", path.display()))
     }
 }

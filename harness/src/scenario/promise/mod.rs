@@ -1,23 +1,29 @@
 //! What a scenario promises. This comes from the scenario alone; checkers never see it.
 
+mod overrides;
+
+use std::borrow::Cow;
+
 use lockstorm_checkers::Property;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+
+pub use overrides::{Override, property_named};
 
 use super::{Nemesis, Scenario};
 
-#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Strength {
     MustHold,
     MayBreak,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Promise {
     #[serde(rename = "promise")]
     pub strength: Strength,
     #[serde(rename = "promise_reason")]
-    pub reason: &'static str,
+    pub reason: Cow<'static, str>,
 }
 
 impl Promise {
@@ -25,11 +31,11 @@ impl Promise {
         Self::may_break("the machine stalled for long enough to outlast a holder's lease");
 
     const fn may_break(reason: &'static str) -> Self {
-        Self { strength: Strength::MayBreak, reason }
+        Self { strength: Strength::MayBreak, reason: Cow::Borrowed(reason) }
     }
 
     const fn must_hold(reason: &'static str) -> Self {
-        Self { strength: Strength::MustHold, reason }
+        Self { strength: Strength::MustHold, reason: Cow::Borrowed(reason) }
     }
 }
 
@@ -177,8 +183,15 @@ impl Scenario {
         }
     }
 
+    pub fn override_of(&self, property: Property) -> Option<&Override> {
+        self.promises.iter().rfind(|asked| asked.property == property)
+    }
+
     pub fn promise(&self, property: Property) -> Promise {
         use Property::*;
+        if let Some(asked) = self.override_of(property) {
+            return Promise { strength: asked.strength, reason: asked.reason.clone().into() };
+        }
         let is_safety = matches!(property, Exclusion | Fencing | TokenOrder | LostUpdatesFenced);
         Promise::must_hold(match self.hazard(property, None) {
             Some(_) if self.knobs.expect_safe && is_safety => "--expect safe asks for it",

@@ -17,20 +17,33 @@ use crate::worker::Ready;
 use crate::worker::protocol::{Capability, Introduction};
 use crate::{import, report};
 
-pub(super) type Setup = (LockKind, Topology);
+/// Why a run did not take place, once its driver had spoken.
+pub enum Refusal {
+    Unsupported,
+    Unfit(anyhow::Error),
+}
 
-pub(super) struct Runs<'a> {
+pub type Setup = (LockKind, Topology);
+
+pub struct Runs<'a> {
     arguments: &'a RunArguments,
-    pub(super) driver: Option<Driver>,
+    pub driver: Option<Driver>,
     production: Production,
     /// A lock's alternatives stand together, the preferred one first.
     setups: Vec<Setup>,
     said: Mutex<BTreeSet<String>>,
 }
 
+/// What the flags ask for, under one seed, if the driver turns nothing down.
+pub fn scenarios(arguments: &RunArguments) -> Result<Vec<Scenario>> {
+    let (runs, _) = Runs::new(arguments)?;
+    let first_choices = runs.setups.chunk_by(|one, next| one.0 == next.0);
+    first_choices.map(|setups| runs.scenario(setups[0], 0)).collect()
+}
+
 impl<'a> Runs<'a> {
-    /// Every run is checked before the first one starts.
-    pub(super) fn new(arguments: &'a RunArguments) -> Result<Self> {
+    /// Every run is checked before the first one starts. Also returns what the user should know.
+    pub fn new(arguments: &'a RunArguments) -> Result<(Self, Vec<String>)> {
         let master = arguments.sentinel_master.as_deref();
         let sentinels =
             arguments.sentinel_conf.as_ref().map(|it| import::sentinel_conf(it, master));
@@ -49,8 +62,8 @@ impl<'a> Runs<'a> {
             arguments.site.image.is_none() || arguments.site.backend != BackendChoice::Local,
             "--image needs Docker; use --backend docker, or name a local server with --redis-bin"
         );
-        remarks.iter().filter(|remark| runs.is_news(remark)).for_each(report::remark);
-        Ok(runs)
+        remarks.retain(|remark| runs.is_news(remark));
+        Ok((runs, remarks))
     }
 
     /// A default that the faults or the settings rule out is skipped. What the user named is refused.
@@ -151,23 +164,23 @@ impl<'a> Runs<'a> {
     }
 
     /// How many runs there will be, unless a driver may yet turn some down.
-    pub(super) fn count(&self) -> Option<u64> {
+    pub fn count(&self) -> Option<u64> {
         let locks = self.setups.chunk_by(|one, next| one.0 == next.0).count() as u64;
         let is_known = self.driver.is_none() || self.ready().is_some() || locks == 1;
         is_known.then_some(locks * self.arguments.test_count)
     }
 
-    pub(super) fn setup(&self, index: usize) -> Option<Setup> {
+    pub fn setup(&self, index: usize) -> Option<Setup> {
         self.setups.get(index).copied()
     }
 
     /// The driver took this one, so no other topology is tried for it or for a lock of its kind.
-    pub(super) fn settle_on(&mut self, (lock, topology): Setup) {
+    pub fn settle_on(&mut self, (lock, topology): Setup) {
         let is_alike = |other: LockKind| other.default_topology() == lock.default_topology();
         self.setups.retain(|&(other, host)| host == topology || !is_alike(other));
     }
 
-    pub(super) fn strike_off(&mut self, setup @ (lock, topology): Setup) -> Result<()> {
+    pub fn strike_off(&mut self, setup @ (lock, topology): Setup) -> Result<()> {
         self.setups.retain(|other| *other != setup);
         let lack = format!("the driver has no {} lock on {}", Name(lock), Name(topology));
         ensure!(
@@ -178,20 +191,20 @@ impl<'a> Runs<'a> {
         Ok(())
     }
 
-    /// A fair lock that nobody asked for, and that claims no fairness, is the plain one again.
-    pub(super) fn is_pointless(&self, scenario: &Scenario, driver: &Introduction) -> bool {
-        let is_unfair = scenario.lock == LockKind::Fair && !driver.declares(Capability::Fair);
-        is_unfair && self.arguments.lock.is_empty()
-    }
-
     /// Returns the scenario that the driver can play, and whatever has not been said of it yet.
-    pub(super) fn fit(
+    pub fn fit(
         &self,
         scenario: &Scenario,
         driver: &Introduction,
-    ) -> Result<(Scenario, Vec<String>)> {
+    ) -> Result<(Scenario, Vec<String>), Refusal> {
+        // A fair lock that nobody asked for, and that claims no fairness, is the plain one again.
+        let is_unfair = scenario.lock == LockKind::Fair && !driver.declares(Capability::Fair);
+        if is_unfair && self.arguments.lock.is_empty() {
+            return Err(Refusal::Unsupported);
+        }
         let wants_all = self.arguments.nemesis.contains(&Selection::All);
-        let (fitted, mut remarks) = scenario.fitted_to(driver, wants_all)?;
+        let (fitted, mut remarks) =
+            scenario.fitted_to(driver, wants_all).map_err(Refusal::Unfit)?;
         let topology = Name(fitted.topology);
         let skipped =
             Nemesis::value_variants().iter().filter(|it| wants_all && !fitted.admits(**it));
@@ -214,7 +227,7 @@ impl<'a> Runs<'a> {
         self.said.lock().insert(remark.to_owned())
     }
 
-    pub(super) fn scenario(&self, setup: Setup, seed: u64) -> Result<Scenario> {
+    pub fn scenario(&self, setup: Setup, seed: u64) -> Result<Scenario> {
         self.draft(setup, seed).planned()
     }
 
@@ -242,6 +255,7 @@ impl<'a> Runs<'a> {
             knobs,
             driver: self.driver.clone(),
             production: self.production.clone(),
+            promises: arguments.promise.clone(),
             ..Scenario::plain(lock, topology)
         };
         scenario.knobs.replica_acks = match arguments.replica_acks {

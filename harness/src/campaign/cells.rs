@@ -1,0 +1,195 @@
+//! Multiplies a campaign's matrices out. A cell is one variant under one fault.
+//!
+//! A combination that cannot run, such as a RedLock on Sentinel, is left out. A value that is
+//! then in no run at all is a mistake, and so is a promise that applies to none.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use clap::{FromArgMatches, ValueEnum};
+use lockstorm_checkers::Property;
+
+use super::file::{Campaign, Demand, Matrix, Rule};
+use super::settings::{Axis, Choice, RUN};
+use crate::cli::RunArguments;
+use crate::runs;
+use crate::scenario::{Name, Override, Scenario, Selection, Strength};
+use crate::worker::Ready;
+
+pub(super) const MOST_RUNS: usize = 10_000;
+/// A scenario's title shows these.
+const IN_THE_TITLE: [&str; 4] = ["driver", "workload", "lock", "topology"];
+
+pub(super) struct Cell<'a> {
+    pub(super) matrix: &'a Matrix,
+    pub(super) variant: String,
+    pub(super) fault: String,
+    pub(super) scenario: Scenario,
+    /// As written, by key.
+    pub(super) settings: BTreeMap<String, String>,
+    pub(super) flags: Vec<String>,
+    pub(super) must_break: Vec<Property>,
+}
+
+type Picks<'a> = Vec<(&'a Axis, &'a Choice)>;
+
+/// Also returns why combinations were left out.
+pub(super) fn cells(campaign: &Campaign) -> Result<(Vec<Cell<'_>>, Vec<String>)> {
+    let (mut cells, mut omissions, mut combinations) = (Vec::new(), Vec::new(), 0_usize);
+    for matrix in &campaign.matrices {
+        let count = axes(matrix).fold(1, |count, axis| axis.choices.len().saturating_mul(count));
+        combinations = combinations.saturating_add(count);
+        ensure!(
+            combinations <= MOST_RUNS,
+            "it has over {MOST_RUNS} combinations; split the campaign"
+        );
+        cells.extend(cells_of(matrix, count, &mut omissions)?);
+    }
+    let mut lines = HashMap::new();
+    for Cell { matrix, variant, fault, .. } in &cells {
+        if let Some(earlier) = lines.insert((variant, fault), matrix.line) {
+            bail!(
+                "line {}: {variant:?} is tested under {fault} here and on line {earlier}; remove one, or give it a `name`",
+                matrix.line
+            );
+        }
+    }
+    for rule in &campaign.rules {
+        let mut concerned = cells.iter_mut().filter(|cell| cell.is_subject_to(rule)).peekable();
+        ensure!(
+            concerned.peek().is_some(),
+            "line {}: this promise applies to no run; check its values against the matrices",
+            rule.line
+        );
+        concerned.for_each(|cell| cell.obey(rule));
+    }
+    Ok((cells, omissions))
+}
+
+fn axes(matrix: &Matrix) -> impl DoubleEndedIterator<Item = &Axis> {
+    matrix.inherited.iter().chain(&matrix.own)
+}
+
+fn cells_of<'a>(
+    matrix: &'a Matrix,
+    count: usize,
+    omissions: &mut Vec<String>,
+) -> Result<Vec<Cell<'a>>> {
+    let (mut cells, mut used, mut refused) = (Vec::new(), HashSet::new(), Vec::new());
+    for mut number in 0..count {
+        let mut picks = Picks::new();
+        for axis in axes(matrix).rev() {
+            picks.insert(0, (axis, &axis.choices[number % axis.choices.len()]));
+            number /= axis.choices.len();
+        }
+        match scenarios(&picks) {
+            Ok(scenarios) => {
+                used.extend(picks.iter().map(|(axis, choice)| (&axis.key, &choice.text)));
+                cells.extend(
+                    scenarios.into_iter().map(|scenario| Cell::new(matrix, &picks, scenario)),
+                );
+            }
+            Err(cause) => refused.push((picks, format!("{cause:#}"))),
+        }
+    }
+    for (picks, cause) in refused {
+        let unused =
+            picks.iter().filter(|(axis, choice)| !used.contains(&(&axis.key, &choice.text)));
+        let blamed = unused
+            .min_by_key(|(axis, _)| cause.find(&format!("--{}", axis.key)).unwrap_or(usize::MAX));
+        match blamed {
+            Some((axis, _)) => bail!("line {}: {cause}", axis.line),
+            None if omissions.contains(&cause) => {}
+            None => omissions.push(cause),
+        }
+    }
+    Ok(cells)
+}
+
+fn scenarios(picks: &Picks<'_>) -> Result<Vec<Scenario>> {
+    let flags = picks.iter().flat_map(|(_, choice)| &choice.flags);
+    let parsed =
+        RUN.clone().try_get_matches_from(flags).and_then(|it| RunArguments::from_arg_matches(&it));
+    let arguments = parsed.map_err(|error| {
+        let text = error.to_string();
+        let lines = text.trim_start_matches("error: ").lines().map(str::trim);
+        let cause =
+            lines.take_while(|line| !line.starts_with("Usage:")).filter(|line| !line.is_empty());
+        anyhow!("{}", Vec::from_iter(cause).join(" "))
+    })?;
+    ensure!(
+        arguments.driver.as_deref().is_none_or(|driver| Ready::named(driver).is_some())
+            || !arguments.lock.is_empty() && arguments.topology.is_some(),
+        "a --driver of your own needs a `lock` and a `topology` that it supports"
+    );
+    runs::scenarios(&arguments)
+}
+
+impl<'a> Cell<'a> {
+    fn new(matrix: &'a Matrix, picks: &Picks<'_>, scenario: Scenario) -> Self {
+        let mut settings = BTreeMap::from_iter(
+            picks.iter().map(|(axis, choice)| (axis.key.clone(), choice.text.clone())),
+        );
+        // Each of a list of locks, or of the default ones, gets a cell of its own.
+        let chosen = [
+            ("lock", Name(scenario.lock).to_string()),
+            ("topology", Name(scenario.topology).to_string()),
+        ];
+        let kept = picks.iter().filter(|(axis, _)| chosen.iter().all(|(key, _)| axis.key != *key));
+        let mut flags = Vec::from_iter(kept.flat_map(|(_, choice)| choice.flags.clone()));
+        for (key, value) in chosen {
+            flags.push(format!("--{key}={value}"));
+            settings.insert(key.to_owned(), value);
+        }
+
+        let tells_it_apart = |(axis, choice): &&(&Axis, &Choice)| {
+            let is_own = matrix.name.is_none() && matrix.own.iter().any(|own| own.key == axis.key);
+            (is_own || axis.choices.len() > 1)
+                && !choice.flags.is_empty()
+                && axis.key != "nemesis"
+                && !IN_THE_TITLE.contains(&axis.key.as_str())
+        };
+        let details =
+            picks.iter().filter(tells_it_apart).map(|(axis, choice)| match choice.text.as_str() {
+                "true" => format!(", {}", axis.key),
+                text => format!(", {} {text}", axis.key),
+            });
+        let name = matrix.name.iter().map(|name| format!("{name}: "));
+        let variant = name.chain([scenario.title()]).chain(details).collect();
+        let fault = settings.get("nemesis").cloned().unwrap_or_default();
+        Self { matrix, variant, fault, scenario, settings, flags, must_break: Vec::new() }
+    }
+
+    fn is_subject_to(&self, rule: &Rule) -> bool {
+        let has = |key: &str, value: &String| match key {
+            "name" => {
+                self.matrix.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(value))
+            }
+            "nemesis" => {
+                let named = Selection::from_str(value, true).map(|it| it.nemeses(&[]));
+                self.fault == *value
+                    || named.is_ok_and(|named| {
+                        named.iter().any(|it| self.scenario.nemeses.contains(it))
+                    })
+            }
+            _ => self.settings.get(key).map_or("", String::as_str).eq_ignore_ascii_case(value),
+        };
+        rule.filter.iter().all(|(key, values)| values.iter().any(|value| has(key, value)))
+    }
+
+    fn obey(&mut self, rule: &Rule) {
+        for &(property, demand) in &rule.demands {
+            let (strength, usual) = match demand {
+                Demand::MustHold => (Strength::MustHold, "the campaign asks for it"),
+                Demand::MayBreak | Demand::MustBreak => {
+                    (Strength::MayBreak, "it is a control, which has to break")
+                }
+            };
+            let reason = rule.reason.as_deref().unwrap_or(usual).to_owned();
+            self.scenario.promises.retain(|earlier| earlier.property != property);
+            self.scenario.promises.push(Override { property, strength, reason });
+            self.must_break.retain(|earlier| *earlier != property);
+            self.must_break.extend((demand == Demand::MustBreak).then_some(property));
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! From a campaign file to the list of its runs. Each run is a `lockstorm run` of its own, so a
+//! setting means here just what its flag means there.
+
+mod cells;
+mod file;
+mod plan;
+mod settings;
+mod source;
+
+pub use file::Campaign;
+pub use plan::{Planned, Shard, plan};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,95 @@
+//! The keys of a campaign that stand for flags of `lockstorm run`.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use clap::{Args, Command};
+
+use super::source::{Item, Value};
+use crate::cli::RunArguments;
+
+/// The campaign itself gives these.
+const NO_SETTINGS: [&str; 6] = ["seed", "test-count", "out", "folder", "json", "promise"];
+const NAMES: [&str; 6] = ["nemesis", "lock", "topology", "workload", "backend", "expect"];
+
+pub(super) static RUN: LazyLock<Command> = LazyLock::new(|| {
+    RunArguments::augment_args(Command::new("run").no_binary_name(true).disable_help_flag(true))
+});
+
+/// One setting, with each value that it is to take.
+#[derive(Clone)]
+pub(super) struct Axis {
+    pub(super) key: String,
+    pub(super) line: usize,
+    pub(super) choices: Vec<Choice>,
+}
+
+#[derive(Clone)]
+pub(super) struct Choice {
+    pub(super) text: String,
+    pub(super) flags: Vec<String>,
+}
+
+pub(super) fn keys() -> impl Iterator<Item = &'static str> {
+    RUN.get_arguments().filter_map(|flag| flag.get_long()).filter(|key| !NO_SETTINGS.contains(key))
+}
+
+impl Axis {
+    /// `others` are the keys that could stand there besides. Files are found from `home`.
+    pub(super) fn read(item: &Item, others: &[&'static str], home: &Path) -> Result<Self> {
+        if !keys().any(|key| key == item.key) {
+            return Err(item.unknown(keys().chain(others.iter().copied())));
+        }
+        let mut choices: Vec<Choice> = Vec::new();
+        for value in item.values()? {
+            let choice = choice(item, value, home)?;
+            if choices.iter().any(|earlier| earlier.text == choice.text) {
+                return Err(item.error(format_args!("lists {:?} twice; remove one", choice.text)));
+            }
+            choices.push(choice);
+            if choices.len() > 1000 {
+                return Err(item.error("lists over 1000 values; split the campaign"));
+            }
+        }
+        Ok(Self { key: item.key.clone(), line: item.line, choices })
+    }
+}
+
+fn choice(item: &Item, value: &Value, home: &Path) -> Result<Choice> {
+    let key = item.key.as_str();
+    let is_switch = RUN
+        .get_arguments()
+        .any(|flag| flag.get_long() == Some(key) && !flag.get_action().takes_values());
+    let text = match (key, value) {
+        (_, Value::Switch(on)) if is_switch => {
+            return Ok(Choice {
+                text: on.to_string(),
+                flags: Vec::from_iter(on.then(|| format!("--{key}"))),
+            });
+        }
+        _ if is_switch => return Err(item.error("takes true or false, with no quotes")),
+        ("driver-option", Value::Table(options)) => {
+            let pair = |option: &Item| Ok(format!("{}={}", option.written, option.text()?));
+            let pairs: Vec<String> = options.iter().map(pair).collect::<Result<_>>()?;
+            let flags = pairs.iter().map(|pair| format!("--{key}={pair}")).collect();
+            return Ok(Choice { text: pairs.join(" "), flags });
+        }
+        ("nemesis", Value::List(faults)) => {
+            faults.iter().map(|fault| item.text_of(fault)).collect::<Result<Vec<_>>>()?.join(",")
+        }
+        _ => item.text_of(value)?.to_owned(),
+    };
+    let text = if NAMES.contains(&key) { text.to_lowercase().replace(' ', "") } else { text };
+    let flags = match key {
+        // Lockstorm's own locks, or the usual settings, beside others in one list.
+        "driver" | "redis-conf" | "sentinel-conf" if text.is_empty() => Vec::new(),
+        "redis-conf" | "sentinel-conf" | "redis-bin"
+            if key != "redis-bin" || text.contains('/') =>
+        {
+            vec![format!("--{key}={}", home.join(&text).display())]
+        }
+        _ => vec![format!("--{key}={text}")],
+    };
+    Ok(Choice { text, flags })
+}

@@ -1,0 +1,174 @@
+//! `lockstorm campaign`: plays a shard's runs in turn, and then compares them.
+
+mod child;
+mod home;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use lockstorm_checkers::Property;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::{report::baseline, report::publish, setting};
+use crate::campaign::{self, Campaign, Planned};
+use crate::cli::CampaignArguments;
+use crate::comparison::{Comparison, Digest};
+use crate::outcome::Failure;
+use crate::report::{self, Progress, count, plain, roughly};
+use crate::scenario::Name;
+use crate::site::binary::Binary;
+use crate::store::{Entry, Roster, RunFolder};
+
+pub fn campaign(arguments: &CampaignArguments) -> Result<ExitCode, Failure> {
+    let shard = arguments.shard;
+    let read = || {
+        let campaign = Campaign::read(&arguments.file)?;
+        campaign::plan(&campaign, arguments.seed, shard.count).map(|plan| (campaign, plan))
+    };
+    let (campaign, (mut runs, omissions)) =
+        read().with_context(|| arguments.file.display().to_string()).map_err(Failure::BadInput)?;
+    omissions.iter().for_each(|cause| report::remark(plain(&format!("Left out: {cause}"))));
+    let entries = runs.iter().map(|run| run.entry.clone()).collect();
+    let mut roster = Roster::new(
+        &campaign.name,
+        shard.number,
+        shard.count,
+        campaign.allow_inconclusive,
+        entries,
+    );
+    runs.retain(|run| run.entry.shard == shard.number);
+    let budget = arguments.time_budget.or(campaign.time_budget);
+    let baseline = baseline(arguments.baseline.as_deref())?;
+    if arguments.dry_run {
+        list(&runs, arguments.json)?;
+        let forecast = forecast(&runs, budget);
+        if arguments.json {
+            report::remark(forecast)
+        } else {
+            report::print(&(forecast + "\n"))?
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    super::block_on(async {
+        find_servers(&runs, arguments).await?;
+        let (out, _claim) =
+            home::claim(arguments.out.as_deref(), &roster).map_err(Failure::BadInput)?;
+        roster.write(&out).map_err(Failure::BadInput)?;
+        report::remark(format_args!("{} They go to {}", forecast(&runs, budget), out.display()));
+        let interrupt = setting::catch_signals()?;
+        let deadline = budget.and_then(|budget| Instant::now().checked_add(budget));
+        roster.out_of_time = play_all(&runs, arguments, &out, deadline, &interrupt).await?;
+        if interrupt.is_cancelled() {
+            report::remark("The same command resumes the campaign.");
+            return Err(Failure::Interrupted);
+        }
+        roster.write(&out)?;
+        publish(Comparison::of_shard(&out, &roster)?, baseline, &out, !arguments.json)
+    })
+}
+
+fn list(runs: &[Planned], as_json: bool) -> Result<()> {
+    runs.iter().try_for_each(|Planned { entry, estimate, .. }| {
+        if as_json {
+            let mut line = serde_json::to_value(entry)?;
+            line["estimate_s"] = estimate.as_secs().into();
+            return report::print_json(&line);
+        }
+        let controls = entry.must_break.iter().map(|property| format!("; {property} must break"));
+        let spare = if entry.spare { "; only if it has not yet" } else { "" };
+        let line = format!(
+            "{:>7}  {}{}{spare}",
+            roughly(*estimate),
+            title(entry),
+            String::from_iter(controls)
+        );
+        report::print(&(plain(&line) + "\n"))
+    })
+}
+
+fn title(Entry { variant, fault, seed, .. }: &Entry) -> String {
+    format!("{variant} under {fault}, seed {seed}")
+}
+
+fn forecast(runs: &[Planned], budget: Option<Duration>) -> String {
+    let sure = || runs.iter().filter(|run| !run.entry.spare);
+    let time: Duration = sure().map(|run| run.estimate).sum();
+    let excess = budget.filter(|budget| *budget < time);
+    let excess = excess.map(|budget| format!(", which is over the budget of {}", roughly(budget)));
+    format!(
+        "{}, in about {}{}.",
+        count(sure().count() as u64, "run"),
+        roughly(time),
+        excess.unwrap_or_default()
+    )
+}
+
+/// A missing server would fail every one of its runs.
+async fn find_servers(runs: &[Planned], arguments: &CampaignArguments) -> Result<(), Failure> {
+    let flags = runs.iter().flat_map(|run| &run.flags);
+    let named = flags.filter_map(|flag| flag.strip_prefix("--redis-bin=")).map(Path::new);
+    for path in HashSet::<&Path>::from_iter(named.chain(arguments.site.redis_bin.path.as_deref())) {
+        Binary::find(Some(path)).await?;
+    }
+    Ok(())
+}
+
+/// Returns whether any run was left out for lack of time.
+async fn play_all(
+    runs: &[Planned],
+    arguments: &CampaignArguments,
+    out: &Path,
+    deadline: Option<Instant>,
+    interrupt: &CancellationToken,
+) -> Result<bool> {
+    let mut met = HashSet::<(&str, &str, Property)>::new();
+    let (mut out_of_time, total) = (false, runs.iter().filter(|run| !run.entry.spare).count());
+    let mut number = 0;
+    for run @ Planned { entry, estimate, .. } in runs {
+        let control =
+            |property: &Property| (entry.variant.as_str(), entry.fault.as_str(), *property);
+        if entry.spare && entry.must_break.iter().all(|property| met.contains(&control(property))) {
+            continue;
+        }
+        number += 1;
+        let folder = RunFolder::at(out.join(&entry.folder));
+        if home::recover(&folder, &arguments.site)? {
+            report::remark(plain(&format!(
+                "[{number}/{}] {} was finished earlier",
+                total.max(number),
+                title(entry)
+            )));
+        } else if deadline.is_some_and(|deadline| Instant::now() + *estimate > deadline) {
+            out_of_time = true;
+            continue;
+        } else {
+            let progress =
+                Progress::titled(&title(entry), *estimate, number, Some(total.max(number) as u64));
+            child::play(run, &arguments.site, out, progress, interrupt).await?;
+        }
+        let Some(digest) = Digest::if_finished(&folder)? else { break };
+        let news = format!("  {} {}", Name(digest.outcome), digest.cause());
+        let violated = digest.properties.keys().filter(|&&property| digest.violates(property));
+        let violated = Vec::from_iter(violated.map(Property::to_string)).join(", ");
+        report::remark(
+            plain(news.trim_end())
+                + if violated.is_empty() { "" } else { "; violated: " }
+                + &violated,
+        );
+        met.extend(
+            entry.must_break.iter().filter(|&&property| digest.violates(property)).map(control),
+        );
+        if arguments.json {
+            folder.read_summary::<Value>()?.iter().try_for_each(report::print_json)?;
+        }
+        if interrupt.is_cancelled() {
+            break;
+        }
+    }
+    Ok(out_of_time)
+}

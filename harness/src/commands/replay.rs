@@ -1,0 +1,129 @@
+//! `lockstorm replay`: the same steps again. Timing is not replayed, so it counts how often the
+//! failure comes back.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::setting::{self, Setting};
+use super::trial;
+use crate::cli::ReplayArguments;
+use crate::import;
+use crate::outcome::Failure;
+use crate::report::{self, Progress};
+use crate::runs::Refusal;
+use crate::scenario::{Name, Scenario, Symptom};
+use crate::store::{Manifest, RunFolder};
+use crate::summary::Summary;
+use crate::worker::Ready;
+
+pub fn replay(arguments: &ReplayArguments) -> Result<ExitCode, Failure> {
+    let load = || {
+        let (mut scenario, original) = load(&arguments.path)?;
+        scenario.reproduces = scenario.reproduces.or(original.and_then(|it| it.symptom()));
+        scenario.lock = arguments.lock.unwrap_or(scenario.lock);
+        playable(scenario)
+    };
+    let scenario = load().map_err(Failure::BadInput)?;
+    setting::within(&arguments.site, scenario.driver.as_ref(), async |setting| {
+        let mut summaries = Vec::new();
+        while (summaries.len() as u64) < arguments.test_count && !setting.interrupt.is_cancelled() {
+            let progress =
+                Progress::start(&scenario, summaries.len() + 1, Some(arguments.test_count));
+            let summary = play(&scenario, setting, &arguments.out, progress).await?;
+            summary.error.iter().for_each(report::complain);
+            if arguments.json {
+                report::print_json(&summary)?;
+            }
+            summaries.push(summary);
+        }
+        let tally = tally(scenario.reproduces, &summaries);
+        if arguments.json {
+            report::remark(tally);
+        } else {
+            let shows_it = |summary: &Summary| {
+                scenario.reproduces.and_then(|it| summary.showing(it)).is_some()
+            };
+            let example =
+                summaries.iter().rev().max_by_key(|summary| (summary.outcome, shows_it(summary)));
+            report::print_with_example(&summaries, example, &setting.rerun)?;
+            report::print(&format!("\n{tally}\n"))?;
+        }
+        Ok(super::exit_code(&summaries))
+    })
+}
+
+fn tally(symptom: Option<Symptom>, summaries: &[Summary]) -> String {
+    let finished = || summaries.iter().filter(|summary| !summary.interrupted);
+    let total = finished().count();
+    match symptom {
+        Some(symptom @ Symptom { property, kind }) => {
+            let count = finished().filter(|summary| summary.showing(symptom).is_some()).count();
+            format!("{property} ({kind}): reproduced {count} of {total}")
+        }
+        None => {
+            let count =
+                finished().filter(|it| it.error.is_none() && it.symptom().is_some()).count();
+            format!("There is no violation on record to reproduce; {count} of {total} showed one")
+        }
+    }
+}
+
+/// The scenario, and what its history shows if it has one.
+pub(super) fn load(path: &Path) -> Result<(Scenario, Option<Summary>)> {
+    let is_file = path.is_file();
+    let folder = RunFolder::at(if is_file { path.parent().unwrap_or(path) } else { path });
+    let manifest = match is_file {
+        true => Manifest::read(path)?,
+        false => folder.read_manifest()?.with_context(|| {
+            format!("{} has no scenario.json; give the folder of one run", path.display())
+        })?,
+    };
+    let has_history = folder.history().exists() && (!is_file || path.ends_with("scenario.json"));
+    Ok((manifest.scenario, has_history.then(|| Summary::of_folder(&folder)).transpose()?))
+}
+
+/// Its file may have been edited, or have come from anyone.
+pub(super) fn playable(scenario: Scenario) -> Result<Scenario> {
+    let vet = || {
+        import::vet(&scenario.production)?;
+        let scenario = scenario.scripted()?;
+        if let Some(driver) = &scenario.driver {
+            match Ready::named(&driver.name) {
+                Some(ready) => ready.vet(&scenario)?,
+                None => report::remark(format_args!(
+                    "The scenario's driver is the command {:?}",
+                    driver.name
+                )),
+            }
+        }
+        anyhow::Ok(scenario)
+    };
+    vet().context("cannot play this scenario")
+}
+
+pub(super) async fn play(
+    scenario: &Scenario,
+    setting: &Setting<'_>,
+    out: &Path,
+    progress: Progress,
+) -> Result<Summary, Failure> {
+    let manifest = Manifest::new(scenario.clone(), setting.site.environment());
+    let folder = RunFolder::create(out, &manifest).map_err(Failure::BadInput)?;
+    let fit = |asked: &Scenario, driver: &_| {
+        let (fitted, remarks) = asked.fitted_to(driver, false).map_err(Refusal::Unfit)?;
+        Ok((Scenario { steps: asked.steps.clone(), ..fitted }, remarks))
+    };
+    trial::run(manifest, &fit, setting, &folder, progress).await.map_err(|refusal| {
+        folder.discard();
+        Failure::BadInput(match refusal {
+            Refusal::Unsupported => anyhow!(
+                "the driver has no {} lock on {}",
+                Name(scenario.lock),
+                Name(scenario.topology)
+            ),
+            Refusal::Unfit(cause) => cause,
+        })
+    })
+}

@@ -1,0 +1,230 @@
+//! `lockstorm shrink`: tries smaller and smaller scenarios, and keeps the least that still fails.
+
+use std::fs;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::setting::{self, Setting};
+use super::{replay, trial};
+use crate::cli::ShrinkArguments;
+use crate::outcome::{Failure, Outcome};
+use crate::report::{self, Progress, count, roughly};
+use crate::scenario::{Scenario, Symptom};
+use crate::shrinking::{Clue, candidates};
+use crate::store::{RunFolder, files};
+use crate::summary::Summary;
+
+/// A candidate must fail this often in a row to be shrunk further.
+const TRIES: u32 = 2;
+/// The result must then fail this often in a row, to be worth committing.
+const TRIES_AT_LAST: u32 = 5;
+
+/// A scenario, and the latest run in which it failed.
+struct Find {
+    scenario: Scenario,
+    run: Summary,
+    failures: u32,
+}
+
+enum Try {
+    Failed(Box<Summary>),
+    Passed,
+    OutOfTime,
+}
+
+struct Search<'a> {
+    setting: &'a Setting<'a>,
+    scratch: &'a Path,
+    symptom: Symptom,
+    original: &'a Summary,
+    deadline: Option<Instant>,
+    runs: usize,
+    ran_out: bool,
+}
+
+pub fn shrink(arguments: &ShrinkArguments) -> Result<ExitCode, Failure> {
+    let prepare = || {
+        let path = arguments.path.display();
+        let (scenario, original) = replay::load(&arguments.path)?;
+        let original = original.with_context(|| {
+            format!("{path} has no history; replay it, and shrink a run that fails")
+        })?;
+        let symptom =
+            scenario.reproduces.filter(|it| original.showing(*it).is_some()).or(original.symptom());
+        let symptom = symptom
+            .with_context(|| format!("{path} shows no violation, so there is nothing to shrink"))?;
+        let out = arguments.out.clone().unwrap_or(Path::new(original.source.path()).join("shrunk"));
+        let is_free =
+            fs::read_dir(&out).map_or(!out.exists(), |mut entries| entries.next().is_none());
+        ensure!(
+            is_free,
+            "{} is not an empty folder; remove it, or choose another --out",
+            out.display()
+        );
+        let scenario = replay::playable(Scenario { reproduces: Some(symptom), ..scenario })?;
+        files::make_folder(&out)?;
+        Ok((scenario, original, symptom, out))
+    };
+    let (scenario, original, symptom, out) = prepare().map_err(Failure::BadInput)?;
+    let result = setting::within(&arguments.site, scenario.driver.as_ref(), async |setting| {
+        let scratch = tempfile::tempdir_in(&out).context("cannot write to --out")?;
+        let deadline = Instant::now().checked_add(arguments.time_budget);
+        let mut search = Search {
+            setting,
+            scratch: scratch.path(),
+            symptom,
+            original: &original,
+            deadline,
+            runs: 0,
+            ran_out: false,
+        };
+        let best = search.shrink(&scenario).await?;
+        let cut_short = if search.ran_out {
+            " The time ran out; a longer --time-budget may get further."
+        } else {
+            ""
+        };
+        let Some(Find { scenario: least, run, failures }) = best else {
+            report::print(&format!(
+                "No smaller scenario failed in the same way, in {}.{cut_short}\n",
+                count(search.runs as u64, "run")
+            ))?;
+            // Its steps are then the least that are known to fail.
+            RunFolder::at(&out).write_manifest(&crate::store::Manifest::new(
+                scenario.clone(),
+                setting.site.environment(),
+            ))?;
+            return Ok(Outcome::Inconclusive.exit_code());
+        };
+        keep(&run, &out, setting)?;
+        let Symptom { property, kind } = symptom;
+        report::print(&format!(
+            "From {}\nto {}.\nIt showed {property} ({kind}) in {failures} of {failures} runs.{cut_short}\nCommit {}, and give its folder to `lockstorm replay`.\n",
+            describe(&scenario),
+            describe(&least),
+            out.join("scenario.json").display()
+        ))?;
+        Ok(ExitCode::SUCCESS)
+    });
+    // Only if nothing came of it.
+    _ = fs::remove_dir(&out);
+    result
+}
+
+fn describe(scenario: &Scenario) -> String {
+    let faults = scenario.faults().count() as u64;
+    format!(
+        "{}{}, {} and {} in {}",
+        count(faults, "fault"),
+        if faults > 0 { format!(" ({})", scenario.nemesis_list()) } else { String::new() },
+        count(scenario.knobs.concurrency as u64, "client"),
+        count(scenario.knobs.keys as u64, "key"),
+        roughly(scenario.planned_time())
+    )
+}
+
+/// The result is a whole run folder, so its evidence comes with it.
+fn keep(run: &Summary, out: &Path, setting: &Setting<'_>) -> Result<()> {
+    for entry in fs::read_dir(run.source.path())? {
+        let entry = entry?;
+        fs::rename(entry.path(), out.join(entry.file_name()))?;
+    }
+    let folder = RunFolder::at(out);
+    trial::conclude(Summary::of_folder(&folder)?, &folder, &setting.rerun)
+        .error
+        .map_or(Ok(()), |error| Err(anyhow!(error)))
+}
+
+impl Search<'_> {
+    /// A find that turns out to fail only now and then gives way to the one before it.
+    async fn shrink(&mut self, scenario: &Scenario) -> Result<Option<Find>, Failure> {
+        let (mut finds, mut rejected): (Vec<Find>, Vec<Scenario>) = Default::default();
+        loop {
+            let (current, run) =
+                finds.last().map_or((scenario, self.original), |it| (&it.scenario, &it.run));
+            let mut untried = candidates(current, &self.clue(run))
+                .into_iter()
+                .filter(|it| !rejected.contains(it));
+            let reserve = finds.last().map_or(Duration::ZERO, |it| {
+                it.scenario.estimated_time() * (TRIES_AT_LAST - TRIES)
+            });
+            let next = untried.find(|it| self.has_time(it.estimated_time() * TRIES + reserve));
+            let (candidate, latest, failures, wanted) = match next {
+                Some(candidate) => (candidate, None, 0, TRIES),
+                None => match finds.pop() {
+                    Some(Find { scenario, run, failures }) => {
+                        (scenario, Some(run), failures, TRIES_AT_LAST)
+                    }
+                    None => return Ok(None),
+                },
+            };
+            match self.confirm(&candidate, latest, failures, wanted).await? {
+                Some(find) if wanted == TRIES_AT_LAST => return Ok(Some(find)),
+                Some(find) => finds.push(find),
+                None => rejected.push(candidate),
+            }
+        }
+    }
+
+    /// `None` as soon as it passes once, or if there is no time to see it fail.
+    async fn confirm(
+        &mut self,
+        scenario: &Scenario,
+        mut latest: Option<Summary>,
+        mut failures: u32,
+        wanted: u32,
+    ) -> Result<Option<Find>, Failure> {
+        while failures < wanted {
+            match self.attempt(scenario).await? {
+                Try::Failed(run) => (latest, failures) = (Some(*run), failures + 1),
+                Try::Passed => return Ok(None),
+                Try::OutOfTime => break,
+            }
+        }
+        Ok(latest.map(|run| Find { scenario: scenario.clone(), run, failures }))
+    }
+
+    async fn attempt(&mut self, scenario: &Scenario) -> Result<Try, Failure> {
+        if !self.has_time(scenario.estimated_time()) {
+            return Ok(Try::OutOfTime);
+        }
+        self.runs += 1;
+        let progress =
+            Progress::titled(&describe(scenario), scenario.planned_time(), self.runs, None);
+        let run = replay::play(scenario, self.setting, self.scratch, progress).await?;
+        if run.interrupted {
+            return Ok(Try::OutOfTime);
+        }
+        // A scenario that proves nothing would not let a correct lock pass.
+        let is_alike = run.showing(self.symptom).is_some()
+            && (run.doubts.is_empty() || !self.original.doubts.is_empty())
+            && (run.outcome == Outcome::Broken || self.original.outcome != Outcome::Broken);
+        report::remark(match &run.error {
+            Some(error) => format!("  error: {error}"),
+            None => format!(
+                "  {}",
+                if is_alike { "fails in the same way" } else { "does not fail in that way" }
+            ),
+        });
+        Ok(if is_alike { Try::Failed(Box::new(run)) } else { Try::Passed })
+    }
+
+    /// After Ctrl-C, what has been found is still written.
+    fn has_time(&mut self, needed: Duration) -> bool {
+        let has_time = self.deadline.is_none_or(|deadline| Instant::now() + needed <= deadline);
+        self.ran_out |= !has_time;
+        has_time && !self.setting.interrupt.is_cancelled()
+    }
+
+    fn clue(&self, run: &Summary) -> Clue {
+        let violation = run.showing(self.symptom);
+        let time = violation.and_then(|violation| violation.time).unwrap_or(u64::MAX);
+        Clue {
+            key: violation.map(|violation| violation.key.clone()).unwrap_or_default(),
+            faults_before: run.timeline.faults.iter().filter(|span| span.start <= time).count(),
+        }
+    }
+}

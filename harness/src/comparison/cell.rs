@@ -1,0 +1,134 @@
+//! The runs of one variant under one fault, and their figures.
+//!
+//! Only conclusive runs give figures. A lock that grants nothing has no violation and no slow
+//! acquire, and would otherwise look best.
+
+use std::collections::{BTreeSet, HashMap};
+
+use lockstorm_checkers::{Property, Verdict};
+
+use super::{Comparison, Digest, Trial};
+use crate::outcome::Outcome;
+
+pub struct Cell<'a> {
+    /// Never empty.
+    pub trials: Vec<&'a Trial>,
+}
+
+/// How one property fared.
+pub struct Score {
+    /// The runs that violated it, of those that could tell.
+    pub violated: usize,
+    pub judged: usize,
+    pub violations: u64,
+}
+
+pub type Figure = fn(&Digest) -> Option<f64>;
+
+impl Comparison {
+    /// In order of first appearance.
+    pub fn cells(&self) -> Vec<Cell<'_>> {
+        let (mut cells, mut places) = (Vec::new(), HashMap::new());
+        for trial in &self.trials {
+            let place = *places.entry((&trial.variant, &trial.fault)).or_insert(cells.len());
+            if place == cells.len() {
+                cells.push(Cell { trials: Vec::new() });
+            }
+            cells[place].trials.push(trial);
+        }
+        cells
+    }
+}
+
+impl<'a> Cell<'a> {
+    pub const UNAVAILABLE: Figure = |run| Some(run.unavailable_s);
+    pub const THROUGHPUT: Figure =
+        |run| (run.duration_s > 0.0).then(|| run.grants as f64 / run.duration_s);
+    pub const EVENNESS: Figure = |run| run.evenness;
+    pub const P50: Figure = |run| Some(run.latency()?.p50_us as f64);
+    pub const P99: Figure = |run| Some(run.latency()?.p99_us as f64);
+
+    pub fn variant(&self) -> &'a str {
+        &self.trials[0].variant
+    }
+
+    pub fn fault(&self) -> &'a str {
+        &self.trials[0].fault
+    }
+
+    pub fn title(&self) -> String {
+        format!("{} under {}", self.variant(), self.fault())
+    }
+
+    fn digests(&self) -> impl Iterator<Item = &'a Digest> {
+        self.trials.iter().filter_map(|trial| trial.digest())
+    }
+
+    pub fn conclusive(&self) -> impl Iterator<Item = &'a Digest> {
+        self.digests().filter(|digest| digest.is_conclusive())
+    }
+
+    /// `None` if no run took place. One inconclusive run does not undo the others.
+    pub fn outcome(&self) -> Option<Outcome> {
+        let worst = self.digests().map(|digest| digest.outcome).max()?;
+        Some(match worst {
+            Outcome::Kept | Outcome::Inconclusive if self.unmet_controls().next().is_some() => {
+                Outcome::Inconclusive
+            }
+            Outcome::Inconclusive if self.conclusive().next().is_some() => Outcome::Kept,
+            worst => worst,
+        })
+    }
+
+    pub fn unmet_controls(&self) -> impl Iterator<Item = Property> {
+        let controls =
+            BTreeSet::from_iter(self.trials.iter().flat_map(|trial| trial.must_break.clone()));
+        controls
+            .into_iter()
+            .filter(|&property| !self.digests().any(|digest| digest.violates(property)))
+    }
+
+    pub fn violated(&self) -> BTreeSet<Property> {
+        let of_run = |digest: &'a Digest| {
+            digest.properties.keys().copied().filter(|&it| digest.violates(it))
+        };
+        self.digests().flat_map(of_run).collect()
+    }
+
+    /// `None` if no run could tell.
+    pub fn score(&self, property: Property) -> Option<Score> {
+        let rulings = self
+            .digests()
+            .filter(|digest| digest.error.is_none())
+            .filter_map(|it| it.properties.get(&property));
+        let told = Vec::from_iter(rulings.filter(|ruling| ruling.verdict != Verdict::Unknown));
+        (!told.is_empty()).then(|| Score {
+            violated: told.iter().filter(|ruling| ruling.verdict == Verdict::Invalid).count(),
+            judged: told.len(),
+            violations: told.iter().map(|ruling| ruling.violations).sum(),
+        })
+    }
+
+    /// From the lowest.
+    pub fn figures(&self, figure: Figure) -> Vec<f64> {
+        let mut figures = Vec::from_iter(self.conclusive().filter_map(figure));
+        figures.sort_by(f64::total_cmp);
+        figures
+    }
+
+    pub fn median(&self, figure: Figure) -> Option<f64> {
+        let figures = self.figures(figure);
+        Some((figures.get(figures.len() / 2)? + figures[(figures.len() - 1) / 2]) / 2.0)
+    }
+
+    /// The run that is most worth opening.
+    pub fn gravest(&self) -> &'a Trial {
+        let first = self.violated().first().copied();
+        let gravity = |trial: &&&Trial| {
+            let digest = trial.digest()?;
+            let shows_it = first.is_some_and(|property| digest.violates(property));
+            Some((digest.outcome.max(Outcome::Inconclusive), shows_it, digest.is_conclusive()))
+        };
+        self.trials.iter().rev().max_by_key(gravity).unwrap_or(&self.trials[0])
+    }
+}

@@ -1,0 +1,115 @@
+//! The part of a summary that runs are compared by.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use lockstorm_checkers::{Property, Verdict};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::outcome::Outcome;
+use crate::scenario::Strength;
+use crate::store::RunFolder;
+use crate::summary::{Percentiles, Summary};
+
+#[derive(Deserialize)]
+pub struct Digest {
+    pub outcome: Outcome,
+    pub error: Option<String>,
+    #[serde(default)]
+    interrupted: bool,
+    #[serde(default)]
+    doubts: Vec<String>,
+    #[serde(default)]
+    pub server: String,
+    #[serde(default)]
+    pub backend: String,
+    pub driver_version: Option<String>,
+    pub grants: u64,
+    pub duration_s: f64,
+    pub unavailable_s: f64,
+    pub evenness: Option<f64>,
+    pub properties: BTreeMap<Property, Ruling>,
+    latency: BTreeMap<String, Percentiles>,
+}
+
+#[derive(Deserialize)]
+pub struct Ruling {
+    pub verdict: Verdict,
+    pub violations: u64,
+    promise: Option<Strength>,
+    reason: Option<String>,
+}
+
+impl Digest {
+    /// A run that was killed left no summary, so its history is checked.
+    pub fn of(folder: &RunFolder) -> Result<Self> {
+        if let Some(digest) = folder.read_summary()? {
+            return Ok(digest);
+        }
+        let mut summary = Summary::of_folder(folder)?;
+        summary.interrupted = !summary.timeline.has_ended;
+        let stored: Value = serde_json::to_value(summary)?;
+        Ok(serde_json::from_value(stored)?)
+    }
+
+    /// `None` if the run has yet to be played. One that was cut short after it broke a promise
+    /// stands, since playing it again could hide that.
+    pub fn if_finished(folder: &RunFolder) -> Result<Option<Self>> {
+        let digest = folder.exists().then(|| Self::of(folder)).transpose()?;
+        Ok(digest.filter(|digest| !digest.interrupted || digest.outcome == Outcome::Broken))
+    }
+
+    pub fn is_conclusive(&self) -> bool {
+        matches!(self.outcome, Outcome::Kept | Outcome::Broken)
+    }
+
+    /// An error outranks whatever the history shows.
+    pub fn violates(&self, property: Property) -> bool {
+        self.error.is_none()
+            && self.properties.get(&property).is_some_and(|it| it.verdict == Verdict::Invalid)
+    }
+
+    /// The first that broke its promise, or else the first that was violated.
+    pub fn gravest_property(&self) -> Option<Property> {
+        let violated = self.properties.iter().filter(|(property, _)| self.violates(**property));
+        violated
+            .min_by_key(|(_, ruling)| ruling.promise == Some(Strength::MayBreak))
+            .map(|(property, _)| *property)
+    }
+
+    pub fn latency(&self) -> Option<&Percentiles> {
+        self.latency.get("acquire")
+    }
+
+    /// Why it was not kept.
+    pub fn cause(&self) -> String {
+        let rulings = self.properties.iter();
+        let causes: Vec<String> = match self.outcome {
+            Outcome::Kept => Vec::new(),
+            Outcome::Error => self
+                .error
+                .iter()
+                .filter_map(|error| Some(error.lines().next()?.to_owned()))
+                .collect(),
+            Outcome::Broken => rulings
+                .filter(|(_, it)| {
+                    it.verdict == Verdict::Invalid && it.promise != Some(Strength::MayBreak)
+                })
+                .map(|(property, it)| {
+                    format!(
+                        "{property} must hold, and has {}",
+                        crate::report::count(it.violations, "violation")
+                    )
+                })
+                .collect(),
+            Outcome::Inconclusive if self.doubts.is_empty() => rulings
+                .filter_map(|(property, it)| {
+                    Some(format!("{property} is unknown: {}", it.reason.as_ref()?))
+                })
+                .collect(),
+            Outcome::Inconclusive => self.doubts.clone(),
+        };
+        causes.join("; ")
+    }
+}

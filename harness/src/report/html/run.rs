@@ -1,0 +1,233 @@
+//! `report.html`: one run, for a reader who was not there.
+
+use anyhow::Result;
+use lockstorm_checkers::{Property, Verdict};
+use maud::{Markup, html};
+
+use super::series::Series;
+use super::statement::statement;
+use super::{NOT_PRODUCTION_ODDS, charts, timelines};
+use crate::outcome::Outcome;
+use crate::report::{Program, count, evidence, explain, micros, moment, plain};
+use crate::scenario::{Name, Scenario};
+use crate::store::{RunFolder, files};
+use crate::summary::{Judged, Summary};
+
+const MOST_FAULTS_LISTED: usize = 200;
+
+pub fn write_run_report(summary: &Summary, folder: &RunFolder, program: &Program) -> Result<()> {
+    files::write(&folder.report(), run_report(summary, folder, program)?)
+}
+
+pub fn run_report(summary: &Summary, folder: &RunFolder, program: &Program) -> Result<String> {
+    let Some(scenario) = &summary.scenario else {
+        anyhow::bail!("a report needs the run's scenario")
+    };
+    let has_events = !summary.properties.is_empty();
+    let series =
+        has_events.then(|| Series::read(&folder.history(), summary, scenario)).transpose()?;
+    let [verdict, event, advice] = statement(summary, scenario);
+    let is_clean = summary.outcome != Outcome::Kept || summary.verdict == Verdict::Valid;
+    let body = html! {
+        div.statement {
+            p { strong class=[is_clean.then(|| Name(summary.outcome))] { (verdict) } }
+            p { (event) }
+            p { (advice) }
+        }
+        p.key { (NOT_PRODUCTION_ODDS) }
+        @if let Some(error) = summary.error.as_ref().filter(|error| error.contains('\n')) {
+            pre { @for line in error.lines() { (plain(line)) "\n" } }
+        }
+        @if let Some(series) = &series {
+            @if let Some(&(property, _, violation)) = summary.violated().first() {
+                h2 { "The first violation of " (property) }
+                (evidence_for(violation, series, summary, scenario))
+            }
+            h2 { "Holds by client" }
+            (timelines::whole_run(series, summary, scenario))
+            p.key {
+                "Thick bars are single holds, and thin ones are holds too short to draw. Shaded bands are faults, "
+                "and dashed lines are role changes. A client's process number is its own plus a multiple of "
+                (scenario.knobs.concurrency) "."
+            }
+            (properties(summary))
+            (violations(series, summary, scenario))
+            (measures(series, summary))
+        }
+        (faults(summary))
+        (settings(summary, scenario))
+        h2 { "Run it again" }
+        pre { (plain(&explain::rerun(summary, program).unwrap_or_default())) }
+        p.key { "The seed fixes the steps but not their timing. " code { "lockstorm replay" } " on this run's folder counts how often it fails again." }
+    };
+    Ok(super::page(
+        &format!("{} under {}", scenario.title(), scenario.nemesis_list().replace(',', ", ")),
+        body,
+    ))
+}
+
+fn evidence_for(
+    violation: &lockstorm_checkers::Violation,
+    series: &Series<'_>,
+    summary: &Summary,
+    scenario: &Scenario,
+) -> Markup {
+    let close_up = series.close_ups.iter().find(|it| std::ptr::eq(it.violation, violation));
+    html! {
+        @if let Some(close_up) = close_up { (timelines::close_up(close_up, summary, scenario)) }
+        ol { @for line in evidence::proof(summary, violation) { li { (plain(line.trim())) } } }
+        @if let Some(line) = explain::circumstances(summary, violation) { p { (plain(&line)) } }
+    }
+}
+
+fn properties(summary: &Summary) -> Markup {
+    let tone = |judged: &Judged| match judged.finding.verdict {
+        Verdict::Valid => Outcome::Kept,
+        _ if judged.is_broken() => Outcome::Broken,
+        _ => Outcome::Inconclusive,
+    };
+    html! {
+        h2 { "Properties" }
+        div.wide { table {
+            thead { tr { th { "property" } th { "verdict" } th { "violations" } th { "promise" } th { "why" } } }
+            tbody { @for (property, judged @ Judged { finding, promise }) in &summary.properties { tr {
+                th scope="row" { (property) }
+                td class=(Name(tone(judged))) { (finding.verdict) }
+                td { (finding.violations) }
+                td { @if let Some(promise) = promise { (Name(promise.strength)) } }
+                td {
+                    @if let Some(promise) = promise { (plain(&promise.reason)) }
+                    @if let Some(reason) = &finding.reason { "; unknown, since " (plain(reason)) }
+                    @if !finding.figures.is_empty() {
+                        @let figures = finding.figures.iter().map(|(name, figure)| format!("{} {figure}", name.replace('_', " ")));
+                        " (" (Vec::from_iter(figures).join(", ")) ")"
+                    }
+                }
+            } } }
+        } }
+    }
+}
+
+fn violations(series: &Series<'_>, summary: &Summary, scenario: &Scenario) -> Markup {
+    let violated: Vec<(Property, &Judged, _)> = summary.violated();
+    html! {
+        @if !violated.is_empty() { h2 { "Violations" } }
+        @for (property, Judged { finding, .. }, _) in violated {
+            h3 {
+                (property) ": " (count(finding.violations, "violation"))
+                @if finding.violations > finding.evidence.len() as u64 { ", of which the first " (finding.evidence.len()) " are kept" }
+            }
+            @for violation in &finding.evidence {
+                @let index = series.close_ups.iter().position(|it| std::ptr::eq(it.violation, violation));
+                details {
+                    summary {
+                        @if let Some(time) = violation.time { "At " (moment(time)) ", " }
+                        (plain(&evidence::headline(property, violation)))
+                    }
+                    // A link to something inside opens it.
+                    div id=[index.map(|index| format!("violation-{index}"))] { (evidence_for(violation, series, summary, scenario)) }
+                    p.key { (plain(&violation.id)) }
+                }
+            }
+        }
+    }
+}
+
+fn measures(series: &Series<'_>, summary: &Summary) -> Markup {
+    html! {
+        @if !series.tokens.is_empty() {
+            h2 { "Tokens over time" }
+            (charts::tokens(series, summary))
+            p.key { "A key's tokens should only rise. A step down, or two lines at once, means that two servers were counting." }
+        }
+        h2 { "Throughput" }
+        (charts::throughput(series, summary))
+        p.key {
+            "Per second. " (count(summary.grants, "grant")) " in " (format!("{:.1}", summary.duration_s)) " s; unavailable for "
+            (format!("{:.1}", summary.unavailable_s)) " s"
+            @if let Some(index) = summary.evenness { "; fairness " (format!("{index:.2}")) ", where 1 means that all clients were served alike" } "."
+        }
+        @if !summary.latency.is_empty() {
+            h2 { "Latency" }
+            div.wide { table {
+                thead { tr { th { "succeeded" } th { "count" } th { "p50" } th { "p99" } th { "longest" } } }
+                tbody { @for (operation, it) in &summary.latency { tr {
+                    th scope="row" { (operation) } td { (it.count) }
+                    @for figure in [it.p50_us, it.p99_us, it.max_us] { td { (micros(figure as f64)) } }
+                } } }
+            } }
+            h3 { "By percentile" }
+            (charts::latency_by_percentile(summary))
+            h3 { "Over time" }
+            (charts::latency_over_time(series, summary))
+        }
+    }
+}
+
+fn faults(summary: &Summary) -> Markup {
+    let (spans, timeline) = (&summary.timeline.faults, &summary.timeline);
+    let doubts = summary.doubts.iter().map(|doubt| format!("Inconclusive: {doubt}"));
+    let notes = Vec::from_iter(
+        doubts
+            .chain(timeline.mishaps.iter().chain(&summary.warnings).cloned())
+            .take(MOST_FAULTS_LISTED),
+    );
+    html! {
+        @if !spans.is_empty() {
+            h2 { "Faults" }
+            ul {
+                @for span in spans.iter().take(MOST_FAULTS_LISTED) { li {
+                    (moment(span.start)) @if let Some(stop) = span.stop { " to " (moment(stop)) }
+                    ": the " (plain(&span.note.fault)) " that " (plain(&span.note.description))
+                } }
+                @if spans.len() > MOST_FAULTS_LISTED { li { "and " (spans.len() - MOST_FAULTS_LISTED) " more" } }
+            }
+        }
+        @if !notes.is_empty() { h2 { "Notes" } ul { @for note in notes { li { (plain(&note)) } } } }
+    }
+}
+
+fn settings(summary: &Summary, scenario: &Scenario) -> Markup {
+    let mut rows = vec![("seed".to_owned(), scenario.seed.to_string())];
+    let knobs = scenario
+        .knobs
+        .flags()
+        .into_iter()
+        .map(|(flag, value)| format!("{} {}", &flag[2..], value.unwrap_or_default()));
+    rows.push((
+        "settings".to_owned(),
+        Vec::from_iter(knobs.map(|it| it.trim().to_owned())).join(", "),
+    ));
+    let pairs = |pairs: &std::collections::BTreeMap<String, String>| {
+        Vec::from_iter(pairs.iter().map(|(name, value)| format!("{name} {value}"))).join(", ")
+    };
+    for file in scenario.production.redis_conf.iter().chain(&scenario.production.sentinel_conf) {
+        rows.push((format!("from {}", file.file), pairs(&file.applied)));
+    }
+    let run = summary.run.as_ref();
+    let facts = [
+        ("driver", scenario.driver.as_ref().map(|driver| driver.name.clone())),
+        ("driver's options", scenario.driver.as_ref().map(|driver| pairs(&driver.options))),
+        ("library", run.and_then(|run| run.driver_version.clone())),
+        ("server", run.map(|run| run.server.clone())),
+        ("backend", run.map(|run| run.backend.clone())),
+        ("image", run.and_then(|run| run.image.clone())),
+        ("Toxiproxy", run.and_then(|run| run.toxiproxy.clone())),
+        (
+            "Lockstorm",
+            summary
+                .harness_version
+                .as_ref()
+                .map(|version| format!("{version}, a {} build", summary.profile)),
+        ),
+    ];
+    rows.extend(
+        facts.into_iter().filter_map(|(name, value)| {
+            Some((name.to_owned(), value.filter(|it| !it.is_empty())?))
+        }),
+    );
+    html! {
+        h2 { "Settings and versions" }
+        div.wide { table { tbody { @for (name, value) in rows { tr { th scope="row" { (plain(&name)) } td { (plain(&value)) } } } } } }
+    }
+}

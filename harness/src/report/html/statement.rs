@@ -1,0 +1,94 @@
+//! The verdict in three sentences: whether it passed, what happened, and what to do about it.
+
+use lockstorm_checkers::Verdict;
+
+use crate::outcome::Outcome;
+use crate::report::{count, evidence, explain, moment, plain};
+use crate::scenario::Scenario;
+use crate::summary::Summary;
+
+pub(super) fn statement(summary: &Summary, scenario: &Scenario) -> [String; 3] {
+    sentences(summary, scenario).map(|sentence| {
+        let mut letters = sentence.trim_end_matches('.').chars();
+        let first = letters.next().into_iter().flat_map(char::to_uppercase);
+        plain(&String::from_iter(first.chain(letters).chain(['.'])))
+    })
+}
+
+fn sentences(summary: &Summary, scenario: &Scenario) -> [String; 3] {
+    if let Some(error) = &summary.error {
+        let advice = "the logs in its folder say more; run it again once that is put right";
+        return [
+            "the run ended in an error, so it decides nothing",
+            error.lines().next().unwrap_or_default(),
+            advice,
+        ]
+        .map(str::to_owned);
+    }
+    let unknown =
+        summary.properties.iter().filter(|(_, judged)| judged.finding.verdict == Verdict::Unknown);
+    let reasons = unknown.filter_map(|(property, judged)| {
+        Some(format!("for {property}, {}", judged.finding.reason.as_ref()?))
+    });
+    let doubt = summary.doubts.iter().cloned().chain(reasons).next().unwrap_or_default();
+    let Some(&(property, judged, violation)) = summary.violated().first() else {
+        let faults = match summary.timeline.faults.len() as u64 {
+            0 => "no fault".to_owned(),
+            faults => format!(
+                "{} ({})",
+                count(faults, "fault"),
+                scenario.nemesis_list().replace(',', ", ")
+            ),
+        };
+        let (clients, grants) =
+            (count(scenario.knobs.concurrency as u64, "client"), count(summary.grants, "grant"));
+        let work = format!(
+            "{clients} had {grants} in {:.0} s under {faults}, with no violation",
+            summary.duration_s
+        );
+        return match summary.outcome {
+            Outcome::Kept => {
+                let cost = format!(
+                    "clients were kept from a free lock for {:.1} s in all",
+                    summary.unavailable_s
+                );
+                ["every promise was kept".to_owned(), work, cost]
+            }
+            _ => [
+                format!("the run proves nothing: {doubt}"),
+                work,
+                "run it again before you trust it".to_owned(),
+            ],
+        };
+    };
+
+    let verdict = match summary.outcome {
+        Outcome::Broken => format!(
+            "a promise was broken: {property} must hold here, and has {}",
+            count(judged.finding.violations, "violation")
+        ),
+        Outcome::Kept => {
+            format!("{property} broke, as this setup allows, so no promise was broken")
+        }
+        _ => format!("{property} broke, but the run is inconclusive: {doubt}"),
+    };
+    let mut event = evidence::headline(property, violation);
+    if let Some((earlier, later)) =
+        violation.earlier.zip(violation.later).filter(|_| violation.overlap.is_some())
+    {
+        event += &format!(", processes {} and {},", earlier.process, later.process);
+    }
+    event += &violation.time.map(|time| format!(" at {}", moment(time))).unwrap_or_default();
+    if let Some((time, span)) =
+        violation.time.and_then(|time| Some((time, summary.timeline.fault_before(time)?)))
+    {
+        let when = if span.covers(time) { "during" } else { "after" };
+        event += &format!(", {when} the {} that {}", span.note.fault, span.note.description);
+    }
+    let [cause, fix] = explain::advice(summary, scenario, property, violation);
+    let fix = fix
+        .replacen("Fix: ", "to fix it, ", 1)
+        .replacen("to fix it, the ", "the ", 1)
+        .replacen("It is", "it is", 1);
+    [verdict, event, format!("{}; {fix}", cause.trim_end_matches('.'))]
+}

@@ -1,0 +1,112 @@
+//! Who held what, and when: over the whole run, and around each violation.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+
+use super::plot::{self, LEFT, RIGHT, TOP};
+use super::series::{CloseUp, Ink, Lane, Series};
+use crate::report::{human, moment, plain};
+use crate::scenario::Scenario;
+use crate::summary::Summary;
+use crate::worker;
+
+/// Above the lanes: one row for violations, and one for role changes.
+const FIRST_LANE: f64 = TOP + 32.0;
+
+pub(super) fn whole_run(series: &Series<'_>, summary: &Summary, scenario: &Scenario) -> Markup {
+    let pitch = if series.lanes.len() > 16 { 11.0 } else { 18.0 };
+    let bottom = FIRST_LANE + pitch * series.lanes.len() as f64;
+    let name = |lane: usize| match series.clients_per_lane {
+        1 => format!("client {lane} ({})", worker::name(scenario.worker_of(lane as u64))),
+        many => format!(
+            "clients {} to {}",
+            lane * many,
+            ((lane + 1) * many).min(scenario.knobs.concurrency) - 1
+        ),
+    };
+    plot::over_time(
+        "Holds by client",
+        series.window,
+        &summary.timeline,
+        bottom,
+        html! {
+            @for (index, holds) in series.lanes.iter().enumerate() {
+                (lane(holds, &name(index), FIRST_LANE + pitch * (index as f64 + 0.5), pitch))
+            }
+            (plot::role_changes(series.window, &summary.timeline, bottom, TOP + 27.0))
+            (plot::label_left(TOP + 7.0, "violations"))
+            @for (index, CloseUp { violation, .. }) in series.close_ups.iter().enumerate().rev() {
+                a href=(format!("#violation-{index}")) {
+                    path.alarm d=(format!("M{} {}l-6 -11h12z", series.window.x(violation.time.unwrap_or(0)), TOP + 13.0)) {
+                        title { (plain(&violation.id)) }
+                    }
+                }
+            }
+        },
+    )
+}
+
+pub(super) fn close_up(close_up: &CloseUp<'_>, summary: &Summary, scenario: &Scenario) -> Markup {
+    const PITCH: f64 = 34.0;
+    let CloseUp { violation, window, cast, others } = close_up;
+    let y_of = |row: usize| FIRST_LANE + PITCH * (row as f64 + 0.4);
+    let bottom = y_of(cast.len()) + PITCH / 2.0;
+    let row_of = |process: Option<u64>| {
+        cast.iter().position(|(member, _)| Some(*member) == process).unwrap_or(cast.len())
+    };
+    let span = match (violation.time, violation.overlap, violation.waited) {
+        (Some(time), Some(overlap), _) => Some((time, overlap, "both hold it for")),
+        (Some(time), _, Some(waited)) => {
+            Some((time.saturating_sub(waited), waited, "free, yet wanted, for"))
+        }
+        _ => None,
+    };
+    // Words stand on the side that has room for them.
+    let beside =
+        |x: f64| if x > (LEFT + RIGHT) * 0.6 { (x - 8.0, "end") } else { (x + 8.0, "start") };
+    plot::over_time(
+        "The violation, zoomed in",
+        *window,
+        &summary.timeline,
+        bottom,
+        html! {
+            @for (row, (process, holds)) in cast.iter().enumerate() {
+                (lane(holds, &format!("process {process} ({})", worker::name(scenario.worker_of(*process))), y_of(row), 16.0))
+            }
+            (lane(others, "all others", y_of(cast.len()), 16.0))
+            (plot::role_changes(*window, &summary.timeline, bottom, TOP + 27.0))
+            @if let Some((start, length, words)) = span {
+                @let (left, right) = (window.x(start), window.x(start.saturating_add(length)));
+                rect.overlap x=(left) y=(TOP) width=((right - left).max(3.0)) height=(y_of(cast.len()) - PITCH / 2.0 - TOP) {}
+                text.alarm x=(beside(left).0) y=(TOP + 12.0) text-anchor=(beside(left).1) { (words) " " (human(Duration::from_nanos(length))) }
+            }
+            @for (index, event) in violation.events.iter().enumerate() {
+                @let (x, y) = (window.x(event.time.unwrap_or(0)), y_of(row_of(event.process)));
+                path.alarm d=(format!("M{x} {}l-4 7h8z", y + 7.0)) { title { (moment(event.time.unwrap_or(0))) ": " (plain(&event.what)) } }
+                @let is_alone = violation.events.iter().filter(|other| other.process == event.process).count() == 1;
+                text.name x=(beside(x).0) y=(y + 18.0) text-anchor=(beside(x).1) {
+                    @if is_alone { (format!("{:.70}", plain(&event.what))) } @else { (index + 1) }
+                }
+            }
+        },
+    )
+}
+
+fn lane(Lane(columns): &Lane, name: &str, y: f64, pitch: f64) -> Markup {
+    let strokes = |ink: Ink| {
+        let (mut path, mut x) = (String::new(), LEFT);
+        for run in columns.chunk_by(|one, next| one == next) {
+            if run[0] == ink {
+                path += &format!("M{x} {y}h{}", run.len());
+            }
+            x += run.len() as f64;
+        }
+        path
+    };
+    html! {
+        (plot::label_left(y, name))
+        path.short d=(strokes(Ink::Short)) stroke-width=((pitch * 0.45).round()) {}
+        path.long d=(strokes(Ink::Long)) stroke-width=((pitch * 0.8).round()) {}
+    }
+}

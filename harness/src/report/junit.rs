@@ -1,0 +1,100 @@
+//! JUnit XML: a suite for each fault and a case for each run. A case fails exactly if it fails
+//! the whole.
+
+use maud::{Markup, PreEscaped, html};
+
+use super::plain;
+use crate::comparison::{Comparison, Problem, State, Trial};
+use crate::outcome::Outcome;
+
+enum Ending {
+    Passed,
+    Skipped(String),
+    Failure(String),
+    Error(String),
+}
+
+struct Case<'a> {
+    class: &'a str,
+    name: String,
+    ending: Ending,
+    trial: Option<&'a Trial>,
+}
+
+pub(super) fn render(comparison: &Comparison) -> String {
+    let problems = comparison.problems();
+    let mut suites: Vec<(&str, Vec<Case<'_>>)> = Vec::new();
+    for cell in comparison.cells() {
+        let cases = cell.trials.iter().enumerate().map(|(index, &trial)| {
+            let problem =
+                problems.iter().find(|it| it.trial.is_some_and(|own| std::ptr::eq(own, trial)));
+            let ending = match (problem, &trial.state) {
+                (Some(problem), _) => failing(problem),
+                (None, State::Finished(_, digest)) if digest.is_conclusive() => Ending::Passed,
+                (None, State::Finished(_, digest)) => {
+                    Ending::Skipped(format!("inconclusive: {}", digest.cause()))
+                }
+                (None, _) => Ending::Skipped("not run".to_owned()),
+            };
+            // Seeds change every night, and a CI server follows a case by its name.
+            Case {
+                class: &trial.variant,
+                name: format!("{}, run {}", trial.fault, index + 1),
+                ending,
+                trial: Some(trial),
+            }
+        });
+        match suites.iter_mut().find(|(fault, _)| *fault == cell.fault()) {
+            Some((_, known)) => known.extend(cases),
+            None => suites.push((cell.fault(), cases.collect())),
+        }
+    }
+    let gaps = problems.iter().filter(|problem| problem.trial.is_none());
+    let gaps = Vec::from_iter(gaps.map(|it| Case {
+        class: "campaign",
+        name: it.subject.clone(),
+        ending: failing(it),
+        trial: None,
+    }));
+    suites.extend((!gaps.is_empty()).then_some(("campaign", gaps)));
+    let xml = html! {
+        (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))
+        testsuites name="lockstorm" { @for (name, cases) in &suites { "\n" (suite(name, cases)) } }
+        "\n"
+    };
+    xml.into_string()
+}
+
+fn failing(Problem { outcome, cause, .. }: &Problem<'_>) -> Ending {
+    match outcome {
+        Outcome::Error => Ending::Error(cause.clone()),
+        Outcome::Inconclusive => Ending::Failure(format!("inconclusive: {cause}")),
+        _ => Ending::Failure(cause.clone()),
+    }
+}
+
+fn suite(name: &str, cases: &[Case<'_>]) -> Markup {
+    let count = |is: fn(&Ending) -> bool| cases.iter().filter(|case| is(&case.ending)).count();
+    html! {
+        testsuite name=(plain(name)) tests=(cases.len())
+            failures=(count(|it| matches!(it, Ending::Failure(_))))
+            errors=(count(|it| matches!(it, Ending::Error(_))))
+            skipped=(count(|it| matches!(it, Ending::Skipped(_)))) {
+            @for Case { class, name, ending, trial } in cases {
+                "\n"
+                testcase classname=(plain(class)) name=(plain(name))
+                    time=(trial.and_then(Trial::digest).map_or(0.0, |digest| digest.duration_s)) {
+                    @match ending {
+                        Ending::Passed => {},
+                        Ending::Skipped(cause) => skipped message=(plain(cause)) {},
+                        Ending::Failure(cause) => failure message=(plain(cause)) {},
+                        Ending::Error(cause) => error message=(plain(cause)) {},
+                    }
+                    @if let Some((trial, folder)) = trial.and_then(|trial| Some((trial, trial.folder()?))) {
+                        system-out { "seed " (trial.seed) ", in " (plain(&folder.path().to_string_lossy())) }
+                    }
+                }
+            }
+        }
+    }
+}

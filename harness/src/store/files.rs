@@ -1,0 +1,67 @@
+//! Reading and writing whole files, with errors that name them.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub fn read_json<T: DeserializeOwned>(path: &Path, known: u64) -> Result<T> {
+    let read = || -> Result<T> {
+        let value: Value =
+            serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?;
+        let version =
+            value["version"].as_u64().context("it needs a whole number as its `version`")?;
+        ensure!(
+            version == known,
+            "it has version {version}, and this Lockstorm knows {known}; upgrade Lockstorm"
+        );
+        Ok(serde_json::from_value(value)?)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write(path, serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// Whoever looks, and however the writer ends, finds the whole file or none of it.
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    let draft = path.with_extension(format!("{}.part", std::process::id()));
+    let written = fs::write(&draft, contents).and_then(|()| fs::rename(&draft, path));
+    written
+        .inspect_err(|_| _ = fs::remove_file(&draft))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn make_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).with_context(|| unwritable(path))
+}
+
+/// One that nobody else has, named after the time and `name`.
+pub fn new_folder(parent: &Path, name: &str) -> Result<PathBuf> {
+    make_folder(parent)?;
+    let time =
+        humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
+    let mut path = parent.join(format!("{time}-{name}"));
+    for copy in 2.. {
+        match fs::create_dir(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                path = parent.join(format!("{time}-{name}-{copy}"));
+            }
+            created => {
+                created.with_context(|| unwritable(parent))?;
+                break;
+            }
+        }
+    }
+    Ok(path)
+}
+
+fn unwritable(path: &Path) -> String {
+    format!("cannot create a folder in {}; choose another with --out", path.display())
+}
