@@ -359,7 +359,7 @@ pub struct SiteArguments {
 #[derive(Args)]
 pub struct ServerArgument {
     /// The server to run [default: redis-server or valkey-server on the PATH, then the cache]
-    #[arg(long = "redis-bin", value_name = "PATH", env = "LOCKSTORM_REDIS_BIN")]
+    #[arg(id = "redis_bin", long = "redis-bin", value_name = "PATH", env = "LOCKSTORM_REDIS_BIN")]
     pub path: Option<PathBuf>,
 }
 
@@ -465,6 +465,11 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_subcommand_is_well_formed() {
+        <Cli as clap::CommandFactory>::command().debug_assert();
+    }
 
     #[test]
     fn durations_take_units_or_mean_seconds() {

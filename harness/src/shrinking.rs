@@ -172,7 +172,7 @@ mod tests {
                 scenario = smaller;
             }
             assert_eq!(size(&scenario)[..3], [2, 5, 2], "seed {seed}");
-            assert_eq!(scenario.nemeses, [Nemesis::Latency, Nemesis::Reset]);
+            assert_eq!(scenario.nemeses, [Nemesis::Reset, Nemesis::Latency]);
         }
     }
 

@@ -32,6 +32,16 @@ impl Scratch {
         self.0.path()
     }
 
+    pub fn write(&self, name: &str, text: &str) {
+        let path = self.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path().join(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lockstorm"));
         command.current_dir(self.path()).args(arguments.split_whitespace());
@@ -58,7 +68,7 @@ impl Scratch {
 
     pub fn run_folders(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.path().join("results")).into_iter().flatten();
-        entries.map(|entry| entry.unwrap().path()).collect()
+        entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect()
     }
 
     /// The events of the run that `summary` describes.

@@ -12,7 +12,7 @@ use crate::report::html::NOT_PRODUCTION_ODDS;
 use crate::report::{count, micros};
 use crate::scenario::Name;
 
-const FAULTS_PER_TABLE: usize = 5;
+const FAULTS_PER_TABLE: usize = 4;
 const MOST_LISTED: usize = 100;
 const LEGEND: &str = "A property's column has the runs that violated it, of those that could tell, and in \
     brackets the violations per run. The other figures are medians of the conclusive runs, so a lock \
@@ -63,7 +63,7 @@ impl<'a> Content<'a> {
 
     pub(super) fn details(&self) -> Vec<Block> {
         let mut blocks = vec![paragraph(
-            "A kept cell names the gravest property that broke where it was allowed to, and in how many runs.",
+            "A cell names the gravest property that broke, and in how many runs. One that is allowed broke no promise: it is a known limit, a control or a waiver.",
         )];
         let trials = &self.comparison.trials;
         let notes = distinct(
@@ -144,13 +144,17 @@ impl<'a> Content<'a> {
 
     fn status(&self, cell: &Cell<'_>, names_the_property: bool) -> Text {
         let Some(outcome) = cell.outcome() else { return "not run".into() };
-        let mut words = Name(outcome).to_string();
+        let (mut words, mut tone) = (Name(outcome).to_string(), outcome);
         let gravest = cell.gravest();
         let property = gravest.digest().and_then(|digest| digest.gravest_property());
         if let Some((property, score)) =
             property.and_then(|it| Some((it, cell.score(it)?))).filter(|_| names_the_property)
         {
-            words += &format!(": {property} {}/{}", score.violated, score.judged);
+            let news = format!("{property} broke in {}/{}", score.violated, score.judged);
+            (words, tone) = match outcome {
+                Outcome::Kept => (format!("allowed: {news}"), Outcome::Inconclusive),
+                _ => (format!("{words}: {news}"), outcome),
+            };
         } else if cell
             .trials
             .iter()
@@ -159,7 +163,7 @@ impl<'a> Content<'a> {
         {
             words += ": granted nothing";
         }
-        Text { tone: Some(outcome), ..self.linked(&words, Some(gravest)) }
+        Text { tone: Some(tone), ..self.linked(&words, Some(gravest)) }
     }
 
     fn figures(&self, fault: &str) -> Block {

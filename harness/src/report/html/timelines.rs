@@ -78,7 +78,7 @@ pub(super) fn close_up(close_up: &CloseUp<'_>, summary: &Summary, scenario: &Sce
             (plot::role_changes(*window, &summary.timeline, bottom, TOP + 27.0))
             @if let Some((start, length, words)) = span {
                 @let (left, right) = (window.x(start), window.x(start.saturating_add(length)));
-                rect.overlap x=(left) y=(TOP) width=((right - left).max(3.0)) height=(y_of(cast.len()) - PITCH / 2.0 - TOP) {}
+                rect.overlap x=(left - 2.0) y=(TOP) width=(right - left + 5.0) height=(y_of(cast.len()) - PITCH / 2.0 - TOP) {}
                 text.alarm x=(beside(left).0) y=(TOP + 12.0) text-anchor=(beside(left).1) { (words) " " (human(Duration::from_nanos(length))) }
             }
             @for (index, event) in violation.events.iter().enumerate() {

@@ -1,0 +1,64 @@
+//! `replay` and `shrink`.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+use serde_json::{Value, json};
+use support::Scratch;
+
+#[test]
+fn a_planted_bug_shrinks_to_a_scenario_that_fails_again_and_that_its_twin_passes() {
+    let scratch = Scratch::new();
+    let flags = "--nemesis pause-client --lock broken-blind-delete --lease 1s --nemesis-interval 2 --time-limit 4 --json";
+    let original = scratch.run(flags).expect_code(1).summaries().remove(0);
+    let run = original["dir"].as_str().unwrap();
+    assert!(scratch.read(&format!("{run}/report.html")).contains("A promise was broken"));
+
+    let shrunk = scratch.run(&format!("shrink {run} --out least")).expect_code(0);
+    let text = scratch.read("least/scenario.json");
+    let least: Value = serde_json::from_str(&text).unwrap();
+    assert!(least["concurrency"].as_u64().unwrap() < 32, "{}", shrunk.stdout);
+    assert_eq!(least["reproduces"]["property"], "exclusion");
+
+    scratch.write("committed/scenario.json", &text);
+    let again = scratch.run("replay committed --test-count 2");
+    assert!(again.code == 1 && !again.stdout.contains("reproduced 0 of"), "{}", again.stdout);
+    assert!(again.stdout.contains(" of 2\n") && again.stdout.contains("Rerun: lockstorm replay"));
+    let twin =
+        scratch.run("replay committed/scenario.json --lock simple --test-count 1").expect_code(0);
+    assert!(twin.stdout.contains("reproduced 0 of 1"), "{}", twin.stdout);
+    scratch.run(&format!("shrink {run} --out least")).expect_code(2);
+}
+
+#[test]
+fn an_edited_scenario_that_cannot_be_played_is_refused_before_anything_starts() {
+    let scratch = Scratch::new();
+    let stored: Value = serde_json::from_str(include_str!("stored/v1/scenario.json")).unwrap();
+    let fault = json!({"step": "fault", "fault": "reset", "shape": "clients", "workers": [0], "order": [0], "duration": "1s"});
+    let edited = |field: &str, value: Value| {
+        let mut step = fault.clone();
+        step[field] = value;
+        json!([step])
+    };
+    let module = json!({"file": "a", "applied": {"loadmodule": "/x.so"}, "ignored": []});
+    for (field, value, message) in [
+        ("steps", json!([]), "take no time"),
+        ("steps", edited("order", json!([3])), "step 1: `order` must list"),
+        ("steps", edited("workers", json!([99])), "must name workers"),
+        ("steps", edited("workers", json!([])), "must name workers"),
+        ("steps", edited("shape", json!("ring")), "cannot have the shape ring"),
+        ("steps", edited("fault", json!("latency")), "needs `millis`"),
+        ("steps", edited("fault", json!("failover")), "needs replicas"),
+        ("steps", json!([{"step": "long-hold", "key": "zz", "duration": "1s"}]), "the key \"zz\""),
+        ("redis_conf", module, "which no import does"),
+    ] {
+        let mut scenario = stored.clone();
+        (scenario["lock"], scenario["topology"], scenario[field]) =
+            (json!("fair"), json!("standalone"), value);
+        scratch.write("edited/scenario.json", &scenario.to_string());
+        let refused = scratch.run("replay edited").expect_code(2);
+        assert!(refused.stderr.contains(message), "{message}: {}", refused.stderr);
+    }
+    assert!(scratch.run("shrink edited").expect_code(2).stderr.contains("has no history"));
+    assert!(scratch.run_folders().is_empty());
+}
