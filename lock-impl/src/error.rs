@@ -19,8 +19,9 @@ pub enum ErrorKind {
     UnderReplicated,
     /// Redis refused the credentials, or its ACL refused a command or key.
     Forbidden,
-    /// A command was sent and never answered. The caller does not hold the lock; the client
-    /// removes in the background whatever the command may have left.
+    /// A command was sent and never answered. After an acquire the caller holds nothing, and the
+    /// client removes in the background whatever the command may have left. Any other write may
+    /// have happened, or may yet, and is not sent again.
     UnknownOutcome,
     /// Redis refused the command for another reason, such as a key of the wrong type.
     Refused,
@@ -28,6 +29,8 @@ pub enum ErrorKind {
     InvalidInput,
     /// The client was shut down.
     Closed,
+    /// A value could not be encoded, or a stored one decoded. Nothing was changed.
+    Codec,
 }
 
 impl ErrorKind {
@@ -42,6 +45,7 @@ impl ErrorKind {
             Self::Refused => "refused",
             Self::InvalidInput => "invalid input",
             Self::Closed => "closed",
+            Self::Codec => "bad value",
         }
     }
 }
@@ -92,6 +96,10 @@ impl Error {
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn closed() -> Self {
+        Self::new(ErrorKind::Closed, "the client has been shut down")
     }
 
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {

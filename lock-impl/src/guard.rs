@@ -16,7 +16,7 @@ use crate::runtime::Finish;
 /// stops renewal and hands the release to the client's runtime.
 #[must_use = "dropping a guard releases the lock"]
 pub struct Guard {
-    hold: Arc<Hold>,
+    pub(crate) hold: Arc<Hold>,
     left: bool,
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 
 use crate::client::Client;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::layout::Layout;
 use crate::lock::Lock;
 use crate::net::Call;
@@ -61,12 +61,15 @@ impl Lock {
     }
 
     async fn highest(&self, figure: &str) -> Result<Option<u64>> {
-        let call = |_: &Client, layout: &Layout| {
-            Call::new(&scripts::INSPECT, layout.slot, vec![layout.lock.clone()]).argument(figure)
-        };
         let decided = |votes: &Votes| votes.carried() || votes.rejected();
-        let parts =
-            try_join_all(self.parts.iter().map(|part| ask_servers(part, call, decided))).await?;
+        let parts = try_join_all(self.parts.iter().map(|part| {
+            ask_servers(
+                part,
+                move |_: &Client, layout: &Layout| inspect_call(part, figure, layout),
+                decided,
+            )
+        }))
+        .await?;
         let agreed = |votes: &Votes| {
             votes.said(true).map(|(_, number)| number.try_into().unwrap_or(u64::MAX)).min()
         };
@@ -74,11 +77,32 @@ impl Lock {
     }
 }
 
+fn side(part: &Part) -> &'static str {
+    if part.kind == Kind::Read { "read" } else { "write" }
+}
+
+fn inspect_call(part: &Part, figure: &str, layout: &Layout) -> Call {
+    let script = match part.kind {
+        Kind::Read | Kind::Write => &scripts::READ_WRITE_INSPECT,
+        _ => &scripts::INSPECT,
+    };
+    Call::new(script, layout.slot, vec![layout.lock.clone()])
+        .bytes(figure)
+        .bytes(side(part))
+        .bytes(&layout.tagged)
+}
+
 fn force_call(part: &Part, client: &Client, layout: &Layout) -> Call {
-    let script =
-        if part.kind == Kind::Fair { &scripts::FAIR_FORCE_UNLOCK } else { &scripts::FORCE_UNLOCK };
+    let script = match part.kind {
+        Kind::Fair => &scripts::FAIR_FORCE_UNLOCK,
+        Kind::Read | Kind::Write => &scripts::READ_WRITE_FORCE_UNLOCK,
+        _ => &scripts::FORCE_UNLOCK,
+    };
     let call = Call::new(script, layout.slot, part.kind.keys(layout));
-    call.argument(layout.channel()).argument(client.publish_command()).at_most_once()
+    call.bytes(part.kind.channel(layout))
+        .bytes(client.publish_command())
+        .bytes(side(part))
+        .at_most_once()
 }
 
 async fn ask_servers(
@@ -86,6 +110,9 @@ async fn ask_servers(
     call: impl Fn(&Client, &Layout) -> Call,
     decided: impl Fn(&Votes) -> bool,
 ) -> Result<Votes> {
+    if let Kind::Leased(_) = part.kind {
+        return Err(Error::invalid("permits have no one holder; ask the semaphore itself"));
+    }
     let mut requests = Vec::new();
     for client in part.clients.iter() {
         let call = call(client, &client.layout(&part.name)?);

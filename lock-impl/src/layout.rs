@@ -1,4 +1,4 @@
-//! Redisson's names for the keys and channels of one lock.
+//! Redisson's names for the keys and channels of one lock or object.
 
 use crate::error::{Error, Result};
 
@@ -7,17 +7,17 @@ const SLOT_COUNT: u16 = 16384;
 
 #[derive(Debug)]
 pub(crate) struct Layout {
-    /// The hash of owner to hold count.
+    /// The name itself: for a lock, the hash of owner to hold count.
     pub(crate) lock: String,
     pub(crate) slot: u16,
-    tagged: String,
+    pub(crate) tagged: String,
 }
 
 impl Layout {
     pub(crate) fn new(prefix: &str, name: &str, on_cluster: bool) -> Result<Self> {
         if name.is_empty() || name.len() > LONGEST_NAME {
             return Err(Error::invalid(format!(
-                "a lock's name has {} bytes; give it 1 to {LONGEST_NAME}",
+                "a name has {} bytes; give it 1 to {LONGEST_NAME}",
                 name.len()
             )));
         }
@@ -25,7 +25,7 @@ impl Layout {
         let tagged = if lock.contains('{') { lock.clone() } else { format!("{{{lock}}}") };
         if on_cluster && hash_tag(&tagged) != Some(hash_tag(&lock).unwrap_or(&lock)) {
             return Err(Error::invalid(format!(
-                "the keys of lock {lock:?} would land in different Cluster slots; \
+                "the keys of {lock:?} would land in different Cluster slots; \
                  remove its braces, or give it a whole hash tag such as {{order:1}}"
             )));
         }
@@ -52,6 +52,23 @@ impl Layout {
         format!("redisson_lock_timeout:{}", self.tagged)
     }
 
+    pub(crate) fn read_write_channel(&self) -> String {
+        format!("redisson_rwlock:{}", self.tagged)
+    }
+
+    pub(crate) fn semaphore_channel(&self) -> String {
+        format!("redisson_sc:{}", self.tagged)
+    }
+
+    pub(crate) fn permit_deadlines(&self) -> String {
+        format!("{}:timeout", self.tagged)
+    }
+
+    /// Ours alone: who took a plain semaphore's permits, so that none is taken or returned twice.
+    pub(crate) fn permit_receipts(&self) -> String {
+        format!("{}:receipts", self.tagged)
+    }
+
     pub(crate) fn latch(&self, owner: &str) -> String {
         format!("redisson_unlock_latch:{}:{owner}", self.tagged)
     }
@@ -62,7 +79,7 @@ fn hash_tag(key: &str) -> Option<&str> {
     (!tag.is_empty()).then_some(tag)
 }
 
-fn slot_of(key: &str) -> u16 {
+pub(crate) fn slot_of(key: &str) -> u16 {
     let hashed = hash_tag(key).unwrap_or(key);
     crc16::State::<crc16::XMODEM>::calculate(hashed.as_bytes()) % SLOT_COUNT
 }

@@ -40,9 +40,10 @@ impl Lock {
     }
 
     /// Gives each grant a [fencing token](Guard::token), from a counter that stays in Redis for
-    /// good.
-    pub fn fenced(self) -> Self {
-        self.with_terms(|terms| terms.fenced = true)
+    /// good. Read locks and permits are shared, and get none.
+    pub fn fenced(mut self) -> Self {
+        self.parts.iter_mut().for_each(|part| part.terms.fenced = part.kind.is_exclusive());
+        self
     }
 
     /// Holds under a lease that is renewed at every third of its length: 100 ms to 30 days.
@@ -101,7 +102,7 @@ impl Lock {
 
     async fn acquire_within(&self, wait: Wait) -> Result<Guard> {
         for part in &self.parts {
-            part.terms.validate()?;
+            part.validate()?;
             part.clients.iter().try_for_each(|client| client.layout(&part.name).map(drop))?;
         }
         let clients = self.parts.iter().flat_map(|part| part.clients.iter());

@@ -37,6 +37,11 @@ pub(crate) fn arrange(parts: &mut Vec<Part>) {
     parts.dedup_by(|later, kept| {
         let same = order(later, kept).is_eq();
         if same {
+            kept.kind = match (kept.kind, later.kind) {
+                (Kind::Leased(one), Kind::Leased(other)) => Kind::Leased(one.max(other)),
+                (shared, stricter) if !shared.is_exclusive() && stricter.is_exclusive() => stricter,
+                (kind, _) => kind,
+            };
             kept.terms.fenced |= later.terms.fenced;
             kept.terms.max_hold = kept.terms.max_hold.into_iter().chain(later.terms.max_hold).min();
             if later.home().settings().replica_acks > kept.home().settings().replica_acks {

@@ -4,9 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::client::Client;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Layout;
-use crate::settings::Terms;
+use crate::settings::{self, Terms};
+
+/// Each is a member of a sorted set, and every renewal writes them all.
+const MOST_LEASED_PERMITS: u32 = 10_000;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Kind {
@@ -14,6 +17,12 @@ pub(crate) enum Kind {
     Fair,
     /// A plain lock on each of several servers, held on a majority of them.
     Quorum,
+    Read,
+    Write,
+    /// So many of an expirable semaphore's permits.
+    Leased(u32),
+    /// So many of a plain semaphore's, which have no lease.
+    Counted(u32),
 }
 
 impl Kind {
@@ -21,8 +30,29 @@ impl Kind {
     pub(crate) fn keys(self, layout: &Layout) -> Vec<String> {
         match self {
             Self::Fair => vec![layout.lock.clone(), layout.queue(), layout.waiter_deadlines()],
-            Self::Plain | Self::Quorum => vec![layout.lock.clone()],
+            Self::Leased(_) => vec![layout.lock.clone(), layout.permit_deadlines()],
+            Self::Counted(_) => vec![layout.lock.clone(), layout.permit_receipts()],
+            Self::Plain | Self::Quorum | Self::Read | Self::Write => vec![layout.lock.clone()],
         }
+    }
+
+    /// Where releases are announced.
+    pub(crate) fn channel(self, layout: &Layout) -> String {
+        match self {
+            Self::Plain | Self::Fair | Self::Quorum => layout.channel(),
+            Self::Read | Self::Write => layout.read_write_channel(),
+            Self::Leased(_) | Self::Counted(_) => layout.semaphore_channel(),
+        }
+    }
+
+    /// Tokens order holders, so a hold that others share has none.
+    pub(crate) fn is_exclusive(self) -> bool {
+        !matches!(self, Self::Read | Self::Leased(_) | Self::Counted(_))
+    }
+
+    /// A fair lock has its line in Redis, and a large request must not hold up smaller ones.
+    pub(crate) fn lines_up_locally(self) -> bool {
+        !matches!(self, Self::Fair | Self::Leased(2..) | Self::Counted(2..))
     }
 }
 
@@ -43,13 +73,22 @@ pub(crate) struct Part {
     /// Never empty.
     pub(crate) clients: Arc<[Client]>,
     pub(crate) on_queued: Option<Callback>,
+    /// For a reader that its own write hold lets in: that hold's owner id.
+    pub(crate) writer: Option<Arc<str>>,
 }
 
 impl Part {
     pub(crate) fn new(name: &str, kind: Kind, clients: Arc<[Client]>) -> Self {
         let lease = clients[0].settings().lease;
         let terms = Terms { lease, renewed: true, fenced: false, max_hold: None };
-        Self { name: name.into(), kind, terms, clients, on_queued: None }
+        Self { name: name.into(), kind, terms, clients, on_queued: None, writer: None }
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        if let Kind::Leased(count) = self.kind {
+            settings::within("the number of permits", count, &(1..=MOST_LEASED_PERMITS))?;
+        }
+        self.terms.validate()
     }
 
     /// The client whose settings and local queue serve this part.
@@ -58,6 +97,14 @@ impl Part {
     }
 
     pub(crate) fn busy(&self) -> Error {
-        Error::new(ErrorKind::Busy, format!("lock {:?} is taken", self.name))
+        Error::new(
+            ErrorKind::Busy,
+            match self.kind {
+                Kind::Leased(_) | Kind::Counted(_) => {
+                    format!("semaphore {:?} has too few permits", self.name)
+                }
+                _ => format!("lock {:?} is taken", self.name),
+            },
+        )
     }
 }

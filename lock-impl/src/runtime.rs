@@ -19,6 +19,10 @@ pub(crate) fn client_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }
 
+pub(crate) fn random_bytes<const COUNT: usize>() -> [u8; COUNT] {
+    std::array::from_fn(|_| rand::random())
+}
+
 pub(crate) fn shuffle<T>(items: &mut [T]) {
     rand::seq::SliceRandom::shuffle(items, &mut rand::rng());
 }

@@ -1,4 +1,4 @@
-//! The Lua scripts. All but the forced unlocks are safe to send twice.
+//! The Lua scripts. Those of a claim are safe to send twice.
 //!
 //! The `#!lua` line makes a replica refuse a script outright rather than answer from stale data.
 //! Scripts that keep or free a lock also run when the server is out of memory.
@@ -16,12 +16,90 @@ macro_rules! script {
 }
 
 script!(ACQUIRE, "", "grant.lua", "acquire.lua");
-script!(FAIR_ACQUIRE, "", "grant.lua", "queue.lua", "fair_acquire.lua");
+script!(FAIR_ACQUIRE, "", "grant.lua", "clock.lua", "queue.lua", "fair_acquire.lua");
 script!(RAISE_TOKEN, "", "raise_token.lua");
 script!(RENEW, " flags=allow-oom", "renew.lua");
 script!(SET_COUNT, " flags=allow-oom", "set_count.lua");
 script!(RELEASE, " flags=allow-oom", "free.lua", "release.lua");
-script!(FAIR_RELEASE, " flags=allow-oom", "free.lua", "queue.lua", "fair_release.lua");
+script!(FAIR_RELEASE, " flags=allow-oom", "free.lua", "clock.lua", "queue.lua", "fair_release.lua");
 script!(INSPECT, " flags=allow-oom", "inspect.lua");
 script!(FORCE_UNLOCK, " flags=allow-oom", "force_unlock.lua");
-script!(FAIR_FORCE_UNLOCK, " flags=allow-oom", "queue.lua", "fair_force_unlock.lua");
+script!(FAIR_FORCE_UNLOCK, " flags=allow-oom", "clock.lua", "queue.lua", "fair_force_unlock.lua");
+
+script!(READ_ACQUIRE, "", "grant.lua", "read_write/shared.lua", "read_write/read_acquire.lua");
+script!(WRITE_ACQUIRE, "", "grant.lua", "read_write/shared.lua", "read_write/write_acquire.lua");
+script!(READ_WRITE_RENEW, " flags=allow-oom", "read_write/shared.lua", "read_write/renew.lua");
+script!(READ_SET_COUNT, " flags=allow-oom", "read_write/shared.lua", "read_write/set_count.lua");
+script!(
+    READ_WRITE_RELEASE,
+    " flags=allow-oom",
+    "free.lua",
+    "read_write/shared.lua",
+    "read_write/release.lua"
+);
+script!(READ_WRITE_INSPECT, " flags=allow-oom", "read_write/shared.lua", "read_write/inspect.lua");
+script!(READ_WRITE_FORCE_UNLOCK, " flags=allow-oom", "read_write/force_unlock.lua");
+
+script!(COUNTED_ACQUIRE, "", "grant.lua", "permits/shared.lua", "permits/counted_acquire.lua");
+script!(
+    COUNTED_RELEASE,
+    " flags=allow-oom",
+    "free.lua",
+    "permits/shared.lua",
+    "permits/counted_release.lua"
+);
+script!(
+    LEASED_ACQUIRE,
+    "",
+    "grant.lua",
+    "clock.lua",
+    "permits/shared.lua",
+    "permits/leased.lua",
+    "permits/leased_acquire.lua"
+);
+script!(
+    LEASED_RENEW,
+    " flags=allow-oom",
+    "clock.lua",
+    "permits/shared.lua",
+    "permits/leased.lua",
+    "permits/leased_renew.lua"
+);
+script!(
+    LEASED_RELEASE,
+    " flags=allow-oom",
+    "free.lua",
+    "clock.lua",
+    "permits/shared.lua",
+    "permits/leased.lua",
+    "permits/leased_release.lua"
+);
+script!(
+    MANAGE_PERMITS,
+    " flags=allow-oom",
+    "clock.lua",
+    "permits/shared.lua",
+    "permits/leased.lua",
+    "permits/manage.lua"
+);
+script!(COUNT_DOWN, " flags=allow-oom", "count_down.lua");
+
+#[cfg(feature = "collections")]
+pub(crate) use collections::*;
+
+#[cfg(feature = "collections")]
+mod collections {
+    use super::{LazyLock, Script};
+
+    script!(GROW, "", "collections/command.lua");
+    script!(READ_OR_SHRINK, " flags=allow-oom", "collections/command.lua");
+    script!(READ_ANYWHERE, " flags=no-writes", "collections/command.lua");
+    script!(DELETE, " flags=allow-oom", "collections/delete.lua");
+    script!(ADD_TO_LONG, "", "collections/add_to_long.lua");
+    script!(CHANGE_STRING, "", "collections/change_string.lua");
+    script!(CHANGE_FIELD, "", "collections/change_field.lua");
+    script!(REMOVE_AT, " flags=allow-oom", "collections/remove_at.lua");
+    script!(POP_IF, " flags=allow-oom", "collections/pop_if.lua");
+    script!(DELAY, "", "clock.lua", "collections/delay.lua");
+    script!(MOVE_DUE, " flags=allow-oom", "clock.lua", "collections/move_due.lua");
+}

@@ -8,7 +8,8 @@ use crate::runtime::{self, Instant};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Below this range a renewal cannot arrive in time; above it, a unit was mistaken.
-const LEASES: RangeInclusive<Duration> = Duration::from_millis(100)..=DAY.saturating_mul(30);
+pub(crate) const LEASES: RangeInclusive<Duration> =
+    Duration::from_millis(100)..=DAY.saturating_mul(30);
 const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(1)..=DAY;
 const POOL_SIZES: RangeInclusive<usize> = 1..=1024;
 
@@ -97,7 +98,7 @@ impl Terms {
     }
 }
 
-fn within<T>(what: &str, value: T, limits: &RangeInclusive<T>) -> Result<()>
+pub(crate) fn within<T>(what: &str, value: T, limits: &RangeInclusive<T>) -> Result<()>
 where
     T: PartialOrd + std::fmt::Debug,
 {

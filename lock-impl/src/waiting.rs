@@ -3,13 +3,10 @@
 //! Messages only make it quicker. It also tries again when the holder's lease ends, and at a
 //! slow poll, so progress never depends on a message.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Notify;
-
+use crate::alarm::{Alarm, Woken};
 use crate::error::{Error, ErrorKind, Fate, Result};
-use crate::net::{Listener, Node};
 use crate::part::{Callback, Kind, Part};
 use crate::runtime::{self, Instant};
 use crate::settings::Settings;
@@ -24,7 +21,7 @@ const FIRST_SPLIT_VOTE_PAUSE: Duration = Duration::from_millis(4);
 #[derive(Clone, Copy)]
 pub(crate) struct Wait {
     /// No attempt but the first begins after this.
-    give_up: Option<Instant>,
+    pub(crate) give_up: Option<Instant>,
     /// An attempt still unanswered at this time is cut off, once it has had its grace.
     cut_off: Option<Instant>,
     looks_for_long_holds: bool,
@@ -53,6 +50,20 @@ impl Wait {
         self.give_up.is_some_and(|give_up| give_up <= Instant::now())
     }
 
+    /// Gives an outage the client's retries: returns the pause before the next, or else the error.
+    pub(crate) fn retry(
+        self,
+        settings: &Settings,
+        error: Error,
+        failures: &mut u32,
+    ) -> Result<Duration> {
+        if !error.is_transient() || *failures >= settings.retry_attempts || self.is_over() {
+            return Err(error);
+        }
+        *failures += 1;
+        Ok(settings.retry_delay(*failures - 1))
+    }
+
     /// Runs one exchange with Redis, cutting it off if it outlasts the wait.
     pub(crate) async fn bound<T>(
         self,
@@ -70,15 +81,14 @@ impl Wait {
 }
 
 pub(crate) async fn acquire(part: &Part, wait: Wait) -> Result<Stake> {
-    let closed = || Error::new(ErrorKind::Closed, "the client has been shut down");
     let contending = part.home().closing().run_until_cancelled(contend(part, wait));
-    contending.await.unwrap_or_else(|| Err(closed()))
+    contending.await.unwrap_or_else(|| Err(Error::closed()))
 }
 
 async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
     let mut stake = Stake::new(part)?;
     // A waiter whose time runs out in line still makes one attempt, to learn why it failed.
-    let turn = match part.kind == Kind::Fair || wait.is_over() {
+    let turn = match !part.kind.lines_up_locally() || wait.is_over() {
         true => None,
         false => runtime::until(wait.give_up, part.home().turnstiles().wait(&part.name))
             .await
@@ -128,14 +138,18 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
         // What an attempt won in part is given back, and the next one goes by a new owner id. A
         // fair waiter keeps both: the id is its place in line, and its turn has come.
         match part.kind {
-            Kind::Plain if error.fate == Fate::Ran => {
+            Kind::Fair => {}
+            Kind::Quorum => stake = Stake::new(part)?,
+            _ if error.fate == Fate::Ran => {
                 std::mem::replace(&mut stake, Stake::new(part)?).abandon().await
             }
-            Kind::Quorum => stake = Stake::new(part)?,
-            Kind::Plain | Kind::Fair => {}
+            _ => {}
         }
-        let busy = error.kind() == ErrorKind::Busy;
-        match runtime::until(wait.give_up, alarm.sleep(busy.then_some(&stake), pause)).await {
+        let is_busy = error.kind() == ErrorKind::Busy;
+        for (index, claim) in stake.claims.iter().enumerate().filter(|_| is_busy) {
+            alarm.listen(index, claim.primary(), || claim.channel());
+        }
+        match runtime::until(wait.give_up, alarm.sleep(is_busy, pause)).await {
             Some(Woken::ByMessage) => refusals = 0,
             Some(Woken::ByTimer) => {}
             None => break error,
@@ -150,45 +164,11 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
 fn pause_while_busy(part: &Part, free_in: Option<Duration>, refusals: u32) -> Duration {
     let settings = part.home().settings();
     let poll = match part.kind {
-        Kind::Plain => settings.poll_interval,
         // Each attempt also renews the waiter's place in the queue.
         Kind::Fair => settings.poll_interval.min(settings.waiter_timeout / 3),
         // After a split vote nobody holds the lock, so nobody will announce its release.
         Kind::Quorum => runtime::backoff(FIRST_SPLIT_VOTE_PAUSE, settings.poll_interval, refusals),
+        _ => settings.poll_interval,
     };
     free_in.map_or(poll, |free_in| poll.min(free_in + Duration::from_millis(1)))
-}
-
-enum Woken {
-    ByMessage,
-    ByTimer,
-}
-
-/// A waiter's subscriptions, which follow each of its keys to the current primary.
-#[derive(Default)]
-struct Alarm {
-    bell: Arc<Notify>,
-    listeners: Vec<Option<(Arc<Node>, Listener)>>,
-}
-
-impl Alarm {
-    /// Sleeps for `pause`, or until the lock of `stake` may be free.
-    async fn sleep(&mut self, stake: Option<&Stake>, pause: Duration) -> Woken {
-        let Some(stake) = stake else {
-            runtime::sleep(pause).await;
-            return Woken::ByTimer;
-        };
-        self.listeners.resize_with(stake.claims.len(), || None);
-        for (claim, listener) in stake.claims.iter().zip(&mut self.listeners) {
-            let Ok(primary) = claim.primary() else { continue };
-            if !listener.as_ref().is_some_and(|(node, _)| Arc::ptr_eq(node, &primary)) {
-                let subscription = primary.listen(claim.channel(), &self.bell);
-                *listener = Some((primary, subscription));
-            }
-        }
-        match runtime::timeout(pause, self.bell.notified()).await {
-            Ok(()) => Woken::ByMessage,
-            Err(_) => Woken::ByTimer,
-        }
-    }
 }

@@ -3,10 +3,14 @@
 local lock, owner, channel, publish = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 
 -- The latch is passed only when an acquire by this owner may still be on its way.
-local function free(latch)
-  local held = redis.call('HDEL', lock, owner)
+local function shut_out(latch)
   if latch then
     redis.call('SET', latch, 1, 'PX', ARGV[4])
   end
+end
+
+local function free(latch)
+  local held = redis.call('HDEL', lock, owner)
+  shut_out(latch)
   return held
 end

@@ -7,11 +7,15 @@ local function withdrawn(latch)
   return latch ~= nil and redis.call('EXISTS', latch) == 1
 end
 
--- Whatever can fail comes before the lock is written, since a script is not rolled back.
-local function grant(counter, resent)
+local function insist_on_ending()
   if not (redis.acl_check_cmd('PEXPIRE', lock, 1) and redis.acl_check_cmd('HDEL', lock, owner)) then
     error(redis.error_reply('NOPERM a lock needs the PEXPIRE and HDEL commands to end'))
   end
+end
+
+-- Whatever can fail comes before the lock is written, since a script is not rolled back.
+local function grant(counter, resent)
+  insist_on_ending()
   local token = 0
   if token_rule == 'peek' or (token_rule == 'next' and resent) then
     token = redis.call('INCRBY', counter, 0)

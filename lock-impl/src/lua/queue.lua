@@ -1,7 +1,5 @@
 -- Shared by the fair lock's scripts. KEYS: lock, queue, waiters' deadlines, then the script's own.
 local queue, deadlines = KEYS[2], KEYS[3]
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 local function dequeue(waiter)
   redis.call('ZREM', deadlines, waiter)

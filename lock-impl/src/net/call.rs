@@ -1,5 +1,7 @@
 //! One invocation of a script, and its reply.
 
+use std::fmt::Display;
+use std::io::Write;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use redis::{Cmd, Value};
@@ -29,6 +31,21 @@ pub(super) enum Route {
     Trimmed,
     /// The same, following an `ASK` to the slot's next owner.
     Asking,
+    /// To a Cluster's replica, which serves reads only when told to.
+    #[cfg(feature = "collections")]
+    ReadOnly,
+}
+
+impl Route {
+    /// The command that goes before each call.
+    pub(super) fn preamble(self) -> Option<&'static str> {
+        match self {
+            Self::Direct | Self::Trimmed => None,
+            Self::Asking => Some("ASKING"),
+            #[cfg(feature = "collections")]
+            Self::ReadOnly => Some("READONLY"),
+        }
+    }
 }
 
 pub(crate) struct Call {
@@ -38,7 +55,9 @@ pub(crate) struct Call {
     pub(super) may_resend: bool,
     keys: Vec<String>,
     pub(super) optional_key: Option<String>,
-    arguments: Vec<String>,
+    /// One after another, each ending at its offset in `ends`.
+    arguments: Vec<u8>,
+    ends: Vec<usize>,
 }
 
 impl Call {
@@ -50,7 +69,8 @@ impl Call {
             may_resend: true,
             keys,
             optional_key: None,
-            arguments: Vec::new(),
+            arguments: Vec::with_capacity(128),
+            ends: Vec::with_capacity(6),
         }
     }
 
@@ -60,8 +80,15 @@ impl Call {
         Self { optional_key, ..self }
     }
 
-    pub(crate) fn argument(mut self, argument: impl ToString) -> Self {
-        self.arguments.push(argument.to_string());
+    pub(crate) fn argument(mut self, argument: impl Display) -> Self {
+        _ = write!(self.arguments, "{argument}");
+        self.ends.push(self.arguments.len());
+        self
+    }
+
+    pub(crate) fn bytes(mut self, argument: impl AsRef<[u8]>) -> Self {
+        self.arguments.extend_from_slice(argument.as_ref());
+        self.ends.push(self.arguments.len());
         self
     }
 
@@ -83,29 +110,49 @@ impl Call {
             false => command.arg("EVALSHA").arg(&self.script.hash),
         };
         command.arg(self.keys.len() + usize::from(optional_key.is_some()));
-        command.arg(&self.keys).arg(optional_key).arg(&self.arguments);
+        command.arg(&self.keys).arg(optional_key);
+        let mut start = 0;
+        for &end in &self.ends {
+            command.arg(&self.arguments[std::mem::replace(&mut start, end)..end]);
+        }
         command
     }
 }
 
-/// Every script answers with a yes or no, and one number.
-#[derive(Clone, Copy, Debug)]
+/// Every script answers with a yes or no, one number, and any number of values.
+#[derive(Clone, Debug)]
 pub(crate) struct Reply {
     pub(crate) yes: bool,
     pub(crate) number: i64,
+    #[cfg_attr(not(feature = "collections"), expect(dead_code))]
+    pub(crate) values: Vec<Vec<u8>>,
     /// An earlier copy of the command went unanswered, and may have run.
     pub(crate) resent: bool,
 }
 
 impl Reply {
-    pub(crate) const NO: Self = Self { yes: false, number: 0, resent: false };
+    pub(crate) const NO: Self = Self { yes: false, number: 0, values: Vec::new(), resent: false };
+
+    pub(crate) fn yes() -> Self {
+        Self { yes: true, ..Self::NO }
+    }
 
     pub(super) fn parse(server: &str, value: Value) -> Result<Self> {
-        match value.as_sequence() {
-            Some(&[Value::Int(yes), Value::Int(number)]) => {
-                Ok(Self { yes: yes == 1, number, resent: false })
-            }
-            _ => Err(Error::new(ErrorKind::Refused, format!("{server} answered {value:?}"))),
-        }
+        let parse = || {
+            let mut items = value.into_sequence().ok()?.into_iter();
+            let (Value::Int(yes), Value::Int(number)) = (items.next()?, items.next()?) else {
+                return None;
+            };
+            let bytes = |item| if let Value::BulkString(bytes) = item { Some(bytes) } else { None };
+            Some(Self {
+                yes: yes == 1,
+                number,
+                values: items.map(bytes).collect::<Option<_>>()?,
+                resent: false,
+            })
+        };
+        parse().ok_or_else(|| {
+            Error::new(ErrorKind::Refused, format!("{server} gave a reply that no script does"))
+        })
     }
 }

@@ -21,14 +21,21 @@ pub(crate) enum Deployment {
 pub(super) struct View {
     pub(super) epoch: u64,
     pub(super) primaries: Vec<(RangeInclusive<u16>, String)>,
-    pub(super) replicas: Vec<String>,
+    pub(super) replicas: Vec<(RangeInclusive<u16>, String)>,
 }
 
 impl Deployment {
-    pub(super) async fn ask(&self, source: &Node) -> Result<View> {
+    /// A Sentinel is asked for replicas only if they are wanted, since that needs another right.
+    pub(super) async fn ask(&self, source: &Node, wants_replicas: bool) -> Result<View> {
         match self {
             Self::Server => Ok(View::of_one(0, source.address().to_owned())),
-            Self::Sentinel { master_name } => ask_sentinel(source, master_name).await,
+            Self::Sentinel { master_name } => {
+                let mut view = ask_sentinel(source, master_name).await?;
+                if wants_replicas {
+                    view.replicas = live_replicas(source, master_name).await.unwrap_or_default();
+                }
+                Ok(view)
+            }
             Self::Cluster => ask_cluster_node(source).await,
         }
     }
@@ -53,6 +60,20 @@ async fn ask_sentinel(sentinel: &Node, master_name: &str) -> Result<View> {
     Ok(View::of_one(epoch.unwrap_or(0), format!("{host}:{port}")))
 }
 
+async fn live_replicas(
+    sentinel: &Node,
+    master_name: &str,
+) -> Result<Vec<(RangeInclusive<u16>, String)>> {
+    let mut pipeline = Pipeline::new();
+    pipeline.cmd("SENTINEL").arg("REPLICAS").arg(master_name);
+    let (replicas,): (Vec<HashMap<String, String>>,) = sentinel.query(&pipeline).await?;
+    let live = |fields: &HashMap<String, String>| {
+        let address = format!("{}:{}", fields.get("ip")?, fields.get("port")?);
+        (fields.get("flags")? == "slave").then_some((ALL_SLOTS, address))
+    };
+    Ok(replicas.iter().filter_map(live).collect())
+}
+
 async fn ask_cluster_node(node: &Node) -> Result<View> {
     let mut pipeline = Pipeline::new();
     pipeline.cmd("CLUSTER").arg("INFO").cmd("CLUSTER").arg("SLOTS");
@@ -68,7 +89,7 @@ async fn ask_cluster_node(node: &Node) -> Result<View> {
             (u16::try_from(*first), u16::try_from(*last), addresses.next())
         {
             view.primaries.push((first..=last, primary));
-            view.replicas.extend(addresses.flatten());
+            view.replicas.extend(addresses.flatten().map(|replica| (first..=last, replica)));
         }
     }
     if view.primaries.is_empty() {

@@ -153,14 +153,14 @@ impl Session {
     ) -> Result<Vec<Result<Reply>>> {
         let mut pipeline = Pipeline::with_capacity(calls.len());
         for call in calls {
-            if route == Route::Asking {
-                pipeline.cmd("ASKING");
+            if let Some(preamble) = route.preamble() {
+                pipeline.cmd(preamble);
             }
             let bit = call.script.bit;
             let first_use = self.scripts_sent.fetch_or(bit, Ordering::Relaxed) & bit == 0;
             pipeline.add_command(call.command(with_source || first_use, route));
         }
-        let preamble = usize::from(route == Route::Asking);
+        let preamble = usize::from(route.preamble().is_some());
         let values = self.exchange(&pipeline, Duration::ZERO).await?;
         let values = values.into_iter().skip(preamble).step_by(preamble + 1);
         Ok(values.map(|value| Reply::parse(&self.endpoint.address, value?)).collect())

@@ -14,4 +14,4 @@ pub(crate) use call::{Call, Reply, Script};
 pub(crate) use discovery::Deployment;
 pub(crate) use node::Node;
 pub(crate) use router::Router;
-pub(crate) use subscriber::Listener;
+pub(crate) use subscriber::{Ear, Listener};

@@ -9,7 +9,7 @@ use tokio::sync::{Notify, Semaphore};
 
 use super::call::{Call, Reply, Route};
 use super::link::{Endpoint, Link, Session};
-use super::subscriber::{Listener, Subscriber};
+use super::subscriber::{Ear, Listener, Subscriber};
 use crate::error::{Error, ErrorKind, Fate, Remedy, Result};
 use crate::runtime::{self, Tasks};
 use crate::settings::Settings;
@@ -47,9 +47,38 @@ impl Node {
         self.commands.is_down()
     }
 
-    /// Wakes `wake` at each message on `channel`, and whenever one may have been missed.
-    pub(crate) fn listen(&self, channel: String, wake: &Arc<Notify>) -> Listener {
-        self.subscriber.listen(channel, wake)
+    pub(crate) fn listen(&self, channel: String, ear: Arc<dyn Ear>) -> Listener {
+        self.subscriber.listen(channel, ear)
+    }
+
+    /// Sends a command that blocks for up to `limit`, on a connection that it has to itself.
+    #[cfg(feature = "collections")]
+    pub(crate) async fn block(&self, command: redis::Cmd, limit: Duration) -> Result<()> {
+        let link = self.borrow_link();
+        let session = link.session().await?;
+        let result = session.command(command, limit).await;
+        self.return_link(link, &session);
+        result.map(drop)
+    }
+
+    /// Connects in the background, so that a server that is back stops counting as down.
+    #[cfg(feature = "collections")]
+    pub(super) fn probe(&self) {
+        drop(self.commands.session());
+    }
+
+    fn borrow_link(&self) -> Link {
+        self.idle_links.lock().pop().unwrap_or_else(|| Link::new(Arc::clone(&self.endpoint)))
+    }
+
+    fn return_link(&self, link: Link, session: &Session) {
+        let mut idle = self.idle_links.lock();
+        if session.closed.is_cancelled() {
+            // Its idle siblings went the same way, and each would cost a caller one failure.
+            idle.clear();
+        } else if idle.len() < self.endpoint.settings.pool_size {
+            idle.push(link);
+        }
     }
 
     /// Sends commands that change nothing.
@@ -98,16 +127,10 @@ impl Node {
                 format!("every connection to {} stayed in use for {limit:?}", self.address());
             return Err(Error::new(ErrorKind::Unreachable, message));
         };
-        let link = self.idle_links.lock().pop();
-        let link = link.unwrap_or_else(|| Link::new(Arc::clone(&self.endpoint)));
+        let link = self.borrow_link();
         let session = link.session().await?;
         let replies = evaluate_and_await_replicas(&session, calls, route).await;
-        if session.closed.is_cancelled() {
-            // Its idle siblings went the same way, and each would cost a caller one failure.
-            self.idle_links.lock().clear();
-        } else {
-            self.idle_links.lock().push(link);
-        }
+        self.return_link(link, &session);
         replies
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -34,6 +35,7 @@ pub(crate) struct Router {
     tasks: Tasks,
     table: RwLock<Table>,
     stale: Notify,
+    wants_replicas: AtomicBool,
 }
 
 struct Table {
@@ -41,6 +43,7 @@ struct Table {
     confirmed: Instant,
     /// Sorted by slot.
     primaries: Vec<(RangeInclusive<u16>, Arc<Node>)>,
+    replicas: Vec<(RangeInclusive<u16>, Arc<Node>)>,
     nodes: HashMap<String, Arc<Node>>,
 }
 
@@ -58,6 +61,7 @@ impl Router {
             epoch: 0,
             confirmed: Instant::now(),
             primaries: Vec::new(),
+            replicas: Vec::new(),
             nodes: HashMap::new(),
         };
         for seed in &seeds {
@@ -70,7 +74,17 @@ impl Router {
             }
         }
         let table = RwLock::new(table);
-        Arc::new(Self { deployment, seeds, template, settings, tasks, table, stale: Notify::new() })
+        let (stale, wants_replicas) = Default::default();
+        Arc::new(Self {
+            deployment,
+            seeds,
+            template,
+            settings,
+            tasks,
+            table,
+            stale,
+            wants_replicas,
+        })
     }
 
     pub(crate) fn deployment(&self) -> &Deployment {
@@ -107,6 +121,28 @@ impl Router {
         let node = self.primary(call.slot)?;
         let first = run_one(&node, call, Route::Direct).await;
         self.follow_up(call, node, first).await
+    }
+
+    /// Asks a replica, or the primary if none is known or none answers.
+    #[cfg(feature = "collections")]
+    pub(crate) async fn call_replica(&self, call: &Call) -> Result<Reply> {
+        if !self.wants_replicas.swap(true, Ordering::Relaxed) {
+            self.stale.notify_one();
+        }
+        let serves = |(slots, _): &&(RangeInclusive<u16>, _)| slots.contains(&call.slot);
+        let mut replicas = Vec::from_iter(
+            self.table.read().replicas.iter().filter(serves).map(|(_, it)| Arc::clone(it)),
+        );
+        runtime::shuffle(&mut replicas);
+        replicas.iter().filter(|replica| replica.is_down()).for_each(|replica| replica.probe());
+        let route =
+            if self.deployment == Deployment::Cluster { Route::ReadOnly } else { Route::Direct };
+        if let Some(replica) = replicas.iter().find(|replica| !replica.is_down())
+            && let Ok(reply) = run_one(replica, call, route).await
+        {
+            return Ok(reply);
+        }
+        self.call(call).await
     }
 
     /// Sends calls that belong on `node` in one round trip, and returns one result for each.
@@ -217,7 +253,7 @@ impl Router {
     }
 
     async fn consult(&self, source: &Node) -> Result<()> {
-        let view = self.deployment.ask(source).await?;
+        let view = self.deployment.ask(source, self.wants_replicas.load(Ordering::Relaxed)).await?;
         self.adopt(view);
         Ok(())
     }
@@ -229,9 +265,12 @@ impl Router {
         if view.epoch < table.epoch && !abandoned {
             return;
         }
-        let primaries = view.primaries.iter().map(|(_, address)| address.as_str());
-        let mut members: HashSet<&str> =
-            primaries.chain(view.replicas.iter().map(String::as_str)).collect();
+        let mut members: HashSet<&str> = view
+            .primaries
+            .iter()
+            .chain(&view.replicas)
+            .map(|(_, address)| address.as_str())
+            .collect();
         for address in &members {
             self.node(&mut table, address);
         }
@@ -241,6 +280,8 @@ impl Router {
             Some((slots.clone(), Arc::clone(table.nodes.get(address)?)))
         };
         let current = view.primaries.iter().filter_map(known).collect();
+        let replicas = view.replicas.iter().filter_map(known).collect();
+        table.replicas = replicas;
         let serving: HashSet<&str> =
             view.primaries.iter().map(|(_, address)| address.as_str()).collect();
         for (_, former) in std::mem::replace(&mut table.primaries, current) {

@@ -28,15 +28,26 @@ enum State {
     Refused,
 }
 
+pub(crate) trait Ear: Send + Sync {
+    /// `None` means that any message may have been missed. It must not block.
+    fn hear(&self, message: Option<&[u8]>);
+}
+
+impl Ear for Notify {
+    fn hear(&self, _: Option<&[u8]>) {
+        self.notify_one();
+    }
+}
+
 #[derive(Default)]
 struct Channel {
     state: State,
-    listeners: Vec<Arc<Notify>>,
+    listeners: Vec<Arc<dyn Ear>>,
 }
 
 impl Channel {
-    fn wake(&self) {
-        self.listeners.iter().for_each(|listener| listener.notify_one());
+    fn tell(&self, message: Option<&[u8]>) {
+        self.listeners.iter().for_each(|listener| listener.hear(message));
     }
 }
 
@@ -64,7 +75,7 @@ impl Subscriber {
         }
     }
 
-    pub(super) fn listen(&self, channel: String, wake: &Arc<Notify>) -> Listener {
+    pub(super) fn listen(&self, channel: String, ear: Arc<dyn Ear>) -> Listener {
         self.started.call_once(|| {
             let service = serve(Arc::clone(&self.endpoint), Arc::clone(&self.board));
             self.endpoint
@@ -73,12 +84,12 @@ impl Subscriber {
         });
         let mut channels = self.board.channels.lock();
         let entry = channels.entry(channel.clone()).or_default();
-        entry.listeners.push(Arc::clone(wake));
+        entry.listeners.push(Arc::clone(&ear));
         match entry.state {
-            State::Live => wake.notify_one(),
+            State::Live => ear.hear(None),
             State::Wanted | State::Refused => self.board.changed.notify_one(),
         }
-        Listener { board: Arc::clone(&self.board), channel, wake: Arc::clone(wake) }
+        Listener { board: Arc::clone(&self.board), channel, ear }
     }
 }
 
@@ -92,13 +103,13 @@ impl Drop for Subscriber {
 pub(crate) struct Listener {
     board: Arc<Board>,
     channel: String,
-    wake: Arc<Notify>,
+    ear: Arc<dyn Ear>,
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
         if let Some(channel) = self.board.channels.lock().get_mut(&self.channel) {
-            channel.listeners.retain(|listener| !Arc::ptr_eq(listener, &self.wake));
+            channel.listeners.retain(|listener| !Arc::ptr_eq(listener, &self.ear));
         }
     }
 }
@@ -148,11 +159,14 @@ impl Board {
         let mut channels = self.channels.lock();
         let Some(channel) = channels.get_mut(&*String::from_utf8_lossy(name)) else { return };
         match push.kind {
-            PushKind::Message | PushKind::SMessage => channel.wake(),
+            PushKind::Message | PushKind::SMessage => channel.tell(match push.data.get(1) {
+                Some(Value::BulkString(message)) => Some(message),
+                _ => None,
+            }),
             // The server says this unasked when the channel's slot has moved away.
             PushKind::SUnsubscribe => {
                 channel.state = State::Refused;
-                channel.wake();
+                channel.tell(None);
             }
             _ => {}
         }
@@ -175,7 +189,7 @@ impl Board {
             if let Some(channel) = self.channels.lock().get_mut(name) {
                 channel.state = if reply.is_ok() { State::Live } else { State::Refused };
                 if reply.is_ok() {
-                    channel.wake();
+                    channel.tell(None);
                 }
             }
             if let Err(error) = reply

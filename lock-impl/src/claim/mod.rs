@@ -3,6 +3,8 @@
 //! An owner id is never used again once its release has been sent. That is what makes a delayed
 //! or repeated release harmless.
 
+mod calls;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -12,22 +14,26 @@ use parking_lot::Mutex;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Fate, Result};
 use crate::layout::Layout;
-use crate::net::{Call, Node, Reply, Script};
+use crate::net::{Call, Node, Reply};
 use crate::part::{Kind, Part};
 use crate::runtime::{self, Finish, Instant};
 use crate::settings::Terms;
-use crate::{scripts, telemetry};
+use crate::telemetry;
 
 /// An unanswered acquire can arrive as late as the network heals, whatever the lease.
 const CHASE_UNANSWERED_FOR: Duration = Duration::from_secs(60);
-const LONGEST_LATCH: Duration = Duration::from_secs(30);
 
 pub(crate) struct Claim {
     pub(crate) client: Client,
     pub(crate) terms: Terms,
     pub(crate) id: u64,
-    owner: String,
+    pub(crate) owner: String,
     kind: Kind,
+    writer: Option<Arc<str>>,
+    /// For leased permits: what their ids begin with.
+    stem: [u8; 12],
+    /// For counted permits: its release is to leave them taken.
+    is_forgotten: AtomicBool,
     layout: Layout,
     /// Locked for the length of each command, so that a release follows the acquire it undoes.
     trace: tokio::sync::Mutex<Trace>,
@@ -54,12 +60,18 @@ pub(crate) enum Tenure {
 
 impl Claim {
     pub(crate) fn new(client: &Client, part: &Part) -> Result<Arc<Self>> {
-        let (id, owner) = client.next_owner();
+        let (id, mut owner) = client.next_owner();
+        if part.kind == Kind::Write {
+            owner += ":write";
+        }
         Ok(Arc::new(Self {
             layout: client.layout(&part.name)?,
             client: client.clone(),
             terms: part.terms,
             kind: part.kind,
+            writer: part.writer.clone(),
+            stem: if let Kind::Leased(_) = part.kind { runtime::random_bytes() } else { [0; 12] },
+            is_forgotten: AtomicBool::new(false),
             id,
             owner,
             trace: tokio::sync::Mutex::default(),
@@ -85,20 +97,16 @@ impl Claim {
         *self.tenure.lock() = Tenure::Denied(Instant::now());
     }
 
+    pub(crate) fn forget(&self) {
+        self.is_forgotten.store(true, Ordering::Release);
+    }
+
     pub(crate) fn primary(&self) -> Result<Arc<Node>> {
         self.client.router().primary(self.layout.slot)
     }
 
     pub(crate) fn is_down(&self) -> bool {
         self.primary().map_or(true, |node| node.is_down())
-    }
-
-    /// Where this owner hears that the lock may be free.
-    pub(crate) fn channel(&self) -> String {
-        match self.kind {
-            Kind::Fair => self.layout.waiter_channel(&self.owner),
-            Kind::Plain | Kind::Quorum => self.layout.channel(),
-        }
     }
 
     /// A yes carries the token; a no, the milliseconds until it is worth asking again.
@@ -131,12 +139,7 @@ impl Claim {
             // got the key, and no stray acquire can have got it again, finding the token already
             // there means that this very command is being repeated.
             let may_repeat = !trace.unanswered && trace.counter.is_some_and(|seen| seen < token);
-            let keys = vec![claim.layout.lock.clone(), claim.layout.token_counter()];
-            claim
-                .call(&scripts::RAISE_TOKEN, keys)
-                .argument(token)
-                .argument(may_repeat)
-                .acknowledged()
+            claim.raise_token_call(token, may_repeat)
         })
     }
 
@@ -146,9 +149,10 @@ impl Claim {
             let skipped = Error::new(ErrorKind::Unreachable, "the server is down");
             return self.client.tasks().finish(std::future::ready(Err(skipped)));
         }
-        self.send_if_written(move |claim, _| {
-            claim.call(&scripts::SET_COUNT, vec![claim.layout.lock.clone()]).argument(count)
-        })
+        match self.set_count_call(count) {
+            Some(call) => self.send_if_written(|_, _| call),
+            None => self.client.tasks().finish(std::future::ready(Ok(Reply::yes()))),
+        }
     }
 
     fn send_if_written(
@@ -171,11 +175,6 @@ impl Claim {
             true => Err(Error::new(ErrorKind::Closed, "the lock has been released")),
             false => Ok(()),
         }
-    }
-
-    pub(crate) fn renewal(&self) -> Call {
-        let call = self.call(&scripts::RENEW, vec![self.layout.lock.clone()]);
-        call.argument(self.terms.lease.as_millis()).acknowledged()
     }
 
     /// Removes every trace of this owner, retrying in the background if the first try fails.
@@ -213,7 +212,7 @@ impl Claim {
     /// did it; on a new primary the grant may just as well have been lost.
     fn judge_resent_release(&self, first_asked: Option<Arc<Node>>) -> Result<Reply> {
         match first_asked.zip(self.primary().ok()) {
-            Some((then, now)) if Arc::ptr_eq(&then, &now) => Ok(Reply { yes: true, ..Reply::NO }),
+            Some((then, now)) if Arc::ptr_eq(&then, &now) => Ok(Reply::yes()),
             _ => Err(Error::new(
                 ErrorKind::UnknownOutcome,
                 "the lock is free, but a failover may have lost it before its release",
@@ -235,43 +234,5 @@ impl Claim {
                 Err(_) => {}
             }
         }
-    }
-
-    fn call(&self, script: &'static Script, keys: Vec<String>) -> Call {
-        Call::new(script, self.layout.slot, keys).argument(&self.owner)
-    }
-
-    fn acquire_call(&self, join_queue: bool) -> Call {
-        let token_rule = match (self.terms.fenced, self.kind) {
-            (false, _) => "none",
-            (true, Kind::Quorum) => "peek",
-            (true, Kind::Plain | Kind::Fair) => "next",
-        };
-        let fair = self.kind == Kind::Fair;
-        let mut keys = self.kind.keys(&self.layout);
-        if fair || self.terms.fenced {
-            keys.push(self.layout.token_counter());
-        }
-        let call = self
-            .call(if fair { &scripts::FAIR_ACQUIRE } else { &scripts::ACQUIRE }, keys)
-            .optional_key(Some(self.layout.latch(&self.owner)))
-            .argument(self.terms.lease.as_millis())
-            .argument(token_rule)
-            .acknowledged();
-        match (fair, join_queue) {
-            (true, true) => call.argument(self.client.settings().waiter_timeout.as_millis()),
-            (true, false) => call.argument(0),
-            (false, _) => call,
-        }
-    }
-
-    fn release_call(&self, announce: bool, unanswered: bool) -> Call {
-        let script =
-            if self.kind == Kind::Fair { &scripts::FAIR_RELEASE } else { &scripts::RELEASE };
-        self.call(script, self.kind.keys(&self.layout))
-            .optional_key(unanswered.then(|| self.layout.latch(&self.owner)))
-            .argument(self.layout.channel())
-            .argument(if announce { self.client.publish_command() } else { "" })
-            .argument((self.terms.lease / 2).min(LONGEST_LATCH).as_millis())
     }
 }

@@ -1,0 +1,88 @@
+//! Redisson's `RBucket`.
+
+use std::time::Duration;
+
+use super::commands::{ANYTHING, exactly, handle};
+use super::{Codec, Encode};
+use crate::client::Client;
+use crate::error::Result;
+use crate::net::Reply;
+use crate::object::Object;
+use crate::scripts;
+use crate::settings::within;
+
+pub(super) const CENTURY: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
+
+impl Client {
+    /// Redisson's `RBucket` called `name`.
+    pub fn bucket<T: Codec>(&self, name: impl AsRef<str>) -> Bucket<T> {
+        Bucket::of(Object::new(self, name.as_ref()))
+    }
+}
+
+handle! {
+    /// One value, or none. Every write but [`set_for`](Self::set_for) takes its time to live away.
+    Bucket<T> {}
+}
+
+impl<T: Codec> Bucket<T> {
+    /// The value.
+    pub async fn get(&self) -> Result<Option<T>> {
+        self.object.decode_any(self.object.ask(&[b"GET"]).await?.values.first())
+    }
+
+    /// Sets it.
+    pub async fn set(&self, value: impl Encode<T>) -> Result<()> {
+        self.change(ANYTHING, &exactly(Some(&self.object.encode(value)?)), None).await.map(drop)
+    }
+
+    /// Sets it for a while: 1 ms to 100 years, on the server's clock.
+    pub async fn set_for(&self, value: impl Encode<T>, time_to_live: Duration) -> Result<()> {
+        within("the time to live", time_to_live, &(Duration::from_millis(1)..=CENTURY))?;
+        self.change(ANYTHING, &exactly(Some(&self.object.encode(value)?)), Some(time_to_live))
+            .await
+            .map(drop)
+    }
+
+    /// Sets it, and returns what it was. That is decoded first, which takes a second round trip.
+    pub async fn swap(&self, value: impl Encode<T>) -> Result<Option<T>> {
+        let new = exactly(Some(&self.object.encode(value)?));
+        loop {
+            let stored = self.object.ask(&[b"GET"]).await?.values.pop();
+            let old = self.object.decode_any(stored.as_ref())?;
+            if self.change(&exactly(stored.as_deref()), &new, None).await?.yes {
+                return Ok(old);
+            }
+        }
+    }
+
+    /// Sets it only if it is `expected`, and says whether it was. `None` is no value.
+    pub async fn compare_and_set(&self, expected: Option<&T>, value: Option<&T>) -> Result<bool> {
+        Ok(self
+            .change(&self.object.exactly(expected)?, &self.object.exactly(value)?, None)
+            .await?
+            .yes)
+    }
+
+    /// `None` if it has no value, or keeps it for ever.
+    pub async fn time_to_live(&self) -> Result<Option<Duration>> {
+        Ok(self.object.ask(&[b"PTTL"]).await?.number.try_into().ok().map(Duration::from_millis))
+    }
+
+    /// Removes the value, and says whether there was one.
+    pub async fn delete(&self) -> Result<bool> {
+        self.object.delete("STRLEN").await
+    }
+
+    pub(super) async fn change(
+        &self,
+        expected: &[u8],
+        new: &[u8],
+        time_to_live: Option<Duration>,
+    ) -> Result<Reply> {
+        let millis = time_to_live.map(|time| time.as_millis().to_string()).unwrap_or_default();
+        self.object
+            .write(self.object.call(&scripts::CHANGE_STRING, &[expected, new, millis.as_bytes()])?)
+            .await
+    }
+}

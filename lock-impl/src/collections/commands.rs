@@ -1,0 +1,108 @@
+//! What the collections share: single commands, and values on their way in and out.
+
+use std::any::type_name;
+
+use super::{Codec, Encode};
+use crate::error::{Error, ErrorKind, Result};
+use crate::net::{Call, Reply, Script};
+use crate::object::Object;
+use crate::scripts;
+
+/// In a conditional write, any value or none.
+pub(super) const ANYTHING: &[u8] = b"*";
+pub(super) const NOTHING: &[u8] = b"-";
+
+/// How a conditional write names a value, or the lack of one.
+pub(super) fn exactly(bytes: Option<&[u8]>) -> Vec<u8> {
+    bytes.map_or(NOTHING.to_vec(), |bytes| [b"=", bytes].concat())
+}
+
+/// Declares an object's type, which is `Clone`, `Debug` and `Send` whatever it stores.
+macro_rules! handle {
+    ($(#[$doc:meta])* $name:ident<$($value:ident),+> { $($field:ident: $type:ty),* }) => {
+        $(#[$doc])*
+        pub struct $name<$($value),+> {
+            object: $crate::object::Object,
+            $($field: $type,)*
+            stores: std::marker::PhantomData<fn() -> ($($value,)+)>,
+        }
+
+        impl<$($value),+> $name<$($value),+> {
+            fn of(object: $crate::object::Object, $($field: $type),*) -> Self {
+                Self { object, $($field,)* stores: std::marker::PhantomData }
+            }
+        }
+
+        impl<$($value),+> Clone for $name<$($value),+> {
+            fn clone(&self) -> Self {
+                Self::of(self.object.clone(), $(self.$field.clone()),*)
+            }
+        }
+
+        impl<$($value),+> std::fmt::Debug for $name<$($value),+> {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.debug_tuple(stringify!($name)).field(&self.object.name).finish()
+            }
+        }
+    };
+}
+
+pub(super) use handle;
+
+impl Object {
+    pub(super) fn call(&self, script: &'static Script, arguments: &[&[u8]]) -> Result<Call> {
+        let layout = self.layout()?;
+        Ok(arguments.iter().fold(Call::new(script, layout.slot, vec![layout.lock]), Call::bytes))
+    }
+
+    /// `command` is a name and the arguments that follow the key.
+    pub(super) async fn ask(&self, command: &[&[u8]]) -> Result<Reply> {
+        self.read(self.call(&scripts::READ_OR_SHRINK, command)?).await
+    }
+
+    pub(super) async fn count(&self, command: &str) -> Result<u64> {
+        Ok(self.ask(&[command.as_bytes()]).await?.number.unsigned_abs())
+    }
+
+    pub(super) async fn grow(&self, command: &[&[u8]]) -> Result<Reply> {
+        self.write(self.call(&scripts::GROW, command)?).await
+    }
+
+    /// Unlike growing, this works on a server that is out of memory.
+    pub(super) async fn shrink(&self, command: &[&[u8]]) -> Result<Reply> {
+        self.write(self.call(&scripts::READ_OR_SHRINK, command)?).await
+    }
+
+    /// `length` is a command that only the right type of key answers.
+    pub(super) async fn delete(&self, length: &str) -> Result<bool> {
+        Ok(self.write(self.call(&scripts::DELETE, &[length.as_bytes()])?).await?.yes)
+    }
+
+    pub(super) fn encode<T>(&self, value: impl Encode<T>) -> Result<Vec<u8>> {
+        value.to_bytes().map(Vec::from).map_err(|cause| {
+            Error::new(
+                ErrorKind::Codec,
+                format!("a value for {:?} cannot be encoded: {cause}", self.name),
+            )
+        })
+    }
+
+    pub(super) fn exactly<T: Codec>(&self, value: Option<&T>) -> Result<Vec<u8>> {
+        Ok(exactly(value.map(|value| self.encode::<T>(value)).transpose()?.as_deref()))
+    }
+
+    pub(super) fn decode<T: Codec>(&self, bytes: &[u8]) -> Result<T> {
+        T::decode(bytes).map_err(|cause| {
+            let (name, wanted) = (&self.name, type_name::<T>());
+            let advice = "read it as Vec<u8>, or as the type that wrote it";
+            Error::new(
+                ErrorKind::Codec,
+                format!("{name:?} has a value that is no {wanted} ({cause}); {advice}"),
+            )
+        })
+    }
+
+    pub(super) fn decode_any<T: Codec>(&self, bytes: Option<&Vec<u8>>) -> Result<Option<T>> {
+        bytes.map(|bytes| self.decode(bytes)).transpose()
+    }
+}

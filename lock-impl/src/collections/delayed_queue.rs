@@ -1,0 +1,107 @@
+//! Redisson's `RDelayedQueue`, on the server's clock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::bucket::CENTURY;
+use super::commands::handle;
+use super::{Codec, Encode};
+use crate::alarm::Alarm;
+use crate::client::Client;
+use crate::error::Result;
+use crate::layout::Layout;
+use crate::net::{Call, Script};
+use crate::object::Object;
+use crate::settings::within;
+use crate::{runtime, scripts};
+
+const ID_BYTES: usize = 8;
+
+impl Client {
+    /// Redisson's `RDelayedQueue` in front of the [queue](Self::queue) called `name`. This client
+    /// moves items that are due for as long as the result, or a clone of it, lives.
+    pub fn delayed_queue<T: Codec>(&self, name: impl AsRef<str>) -> DelayedQueue<T> {
+        let (object, alarm, dropped) =
+            (Object::new(self, name.as_ref()), Alarm::default(), CancellationToken::new());
+        let bell = Arc::clone(&alarm.bell);
+        self.tasks().spawn_service(
+            dropped.clone().run_until_cancelled_owned(keep_moving(object.clone(), alarm)),
+        );
+        DelayedQueue::of(object, Arc::new(Mover { bell, _stop: dropped.drop_guard() }))
+    }
+}
+
+struct Mover {
+    bell: Arc<Notify>,
+    _stop: DropGuard,
+}
+
+handle! {
+    /// Values that enter a queue later, each once and never early. Nothing moves while no client
+    /// has it open, and any number may.
+    DelayedQueue<T> { mover: Arc<Mover> }
+}
+
+impl<T: Codec> DelayedQueue<T> {
+    /// Has `value` enter the queue once `delay`, of up to 100 years, has passed.
+    pub async fn push(&self, value: impl Encode<T>, delay: Duration) -> Result<()> {
+        within("the delay", delay, &(Duration::ZERO..=CENTURY))?;
+        let (payload, layout) = (self.object.encode(value)?, self.object.layout()?);
+        let (id, length) =
+            (runtime::random_bytes::<ID_BYTES>(), (payload.len() as u64).to_le_bytes());
+        let entry = [&[ID_BYTES as u8], &id[..], &length, &payload].concat();
+        let call =
+            call(&scripts::DELAY, &layout).bytes(entry).argument(delay.as_micros().div_ceil(1000));
+        if self.object.write(call.bytes(channel(&layout))).await?.number == 1 {
+            self.mover.bell.notify_one();
+        }
+        Ok(())
+    }
+
+    /// How many values have yet to enter the queue.
+    pub async fn pending(&self) -> Result<u64> {
+        let layout = self.object.layout()?;
+        let call = Call::new(&scripts::READ_OR_SHRINK, layout.slot, vec![due_times(&layout)])
+            .bytes("ZCARD");
+        Ok(self.object.read(call).await?.number.unsigned_abs())
+    }
+}
+
+fn due_times(layout: &Layout) -> String {
+    format!("redisson_delay_queue_timeout:{}", layout.tagged)
+}
+
+fn channel(layout: &Layout) -> String {
+    format!("redisson_delay_queue_channel:{}", layout.tagged)
+}
+
+fn call(script: &'static Script, layout: &Layout) -> Call {
+    let pending = format!("redisson_delay_queue:{}", layout.tagged);
+    Call::new(script, layout.slot, vec![layout.lock.clone(), due_times(layout), pending])
+}
+
+async fn keep_moving(object: Object, mut alarm: Alarm) {
+    let (client, settings) = (&object.client, object.client.settings());
+    let mut has_warned = false;
+    while let Ok(layout) = object.layout() {
+        // The channel is never sharded, so on Cluster other clients' items are found by polling.
+        if !settings.sharded_channels {
+            alarm.listen(0, client.router().primary(layout.slot), || channel(&layout));
+        }
+        let moved = object.read(call(&scripts::MOVE_DUE, &layout)).await;
+        let next_due = match &moved {
+            Ok(reply) => reply.yes.then(|| Duration::from_millis(reply.number.unsigned_abs())),
+            Err(error) if error.is_transient() || std::mem::replace(&mut has_warned, true) => None,
+            Err(error) => {
+                tracing::warn!(%error, "delayed items cannot be moved");
+                None
+            }
+        };
+        alarm
+            .sleep(moved.is_ok(), next_due.unwrap_or(Duration::MAX).min(settings.poll_interval))
+            .await;
+    }
+}

@@ -1,0 +1,181 @@
+//! Redisson's `RMap` and `RLocalCachedMap`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use highway::{HighwayHash, HighwayHasher, Key};
+
+use super::commands::{ANYTHING, NOTHING, exactly, handle};
+use super::near_cache::{self, KeyHash, Lookup, NearCache};
+use super::pages::Shape;
+use super::{Codec, Encode, Pages};
+use crate::client::Client;
+use crate::error::Result;
+use crate::lock::Lock;
+use crate::net::{Call, Reply};
+use crate::object::Object;
+use crate::scripts;
+
+const REDISSON_HASH_KEY: Key = Key([
+    0x9e37_79b9_7f4a_7c15,
+    0xf39c_c060_5ced_c834,
+    0x1082_276b_f3a2_7251,
+    0xf86c_6a11_d0c1_8e95,
+]);
+
+impl Client {
+    /// Redisson's `RMap` called `name`.
+    pub fn map<K: Codec, V: Codec>(&self, name: impl AsRef<str>) -> Map<K, V> {
+        Map::of(Object::new(self, name.as_ref()), Source::Primary)
+    }
+}
+
+#[derive(Clone)]
+enum Source {
+    Primary,
+    Replicas,
+    Cache(Arc<NearCache>),
+}
+
+handle! {
+    /// Values by key. Reads go to the primary, unless you choose one of two other sources.
+    Map<K, V> { source: Source }
+}
+
+fn hash(key: &[u8]) -> KeyHash {
+    let [high, low] = HighwayHasher::new(REDISSON_HASH_KEY).hash128(key);
+    (u128::from(high) << 64 | u128::from(low)).to_be_bytes()
+}
+
+impl<K: Codec, V: Codec> Map<K, V> {
+    /// Has [`get`](Self::get) ask a replica on Sentinel or Cluster, so that it may be behind by any
+    /// time. It asks the primary while no replica is known or answers.
+    #[must_use]
+    pub fn reading_replicas(self) -> Self {
+        Self::of(self.object, Source::Replicas)
+    }
+
+    /// Has [`get`](Self::get) keep up to `max_bytes` in this process, shared by clones: Redisson's
+    /// `RLocalCachedMap`. Writes then tell all such caches, Java's too.
+    ///
+    /// A value is never older than `max_staleness`, whatever message is missed and whoever writes
+    /// without one. With Redis out of reach, `get` fails once that time is up.
+    #[must_use]
+    pub fn with_near_cache(self, max_staleness: Duration, max_bytes: usize) -> Self {
+        Self::of(self.object, Source::Cache(Arc::new(NearCache::new(max_staleness, max_bytes))))
+    }
+
+    /// The value of a key.
+    pub async fn get(&self, key: impl Encode<K>) -> Result<Option<V>> {
+        let (object, key) = (&self.object, self.object.encode(key)?);
+        let stored = match &self.source {
+            Source::Primary => self.stored(&key).await?,
+            Source::Replicas => {
+                let call = object.call(&scripts::READ_ANYWHERE, &[b"HGET", &key])?;
+                object
+                    .client
+                    .router()
+                    .call_replica(&call)
+                    .await
+                    .map_err(|error| object.read_error(error))?
+                    .values
+                    .pop()
+            }
+            Source::Cache(cache) => {
+                let layout = object.layout()?;
+                cache.follow(object.client.router().primary(layout.slot)?, &layout);
+                match cache.look_up(hash(&key)) {
+                    Lookup::Hit(stored) => stored,
+                    Lookup::Miss(ticket) => {
+                        let stored = self.stored(&key).await?;
+                        cache.fill(hash(&key), ticket, stored.as_ref());
+                        stored
+                    }
+                }
+            }
+        };
+        object.decode_any(stored.as_ref())
+    }
+
+    /// Sets a key's value, and says whether the key was new.
+    pub async fn insert(&self, key: impl Encode<K>, value: impl Encode<V>) -> Result<bool> {
+        let new = exactly(Some(&self.object.encode(value)?));
+        Ok(self.change(&self.object.encode(key)?, ANYTHING, &new).await?.number == 0)
+    }
+
+    /// Sets a key's value, and returns what it was. That is decoded first, which takes a second
+    /// round trip.
+    pub async fn swap(&self, key: impl Encode<K>, value: impl Encode<V>) -> Result<Option<V>> {
+        let (key, new) = (self.object.encode(key)?, exactly(Some(&self.object.encode(value)?)));
+        loop {
+            let stored = self.stored(&key).await?;
+            let old = self.object.decode_any(stored.as_ref())?;
+            if self.change(&key, &exactly(stored.as_deref()), &new).await?.yes {
+                return Ok(old);
+            }
+        }
+    }
+
+    /// Sets a key's value only if it is `expected`, and says whether it was. `None` is no value.
+    pub async fn compare_and_set(
+        &self,
+        key: impl Encode<K>,
+        expected: Option<&V>,
+        value: Option<&V>,
+    ) -> Result<bool> {
+        let (expected, new) = (self.object.exactly(expected)?, self.object.exactly(value)?);
+        Ok(self.change(&self.object.encode(key)?, &expected, &new).await?.yes)
+    }
+
+    /// Removes a key, and says whether it was there.
+    pub async fn remove(&self, key: impl Encode<K>) -> Result<bool> {
+        Ok(self.change(&self.object.encode(key)?, ANYTHING, NOTHING).await?.number == 1)
+    }
+
+    /// The lock that Redisson's `getLock` gives for a key. Nothing forces a writer to take it.
+    pub fn lock(&self, key: impl Encode<K>) -> Result<Lock> {
+        let hash = STANDARD_NO_PAD.encode(hash(&self.object.encode(key)?));
+        Ok(self.object.client.lock(format!("{}:{hash}:lock", self.object.layout()?.tagged)))
+    }
+
+    /// How many keys it has.
+    pub async fn len(&self) -> Result<u64> {
+        self.object.count("HLEN").await
+    }
+
+    /// Its keys and values.
+    pub fn pages(&self) -> Pages<(K, V)> {
+        Pages::new(&self.object, Shape::Hash, |object, item| {
+            Ok((object.decode(&item[0])?, object.decode(&item[1])?))
+        })
+    }
+
+    /// Removes every key, and says whether there was one.
+    pub async fn delete(&self) -> Result<bool> {
+        Ok(self.write(self.object.call(&scripts::DELETE, &[b"HLEN"])?, None).await?.yes)
+    }
+
+    async fn stored(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.object.ask(&[b"HGET", key]).await?.values.pop())
+    }
+
+    async fn change(&self, key: &[u8], expected: &[u8], new: &[u8]) -> Result<Reply> {
+        self.write(self.object.call(&scripts::CHANGE_FIELD, &[expected, new, key])?, Some(key))
+            .await
+    }
+
+    async fn write(&self, call: Call, key: Option<&[u8]>) -> Result<Reply> {
+        let Source::Cache(cache) = &self.source else { return self.object.write(call).await };
+        let (message, topic) =
+            (cache.message(key.map(hash)), near_cache::topic(&self.object.layout()?));
+        let result = self
+            .object
+            .write(call.bytes(self.object.client.publish_command()).bytes(topic).bytes(&message))
+            .await;
+        // The writer must not have to wait for its own message.
+        cache.hear(&message);
+        result
+    }
+}

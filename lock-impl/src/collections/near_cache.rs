@@ -1,0 +1,159 @@
+//! A map's cache in this process.
+//!
+//! Messages only make it fresher. What bounds staleness is that an entry's age counts from when
+//! its read was sent, so no missed message, reconnect or pause can stretch it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use crate::layout::Layout;
+use crate::net::{Ear, Listener, Node};
+use crate::runtime::{self, Instant};
+
+pub(super) type KeyHash = [u8; 16];
+
+/// What an entry costs beyond its value.
+const OVERHEAD: usize = 128;
+const CLEAR: u8 = 0;
+const INVALIDATE: u8 = 1;
+/// Its type, its sender, and the number of hashes.
+const HEADER: usize = 1 + 16 + 4;
+
+pub(super) struct NearCache {
+    max_staleness: Duration,
+    sender: [u8; 16],
+    entries: Arc<Mutex<Entries>>,
+    subscription: Mutex<Option<(Arc<Node>, Listener)>>,
+}
+
+struct Entries {
+    by_key: LruCache<KeyHash, Entry>,
+    bytes: usize,
+    max_bytes: usize,
+    last_ticket: u64,
+}
+
+enum Entry {
+    /// A read is under way. If this is gone when it ends, its value may be out of date already.
+    Awaited(u64),
+    Known {
+        value: Option<Vec<u8>>,
+        asked: Instant,
+    },
+}
+
+pub(super) enum Lookup {
+    Hit(Option<Vec<u8>>),
+    Miss(Ticket),
+}
+
+pub(super) struct Ticket(u64, Instant);
+
+impl Entry {
+    fn bytes(&self) -> usize {
+        OVERHEAD + if let Self::Known { value: Some(value), .. } = self { value.len() } else { 0 }
+    }
+}
+
+impl Entries {
+    fn put(&mut self, key: KeyHash, entry: Entry) {
+        self.remove(&key);
+        if entry.bytes() <= self.max_bytes {
+            self.bytes += entry.bytes();
+            self.by_key.put(key, entry);
+        }
+        while self.bytes > self.max_bytes
+            && let Some((_, oldest)) = self.by_key.pop_lru()
+        {
+            self.bytes -= oldest.bytes();
+        }
+    }
+
+    fn remove(&mut self, key: &KeyHash) {
+        self.bytes -= self.by_key.pop(key).map_or(0, |entry| entry.bytes());
+    }
+}
+
+impl Ear for Mutex<Entries> {
+    /// Whatever is not a list of keys to forget makes it forget all.
+    fn hear(&self, message: Option<&[u8]>) {
+        let mut entries = self.lock();
+        let hashes =
+            message.filter(|it| it.first() == Some(&INVALIDATE)).and_then(|it| it.get(HEADER..));
+        match hashes.map(<[u8]>::as_chunks) {
+            Some((keys, [])) => keys.iter().for_each(|key| entries.remove(key)),
+            _ => {
+                entries.by_key.clear();
+                entries.bytes = 0;
+            }
+        }
+    }
+}
+
+pub(super) fn topic(layout: &Layout) -> String {
+    format!("{}:topic", layout.tagged)
+}
+
+impl NearCache {
+    pub(super) fn new(max_staleness: Duration, max_bytes: usize) -> Self {
+        let entries =
+            Entries { by_key: LruCache::unbounded(), bytes: 0, max_bytes, last_ticket: 0 };
+        Self {
+            max_staleness,
+            sender: runtime::random_bytes(),
+            entries: Arc::new(entries.into()),
+            subscription: Mutex::default(),
+        }
+    }
+
+    pub(super) fn follow(&self, primary: Arc<Node>, layout: &Layout) {
+        let mut subscription = self.subscription.lock();
+        if !subscription.as_ref().is_some_and(|(node, _)| Arc::ptr_eq(node, &primary)) {
+            self.entries.hear(None);
+            let listener = primary.listen(topic(layout), self.entries.clone());
+            *subscription = Some((primary, listener));
+        }
+    }
+
+    pub(super) fn look_up(&self, key: KeyHash) -> Lookup {
+        let mut entries = self.entries.lock();
+        if let Some(Entry::Known { value, asked }) = entries.by_key.get(&key)
+            && asked.elapsed() < self.max_staleness
+        {
+            return Lookup::Hit(value.clone());
+        }
+        entries.last_ticket += 1;
+        let ticket = entries.last_ticket;
+        entries.put(key, Entry::Awaited(ticket));
+        Lookup::Miss(Ticket(ticket, Instant::now()))
+    }
+
+    pub(super) fn fill(
+        &self,
+        key: KeyHash,
+        Ticket(ticket, asked): Ticket,
+        value: Option<&Vec<u8>>,
+    ) {
+        let mut entries = self.entries.lock();
+        // Any earlier read was forgotten along with its place, so this one is the latest.
+        if matches!(entries.by_key.peek(&key), Some(Entry::Awaited(awaited)) if *awaited == ticket)
+        {
+            entries.put(key, Entry::Known { value: value.cloned(), asked });
+        }
+    }
+
+    /// What tells every cache to forget one key, or all.
+    pub(super) fn message(&self, key: Option<KeyHash>) -> Vec<u8> {
+        match key {
+            Some(key) => [&[INVALIDATE], &self.sender[..], &1_i32.to_be_bytes(), &key].concat(),
+            None => [&[CLEAR], &self.sender[..], &runtime::random_bytes::<16>(), &[0]].concat(),
+        }
+    }
+
+    pub(super) fn hear(&self, message: &[u8]) {
+        self.entries.hear(Some(message));
+    }
+}

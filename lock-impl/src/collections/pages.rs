@@ -1,0 +1,101 @@
+//! Reading a large collection a little at a time.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::net::Node;
+use crate::object::Object;
+
+const PAGE: u64 = 1000;
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(super) enum Shape {
+    List,
+    Set,
+    /// An item takes two strings.
+    Hash,
+}
+
+/// A collection's items, about a thousand for each round trip.
+///
+/// It is no snapshot. Of a set or a map, whatever is there throughout comes at least once, and may
+/// come twice. A list is read by index, so a removal meanwhile makes it pass over an item.
+pub struct Pages<T> {
+    object: Object,
+    shape: Shape,
+    decode: fn(&Object, &[Vec<u8>]) -> Result<T>,
+    /// `None` at the end.
+    cursor: Option<u64>,
+    server: Option<Arc<Node>>,
+}
+
+impl<T> Pages<T> {
+    pub(super) fn new(
+        object: &Object,
+        shape: Shape,
+        decode: fn(&Object, &[Vec<u8>]) -> Result<T>,
+    ) -> Self {
+        Self { object: object.clone(), shape, decode, cursor: Some(0), server: None }
+    }
+
+    /// The next items, or `None` at the end. After an error, it asks for the same page again. A
+    /// set or a map cannot be read on across a failover.
+    pub async fn next(&mut self) -> Result<Option<Vec<T>>> {
+        while let Some(cursor) = self.cursor {
+            let (next, strings) = match self.shape {
+                Shape::List => self.range(cursor).await?,
+                Shape::Set => self.scan(b"SSCAN", cursor).await?,
+                Shape::Hash => self.scan(b"HSCAN", cursor).await?,
+            };
+            let items = strings.chunks_exact(if self.shape == Shape::Hash { 2 } else { 1 });
+            let items: Vec<T> =
+                items.map(|item| (self.decode)(&self.object, item)).collect::<Result<_>>()?;
+            self.cursor = next;
+            if !items.is_empty() {
+                return Ok(Some(items));
+            }
+        }
+        Ok(None)
+    }
+
+    /// All the items that remain.
+    pub async fn collect(mut self) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        while let Some(page) = self.next().await? {
+            items.extend(page);
+        }
+        Ok(items)
+    }
+
+    async fn range(&mut self, start: u64) -> Result<(Option<u64>, Vec<Vec<u8>>)> {
+        let [first, last] = [start, start + PAGE - 1].map(|index| index.to_string());
+        let items = self.object.ask(&[b"LRANGE", first.as_bytes(), last.as_bytes()]).await?.values;
+        Ok(((items.len() as u64 == PAGE).then_some(start + PAGE), items))
+    }
+
+    async fn scan(&mut self, command: &[u8], cursor: u64) -> Result<(Option<u64>, Vec<Vec<u8>>)> {
+        let [from, count] = [cursor, PAGE].map(|number| number.to_string());
+        let mut items =
+            self.object.ask(&[command, from.as_bytes(), b"COUNT", count.as_bytes()]).await?.values;
+        // Each server has an order of its own, so its cursor would make another skip items.
+        let server = self.object.client.router().primary(self.object.layout()?.slot)?;
+        if cursor == 0 {
+            self.server = Some(server);
+        } else if !self.server.as_ref().is_some_and(|first| Arc::ptr_eq(first, &server)) {
+            let message = format!(
+                "{:?} has moved to another server; read it from the start",
+                self.object.name
+            );
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        let next = self.object.decode_any(items.drain(..items.len().min(1)).next().as_ref())?;
+        Ok((next.filter(|next| *next != 0), items))
+    }
+}
+
+impl<T> fmt::Debug for Pages<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Pages").field(&self.object.name).finish()
+    }
+}

@@ -1,0 +1,22 @@
+-- KEYS: the count. ARGV: action, channel, publish command, and for 'init' the count.
+-- Replies {1 or 0, the count}. Message 0 lets waiters go; message 1 says that the latch is new.
+local action, channel, publish = ARGV[1], ARGV[2], ARGV[3]
+local stored = redis.call('GET', KEYS[1])
+if stored and not string.match(stored, '^%-?%d+$') then
+  return redis.error_reply('WRONGTYPE the key does not hold a count')
+elseif action == 'init' and not stored then
+  redis.call('SET', KEYS[1], ARGV[4])
+  redis.pcall(publish, channel, 1)
+  return {1, 0}
+elseif action == 'init' or not stored then
+  return {0, 0}
+elseif action == 'get' then
+  return {1, tonumber(stored)}
+end
+
+local count = action == 'down' and redis.call('DECR', KEYS[1]) or 0
+if count <= 0 then
+  redis.call('DEL', KEYS[1])
+  redis.pcall(publish, channel, 0)
+end
+return {1, count}

@@ -1,0 +1,51 @@
+//! What every object but a lock has: a name on a deployment, and one rule for sending.
+//!
+//! A read may be sent again. A write never is: even a plain SET, repeated after another client's,
+//! would undo that one. A write that may have run ends in an unknown outcome.
+
+use std::sync::Arc;
+
+use crate::client::Client;
+use crate::error::{Error, ErrorKind, Fate, Result};
+use crate::layout::Layout;
+use crate::net::{Call, Reply};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Object {
+    pub(crate) client: Client,
+    pub(crate) name: Arc<str>,
+}
+
+impl Object {
+    pub(crate) fn new(client: &Client, name: &str) -> Self {
+        Self { client: client.clone(), name: name.into() }
+    }
+
+    pub(crate) fn layout(&self) -> Result<Layout> {
+        if self.client.closing().is_cancelled() {
+            return Err(Error::closed());
+        }
+        self.client.layout(&self.name)
+    }
+
+    pub(crate) async fn read(&self, call: Call) -> Result<Reply> {
+        self.client.router().call(&call).await.map_err(|error| self.read_error(error))
+    }
+
+    pub(crate) fn read_error(&self, error: Error) -> Error {
+        let kind = if error.kind() == ErrorKind::UnknownOutcome {
+            ErrorKind::Unreachable
+        } else {
+            error.kind()
+        };
+        error.with_kind(kind).context(format_args!("reading {:?}", self.name))
+    }
+
+    pub(crate) async fn write(&self, call: Call) -> Result<Reply> {
+        self.client.router().call(&call.at_most_once().acknowledged()).await.map_err(|error| {
+            let kind =
+                if error.fate > Fate::NotRun { ErrorKind::UnknownOutcome } else { error.kind() };
+            error.with_kind(kind).context(format_args!("writing {:?}", self.name))
+        })
+    }
+}

@@ -1,0 +1,55 @@
+//! The two sides of a read-write lock, and the way from one to the other.
+
+use std::sync::Arc;
+
+use crate::client::Client;
+use crate::error::{Error, ErrorKind, Result};
+use crate::guard::Guard;
+use crate::hold::Loss;
+use crate::lock::Lock;
+use crate::part::{Kind, Part};
+
+impl Client {
+    /// The shared side of Redisson's `RReadWriteLock` called `name`.
+    ///
+    /// A waiting writer holds back later readers of its own client, but not those of others. So
+    /// a holder that wants to read again should [reenter](Guard::reenter).
+    pub fn read_lock(&self, name: impl AsRef<str>) -> Lock {
+        Lock::of(Part::new(name.as_ref(), Kind::Read, Arc::new([self.clone()])))
+    }
+
+    /// Its exclusive side. A reader cannot become a writer without letting go.
+    pub fn write_lock(&self, name: impl AsRef<str>) -> Lock {
+        Lock::of(Part::new(name.as_ref(), Kind::Write, Arc::new([self.clone()])))
+    }
+}
+
+impl Guard {
+    /// Takes the read side of the [write lock](Client::write_lock) that this guard holds, on the
+    /// same terms. Releasing this guard then downgrades: readers come in, and no writer before them.
+    ///
+    /// # Errors
+    /// [`Lost`](ErrorKind::Lost) if the hold has ended, and [`InvalidInput`](ErrorKind::InvalidInput)
+    /// if it is of any other lock. After any other error, this guard still holds.
+    pub async fn enter_as_reader(&self) -> Result<Self> {
+        let stake = match &self.hold.stakes[..] {
+            [stake] if stake.part.kind == Kind::Write => stake,
+            _ => {
+                return Err(Error::invalid(
+                    "only the guard of one write lock can enter as a reader",
+                ));
+            }
+        };
+        self.hold.check()?;
+        let writer = Some(stake.claims[0].owner.as_str().into());
+        let mut part = Part { kind: Kind::Read, writer, ..stake.part.clone() };
+        part.terms.fenced = false;
+        Lock::of(part).try_acquire().await.map_err(|error| match error.kind() {
+            ErrorKind::Busy => {
+                stake.claims[0].deny();
+                self.hold.lost_error(self.hold.review().unwrap_or(Loss::Vanished))
+            }
+            _ => error,
+        })
+    }
+}

@@ -1,0 +1,196 @@
+//! Redisson's two semaphores. Their permits are claims, so they wait and resend as locks do.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::client::Client;
+use crate::error::Result;
+use crate::lock::Lock;
+use crate::net::{Call, Reply};
+use crate::object::Object;
+use crate::part::{Kind, Part};
+use crate::scripts;
+use crate::settings::{LEASES, within};
+use crate::stake::Stake;
+use crate::waiting::{self, Wait};
+
+impl Client {
+    /// Redisson's `RSemaphore` called `name`.
+    pub fn semaphore(&self, name: impl AsRef<str>) -> Semaphore {
+        Semaphore(Counter { object: Object::new(self, name.as_ref()), is_leased: false })
+    }
+
+    /// Redisson's `RPermitExpirableSemaphore` called `name`.
+    pub fn expirable_semaphore(&self, name: impl AsRef<str>) -> ExpirableSemaphore {
+        ExpirableSemaphore(Counter { object: Object::new(self, name.as_ref()), is_leased: true })
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Counter {
+    object: Object,
+    is_leased: bool,
+}
+
+impl Counter {
+    fn call(&self, action: &str, number: i64) -> Result<Call> {
+        let layout = self.object.layout()?;
+        let keys = [layout.lock.clone()]
+            .into_iter()
+            .chain(self.is_leased.then(|| layout.permit_deadlines()));
+        let call = Call::new(&scripts::MANAGE_PERMITS, layout.slot, keys.collect())
+            .bytes(action)
+            .argument(number);
+        Ok(call.bytes(layout.semaphore_channel()).bytes(self.object.client.publish_command()))
+    }
+
+    async fn read(&self, figure: &str) -> Result<i64> {
+        Ok(self.object.read(self.call(figure, 0)?).await?.number)
+    }
+
+    async fn write(&self, action: &str, number: impl Into<i64>) -> Result<Reply> {
+        self.object.write(self.call(action, number.into())?).await
+    }
+
+    async fn init_for(&self, count: u32, time_to_live: Duration) -> Result<bool> {
+        within("the time to live", time_to_live, &LEASES)?;
+        let call = self.call("init", count.into())?.argument(time_to_live.as_millis());
+        Ok(self.object.write(call).await?.yes)
+    }
+
+    fn part(&self, kind: Kind) -> Part {
+        Part::new(&self.object.name, kind, Arc::new([self.object.client.clone()]))
+    }
+}
+
+/// A count of permits with no lease: those of a holder that dies never come back. Where that
+/// matters, use an [`ExpirableSemaphore`]. A semaphore that was never set has none.
+///
+/// Every method fails if Redis does, and a write may end in an
+/// [unknown outcome](crate::ErrorKind::UnknownOutcome).
+#[derive(Clone, Debug)]
+pub struct Semaphore(Counter);
+
+impl Semaphore {
+    /// Gives it its permits unless it exists, and says whether it did.
+    pub async fn try_set_permits(&self, count: u32) -> Result<bool> {
+        Ok(self.0.write("init", count).await?.yes)
+    }
+
+    /// The same, for a semaphore that is to vanish after 100 ms to 30 days.
+    pub async fn try_set_permits_for(&self, count: u32, time_to_live: Duration) -> Result<bool> {
+        self.0.init_for(count, time_to_live).await
+    }
+
+    /// Adds permits, or takes some away. This is Redisson's `release` too.
+    pub async fn add_permits(&self, count: i32) -> Result<()> {
+        self.0.write("add", count).await.map(drop)
+    }
+
+    /// Takes all that are available for good, and says how many.
+    pub async fn drain(&self) -> Result<u64> {
+        Ok(self.0.write("drain", 0).await?.number.try_into().unwrap_or(0))
+    }
+
+    /// Below zero if permits were taken away while they were held.
+    pub async fn available(&self) -> Result<i64> {
+        self.0.read("available").await
+    }
+
+    /// Waits until it has `count` permits. Like [`Lock::acquire`], it may be dropped at any point.
+    pub async fn acquire(&self, count: u32) -> Result<Permits> {
+        self.acquire_within(count, Wait::FOREVER).await
+    }
+
+    /// Waits for at most `wait`, and then fails as [`Busy`](crate::ErrorKind::Busy). With zero, it
+    /// makes one attempt.
+    pub async fn acquire_timeout(&self, count: u32, wait: Duration) -> Result<Permits> {
+        self.acquire_within(count, Wait::of(wait)).await
+    }
+
+    async fn acquire_within(&self, count: u32, wait: Wait) -> Result<Permits> {
+        if count == 0 {
+            return Ok(Permits(None));
+        }
+        let mut part = self.0.part(Kind::Counted(count));
+        // Nothing else returns these permits, so their release is retried for as long as can be.
+        part.terms.lease = *LEASES.end();
+        let _clean_up = part.home().tasks().owe();
+        Ok(Permits(Some(waiting::acquire(&part, wait).await?)))
+    }
+}
+
+/// Permits of a [`Semaphore`]. Dropping them never blocks, and returns them in the background.
+#[must_use = "dropping permits returns them"]
+pub struct Permits(Option<Stake>);
+
+impl Permits {
+    /// Returns them, exactly once however often the command has to be sent.
+    ///
+    /// # Errors
+    /// [`Lost`](crate::ErrorKind::Lost) if Redis had forgotten that they were taken; none is then
+    /// added. After an outage the client tries again by itself.
+    pub async fn release(self) -> Result<()> {
+        let Some(stake) = &self.0 else { return Ok(()) };
+        let _owed = stake.part.home().tasks().owe();
+        stake.release().await
+    }
+
+    /// Leaves them taken, for another client to [add](Semaphore::add_permits) again.
+    pub fn forget(self) {
+        self.0.iter().for_each(|stake| stake.claims[0].forget());
+    }
+}
+
+impl fmt::Debug for Permits {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Permits").finish_non_exhaustive()
+    }
+}
+
+/// A count of permits that are each held under a lease, on the server's clock. A semaphore that
+/// was never set has none.
+///
+/// Every method fails if Redis does, and a write may end in an
+/// [unknown outcome](crate::ErrorKind::UnknownOutcome).
+#[derive(Clone, Debug)]
+pub struct ExpirableSemaphore(Counter);
+
+impl ExpirableSemaphore {
+    /// From 1 to 10,000 permits, to be acquired all at once. They are held as a lock is: by a
+    /// guard, under a renewed or a fixed lease, alone or in a MultiLock.
+    pub fn permits(&self, count: u32) -> Lock {
+        Lock::of(self.0.part(Kind::Leased(count)))
+    }
+
+    /// Gives it its permits unless it exists, and says whether it did.
+    pub async fn try_set_permits(&self, count: u32) -> Result<bool> {
+        Ok(self.0.write("init", count).await?.yes)
+    }
+
+    /// The same, for a semaphore that is to vanish after 100 ms to 30 days, held permits and all.
+    pub async fn try_set_permits_for(&self, count: u32, time_to_live: Duration) -> Result<bool> {
+        self.0.init_for(count, time_to_live).await
+    }
+
+    /// Makes the available and the held permits add up to `total`.
+    pub async fn set_permits(&self, total: u32) -> Result<()> {
+        self.0.write("total", total).await.map(drop)
+    }
+
+    /// Adds permits, or takes some away.
+    pub async fn add_permits(&self, count: i32) -> Result<()> {
+        self.0.write("add", count).await.map(drop)
+    }
+
+    /// Below zero if permits were taken away while they were held.
+    pub async fn available(&self) -> Result<i64> {
+        self.0.read("available").await
+    }
+
+    /// How many are held within their leases.
+    pub async fn held(&self) -> Result<u64> {
+        Ok(self.0.read("leased").await?.unsigned_abs())
+    }
+}
