@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use crate::facts::Fact;
-use crate::history::{HarnessNote, Header, Key};
+use crate::history::{HarnessNote, Header, Key, Workload};
 
 const FEWEST_GRANTS: u64 = 10;
 
 #[derive(Default)]
 pub(crate) struct Coverage {
     recorded: bool,
+    is_of_data: bool,
     planned_faults: Vec<String>,
     acquired: bool,
     grants: u64,
     pub(crate) grants_by_process: BTreeMap<u64, u64>,
-    /// How many processes wait for or hold each key.
+    /// How many processes wait for or hold each key; or, for a data object, its first user.
     interest: HashMap<Key, u64>,
     contended: bool,
     /// Whether each fault, by name and shape, ever landed.
@@ -30,6 +31,7 @@ impl Coverage {
     pub(crate) fn new(header: &Header) -> Self {
         Self {
             recorded: header.is_recorded(),
+            is_of_data: matches!(header.workload, Workload::Data(_)),
             planned_faults: header.params.faults.clone(),
             ..Self::default()
         }
@@ -38,11 +40,14 @@ impl Coverage {
     pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
             Fact::Acquired { .. } => self.acquired = true,
-            Fact::Began(hold) => {
-                self.grants += 1;
-                // Others' histories may use a new process for every acquire.
-                if self.recorded {
-                    *self.grants_by_process.entry(hold.grant.process).or_default() += 1;
+            Fact::Began(hold) => self.count(hold.grant.process),
+            Fact::Did(deed) if deed.is_ok() => {
+                self.acquired = true;
+                self.count(deed.invoked.process);
+                if !self.contended {
+                    let first_user =
+                        *self.interest.entry(deed.key.clone()).or_insert(deed.invoked.process);
+                    self.contended = first_user != deed.invoked.process;
                 }
             }
             Fact::Stray(at) => _ = self.first_stray.get_or_insert(at.line),
@@ -51,6 +56,14 @@ impl Coverage {
         }
         if !self.contended {
             self.look_for_contention(fact);
+        }
+    }
+
+    fn count(&mut self, process: u64) {
+        self.grants += 1;
+        // Others' histories may use a new process for every acquire.
+        if self.recorded {
+            *self.grants_by_process.entry(process).or_default() += 1;
         }
     }
 
@@ -103,6 +116,7 @@ impl Coverage {
     pub(crate) fn doubts(&self) -> Vec<String> {
         if !self.recorded {
             let doubt = match (self.acquired, self.grants) {
+                (false, _) if self.is_of_data => "no operation succeeded",
                 (false, _) => "no acquire succeeded",
                 (true, 0) => {
                     "every hold was empty; `valid_until` is a time, on the clock of `time`"
@@ -112,14 +126,17 @@ impl Coverage {
             return vec![doubt.to_owned()];
         }
         let mut doubts = Vec::new();
+        let (successes, thing) =
+            if self.is_of_data { ("operations", "object") } else { ("grants", "lock") };
         if !self.ended {
             doubts.push("the run did not reach its end".to_owned());
         }
         if self.grants < FEWEST_GRANTS {
-            doubts.push(format!("only {} grants, and {FEWEST_GRANTS} are needed", self.grants));
+            doubts
+                .push(format!("only {} {successes}, and {FEWEST_GRANTS} are needed", self.grants));
         }
         if !self.contended {
-            doubts.push("no two clients ever wanted the same lock".to_owned());
+            doubts.push(format!("no two clients ever wanted the same {thing}"));
         }
         for planned in &self.planned_faults {
             if !self.faults.keys().any(|(fault, _)| fault == planned) {

@@ -72,6 +72,28 @@ pub enum Kind {
     LostAdd,
     /// An element was read that nobody added.
     Unexpected,
+    /// A writer held a lock together with somebody else.
+    WriterOverlaps,
+    /// A reader was refused, although only readers held or wanted the lock.
+    ReaderRefused,
+    /// A writer was refused its own lock's read side.
+    DowngradeRefused,
+    /// More permits were held than there are.
+    TooManyHolders,
+    /// More permits were available than there are.
+    PermitMinted,
+    /// Permits never came back.
+    PermitLost,
+    /// A value was read for too long after it had been replaced, or had expired.
+    StaleRead,
+    /// Two reads disagree on the order.
+    Diverged,
+    /// An element came twice.
+    Duplicate,
+    /// An element passed one that was added before it.
+    Reordered,
+    /// An element arrived before its delay was over.
+    Early,
 }
 
 display_as_serialized!(Kind);

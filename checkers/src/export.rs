@@ -9,7 +9,7 @@ use std::io::BufRead;
 use foldhash::HashMap;
 
 use crate::facts::Fact;
-use crate::history::{Function, HistoryError, Key, Reader};
+use crate::history::{Function, HistoryError, Key, Reader, Workload};
 use crate::holds;
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -27,7 +27,8 @@ struct Exporter<W> {
     indices: HashMap<Key, u64>,
 }
 
-/// Passes each line of EDN to `write`, with the key whose history it belongs to.
+/// Passes each line of EDN to `write`, with the key whose history it belongs to. A history of
+/// anything but an exclusive lock gives none.
 ///
 /// # Errors
 /// As for [`check`](crate::check).
@@ -37,7 +38,11 @@ pub fn export_edn(
 ) -> Result<(), HistoryError> {
     let (stages, indices) = Default::default();
     let mut exporter = Exporter { write, now: 0, stages, indices };
-    holds::replay(&mut Reader::open(history)?, |fact| exporter.observe(fact))?;
+    let mut reader = Reader::open(history)?;
+    if reader.header().workload != Workload::Lock {
+        return Ok(());
+    }
+    holds::replay(&mut reader, |fact| exporter.observe(fact))?;
     let mut unfinished = Vec::from_iter(exporter.stages.drain());
     unfinished.sort_by(|(one, _), (other, _)| one.cmp(other));
     for ((process, key), _) in unfinished.iter().filter(|(_, stage)| *stage != Stage::Seated) {

@@ -1,7 +1,8 @@
 //! What checkers see, in order of time: a history's events, with its holds worked out.
 
+use crate::deeds::Deed;
 use crate::evidence::{Grant, Mark};
-use crate::history::{Function, HarnessNote, Key, Keys, Note, Refusal};
+use crate::history::{Function, HarnessNote, Key, Keys, Note, Refusal, Share};
 use crate::measures::{Completion, Operation};
 
 pub(crate) enum Fact<'a> {
@@ -31,6 +32,10 @@ pub(crate) enum Fact<'a> {
         at: Mark,
         standing: Standing,
     },
+    /// An operation on a data object has ended, or the history has.
+    Did(&'a Deed),
+    /// No later operation names this data object.
+    Sealed(&'a Key),
     Harness(&'a HarnessNote),
     /// The history ends at this time. The deadlines of holds that remain follow as `Ended`.
     Closed(u64),
@@ -41,6 +46,7 @@ pub(crate) struct Call {
     pub(crate) function: Function,
     pub(crate) keys: Keys,
     pub(crate) wait: Option<u64>,
+    pub(crate) share: Share,
     /// A reentry, or a release that leaves the depth above zero, on every key.
     pub(crate) nested: bool,
 }
@@ -59,6 +65,8 @@ pub(crate) struct Hold {
     pub(crate) key: Key,
     pub(crate) grant: Grant,
     pub(crate) deadline: Option<u64>,
+    /// As it was granted.
+    pub(crate) share: Share,
 }
 
 /// Whether a process holds a key at some moment.
@@ -76,6 +84,7 @@ impl Call {
             (Function::Acquire, true) => Operation::Reentry,
             (Function::Release, false) => Operation::Release,
             (Function::Release, true) => Operation::InnerRelease,
+            (Function::Downgrade, _) => Operation::Downgrade,
         }
     }
 

@@ -12,9 +12,13 @@ use std::io::BufRead;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use crate::deeds::Deeds;
 use crate::evidence::{Grant, Mark};
 use crate::facts::{Answer, Call, Fact, Hold, Standing};
-use crate::history::{Action, Entry, Event, Function, HistoryError, Key, Note, Reader};
+use crate::history::{
+    Action, Entry, Event, Function, HistoryError, Key, Note, Reader, Share, never_invoked,
+    still_open,
+};
 use crate::measures::Completion;
 
 struct Seat {
@@ -33,14 +37,16 @@ pub(crate) fn replay(
     reader: &mut Reader<impl BufRead>,
     mut emit: impl FnMut(&Fact<'_>),
 ) -> Result<(), HistoryError> {
-    let mut holds = Holds::default();
+    let (mut holds, mut deeds) = (Holds::default(), Deeds::new(reader.header()));
     while let Some(entry) = reader.next_entry()? {
         holds.advance(reader.time(), &mut emit);
         match entry {
             Entry::Client(event) => holds.apply(event, &mut emit)?,
+            Entry::Object(event) => deeds.apply(event, &mut emit)?,
             Entry::Harness(note) => emit(&Fact::Harness(&note)),
         }
     }
+    deeds.finish(reader.time(), &mut emit);
     holds.finish(reader.time(), &mut emit);
     Ok(())
 }
@@ -91,25 +97,21 @@ impl Holds {
 
     fn invoke(
         &mut self,
-        Event { keys, wait, .. }: Event,
+        Event { keys, wait, share, .. }: Event,
         at: Mark,
         function: Function,
         emit: &mut impl FnMut(&Fact<'_>),
     ) -> Result<(), String> {
         let process = at.process;
         if let Some(open) = self.open.get(&process) {
-            return Err(format!(
-                "process {process} still has the operation of line {} open; complete it with ok, fail \
-                 or info, or go on under a new process number",
-                open.call.at.line
-            ));
+            return Err(still_open(open.call.at));
         }
         let (mut nested, mut ended) = (true, SmallVec::new());
         for key in &keys {
             let place = (process, key.clone());
             match (function, self.seats.get_mut(&place)) {
                 (_, None) => nested = false,
-                (Function::Acquire, Some(_)) => {}
+                (Function::Acquire | Function::Downgrade, Some(_)) => {}
                 (Function::Release, Some(seat)) if seat.depth > 1 => seat.depth -= 1,
                 (Function::Release, Some(&mut Seat { hold, .. })) => {
                     nested = false;
@@ -119,7 +121,7 @@ impl Holds {
                 }
             }
         }
-        let call = Call { at, function, keys, wait, nested };
+        let call = Call { at, function, keys, wait, share, nested };
         emit(&Fact::Invoked(&call));
         self.open.insert(process, Open { call, ended });
         Ok(())
@@ -134,9 +136,8 @@ impl Holds {
         emit: &mut impl FnMut(&Fact<'_>),
     ) -> Result<(), String> {
         let Mark { line, time, process } = at;
-        let Open { call, ended } = self.open.remove(&process).ok_or_else(|| {
-            format!("process {process} completes an operation that it never invoked; write its invoke event first")
-        })?;
+        let Open { call, ended } =
+            self.open.remove(&process).ok_or_else(|| never_invoked(process))?;
         let keys = if event.keys.is_empty() { &call.keys } else { &event.keys };
         let same_keys =
             *keys == call.keys || BTreeSet::from_iter(keys) == BTreeSet::from_iter(&call.keys);
@@ -150,7 +151,7 @@ impl Holds {
             for (key, token) in with_tokens(keys, event)? {
                 let invoked = call.at.time;
                 let grant = Grant { process, line, invoked, granted: time, ended: None, token };
-                let reentry = self.enter(key, grant, event.valid_until);
+                let reentry = self.enter(key, grant, event.valid_until, call.share);
                 emit(&Fact::Acquired { key, grant, reentry });
                 if reentry && self.hold_of(process, key).is_none() {
                     emit(&Fact::Stray(at));
@@ -199,7 +200,7 @@ impl Holds {
     }
 
     /// Returns whether this was a reentry.
-    fn enter(&mut self, key: &Key, grant: Grant, deadline: Option<u64>) -> bool {
+    fn enter(&mut self, key: &Key, grant: Grant, deadline: Option<u64>, share: Share) -> bool {
         let place = (grant.process, key.clone());
         if let Some(seat) = self.seats.get_mut(&place) {
             seat.depth += 1;
@@ -211,7 +212,7 @@ impl Holds {
         self.next_id += 1;
         self.seats.insert(place, Seat { depth: 1, hold: id });
         if deadline.is_none_or(|deadline| deadline > grant.granted) {
-            self.running.insert(id, Hold { id, key: key.clone(), grant, deadline });
+            self.running.insert(id, Hold { id, key: key.clone(), grant, deadline, share });
             self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
         }
         false

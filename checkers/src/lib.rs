@@ -30,6 +30,7 @@ macro_rules! display_as_serialized {
 }
 
 mod coverage;
+mod deeds;
 mod evidence;
 mod export;
 mod facts;
@@ -38,6 +39,7 @@ mod holds;
 mod jepsen;
 mod measures;
 mod models;
+mod objects;
 mod properties;
 mod report;
 
@@ -55,7 +57,7 @@ use coverage::Coverage;
 use facts::Fact;
 use history::Reader;
 use measures::{Availability, LatencyMeter};
-use properties::Checkers;
+use properties::Suite;
 
 /// Checks a history in one pass.
 ///
@@ -64,7 +66,7 @@ use properties::Checkers;
 /// last line that a crash cut short is only a [warning](Report::warnings).
 pub fn check(history: impl BufRead) -> Result<Report, HistoryError> {
     let mut reader = Reader::open(history)?;
-    let mut checkers = Checkers::new(reader.header());
+    let mut checkers = Suite::new(reader.header());
     let mut coverage = Coverage::new(reader.header());
     let mut latency = LatencyMeter::default();
     let mut availability = Availability::default();
@@ -82,6 +84,7 @@ pub fn check(history: impl BufRead) -> Result<Report, HistoryError> {
     let doubts = coverage.doubts();
     let findings = checkers
         .finish()
+        .into_iter()
         .map(|(property, tally)| (property, tally.judge(property, &doubts, &notes)));
     Ok(Report {
         properties: findings.collect(),

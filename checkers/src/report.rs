@@ -15,7 +15,8 @@ use crate::measures::Latencies;
 pub struct Report {
     /// A finding for each property that the history can speak to.
     pub properties: BTreeMap<Property, Finding>,
-    /// The number of holds that lasted for some time, counted once for each key.
+    /// The number of holds that lasted for some time, counted once for each key. For a data
+    /// object, the operations that succeeded.
     pub grants: u64,
     /// The same by process, for a history that the harness recorded.
     pub grants_by_process: BTreeMap<u64, u64>,
@@ -60,6 +61,28 @@ pub enum Property {
     Linearizable,
     /// The final read has every acknowledged add, and nothing that was not attempted.
     Set,
+    /// A writer overlaps nobody, readers may overlap, and a writer can become a reader.
+    ReadWrite,
+    /// No more permits are held than there are, and none is minted or lost.
+    Semaphore,
+    /// The same, and the permits of a dead holder return.
+    ExpirableSemaphore,
+    /// Nobody passes before the count is zero, and everybody passes after.
+    Latch,
+    /// A number is linearizable.
+    AtomicLong,
+    /// A register is linearizable, and its values expire on time.
+    Bucket,
+    /// Each key of a map is linearizable, and a replica invents nothing.
+    Map,
+    /// No read is stale for longer than the bound.
+    CachedMap,
+    /// All reads agree on one order of the appends.
+    List,
+    /// No item is lost, duplicated or reordered.
+    Queue,
+    /// Each item arrives once, and never early.
+    DelayedQueue,
 }
 
 /// What a history says of one property.

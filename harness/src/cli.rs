@@ -11,7 +11,7 @@ use url::{Host, Url};
 
 use crate::campaign::Shard;
 use crate::owner::Owner;
-use crate::scenario::{Knobs, LockKind, Override, Selection, Topology};
+use crate::scenario::{Knobs, LockKind, Override, Selection, Topology, WorkloadKind};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,6 +21,7 @@ Examples:
   lockstorm --nemesis all --lock fair --time-limit 10m --image valkey/valkey:8
   lockstorm --nemesis pause-client --lock simple,broken-blind-delete
   lockstorm --nemesis partition --driver redis-py --sentinel-conf sentinel.conf --lease 60s
+  lockstorm --nemesis partition --workload queue --topology sentinel
   lockstorm campaign campaigns/smoke.toml
   lockstorm shrink results/RUN
   lockstorm check-driver 'node driver.js'
@@ -107,6 +108,9 @@ pub struct RunArguments {
     /// The faults to inject
     #[arg(long, value_name = "LIST", required = true, value_delimiter = ',', ignore_case = true)]
     pub nemesis: Vec<Selection>,
+    /// What the clients use
+    #[arg(long, default_value = "lock", ignore_case = true)]
+    pub workload: WorkloadKind,
     /// The locks to test, one run each [default: those of reentrant, fair, multi and redlock
     /// that the topology and the driver support]
     #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]

@@ -113,6 +113,18 @@ impl<'a> Runs<'a> {
 
     fn candidates(&self) -> Result<Vec<Setup>> {
         let (topology, named) = (self.topology()?, &self.arguments.lock);
+        if !self.arguments.workload.is_lock() {
+            let workload = Name(self.arguments.workload);
+            ensure!(
+                named.is_empty(),
+                "--workload {workload} has no choice of lock; leave --lock out"
+            );
+            ensure!(
+                self.driver.is_none(),
+                "--workload {workload} tests Lockstorm's own library; leave --driver out"
+            );
+            return Ok(vec![(LockKind::Reentrant, topology.unwrap_or(Topology::Standalone))]);
+        }
         let mut locks = named.clone();
         if locks.is_empty() {
             locks.extend(self.ready().iter().flat_map(|ready| ready.setups).map(|setup| setup.0));
@@ -206,10 +218,11 @@ impl<'a> Runs<'a> {
         let (fitted, mut remarks) =
             scenario.fitted_to(driver, wants_all).map_err(Refusal::Unfit)?;
         let topology = Name(fitted.topology);
+        let setup = if fitted.workload.is_lock() { topology.to_string() } else { fitted.title() };
         let skipped =
             Nemesis::value_variants().iter().filter(|it| wants_all && !fitted.admits(**it));
         remarks.extend(
-            skipped.map(|it| format!("Skipping {}, which does not apply to {topology}", Name(it))),
+            skipped.map(|it| format!("Skipping {}, which does not apply to {setup}", Name(it))),
         );
         let seconds = fitted.planned_time().as_secs();
         if seconds > fitted.knobs.time_limit.as_secs() {
@@ -251,6 +264,7 @@ impl<'a> Runs<'a> {
             placebo: arguments.placebo,
         };
         let mut scenario = Scenario {
+            workload: arguments.workload,
             seed,
             knobs,
             driver: self.driver.clone(),

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::outcome::Outcome;
 use crate::report::Timeline;
 use crate::scenario::{
-    LockKind, Nemesis, Production, Promise, Scenario, Strength, Symptom, Topology,
+    LockKind, Nemesis, Production, Promise, Scenario, Strength, Symptom, Topology, WorkloadKind,
 };
 use crate::store::{Environment, Manifest, RunFolder};
 
@@ -86,7 +86,11 @@ pub struct RunFacts {
     /// Of the library, as the driver told it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub driver_version: Option<String>,
-    pub lock: LockKind,
+    #[serde(skip_serializing_if = "WorkloadKind::is_lock")]
+    pub workload: WorkloadKind,
+    /// Absent for any other workload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock: Option<LockKind>,
     pub topology: Topology,
     replicas: usize,
     #[serde(flatten)]
@@ -179,6 +183,15 @@ impl Summary {
         violated
     }
 
+    /// What `grants` counts, in the singular.
+    pub fn success(&self) -> &'static str {
+        if self.scenario.as_ref().is_some_and(|it| it.workload.is_data()) {
+            "operation"
+        } else {
+            "grant"
+        }
+    }
+
     pub fn symptom(&self) -> Option<Symptom> {
         let &(property, _, violation) = self.violated().first()?;
         Some(Symptom { property, kind: violation.kind })
@@ -199,7 +212,8 @@ impl Summary {
         let run = manifest.as_ref().map(|Manifest { scenario, environment, .. }| RunFacts {
             driver: scenario.driver.as_ref().map(|driver| driver.name.clone()),
             driver_version: scenario.declared().and_then(|it| it.library_version.clone()),
-            lock: scenario.lock,
+            workload: scenario.workload,
+            lock: scenario.workload.is_lock().then_some(scenario.lock),
             topology: scenario.topology,
             replicas: scenario.layout().replicas,
             production: scenario.production.clone(),

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use serde_json::Value;
 use smallvec::SmallVec;
 
+use crate::evidence::Mark;
 use crate::measures::Completion;
 
 pub(crate) type Key = Rc<str>;
@@ -42,6 +43,7 @@ impl HarnessNote {
 
 pub(crate) enum Entry {
     Client(Event),
+    Object(ObjectEvent),
     Harness(HarnessNote),
 }
 
@@ -55,12 +57,38 @@ pub(crate) struct Event {
     pub(crate) valid_until: Option<u64>,
     pub(crate) wait: Option<u64>,
     pub(crate) refusal: Option<Refusal>,
+    pub(crate) share: Share,
+}
+
+/// How much of its key an acquire asks for.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Share {
+    Whole,
+    Read,
+    Permits(u32),
+}
+
+pub(crate) struct ObjectEvent {
+    pub(crate) at: Mark,
+    pub(crate) stage: Stage,
+    pub(crate) f: String,
+    pub(crate) key: Option<Key>,
+    pub(crate) value: Value,
+    pub(crate) wait: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Stage {
+    Invoke,
+    Complete(Completion),
+    Sealed,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Function {
     Acquire,
     Release,
+    Downgrade,
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::describe;
+use crate::report::Property;
 
 pub(crate) const FORMAT: &str = "lockstorm-history";
 const VERSION: u64 = 1;
@@ -13,9 +14,42 @@ pub(crate) struct Header {
     format: String,
     version: Option<u64>,
     model: Option<String>,
+    /// For a bare history, what `model` is for a recorded one.
+    #[serde(rename = "workload")]
+    workload_name: Option<String>,
+    #[serde(skip)]
+    pub(crate) workload: Workload,
     pub(crate) params: Params,
     capabilities: Vec<String>,
     requires: Vec<String>,
+}
+
+/// Any but the first has one property, which is named after it.
+#[derive(Clone, Copy, Default, Eq, PartialEq)]
+pub(crate) enum Workload {
+    #[default]
+    Lock,
+    ReadWrite,
+    Permits(Property),
+    Data(Property),
+}
+
+impl Workload {
+    fn named(name: &str) -> Result<Self, String> {
+        use Property::*;
+        match serde_json::from_value(name.to_lowercase().into()) {
+            _ if name.eq_ignore_ascii_case("lock") => Ok(Self::Lock),
+            Ok(ReadWrite) => Ok(Self::ReadWrite),
+            Ok(own @ (Semaphore | ExpirableSemaphore)) => Ok(Self::Permits(own)),
+            Ok(
+                own @ (Latch | AtomicLong | Bucket | Map | CachedMap | Set | List | Queue
+                | DelayedQueue),
+            ) => Ok(Self::Data(own)),
+            _ => Err(format!(
+                "unknown model {name:?}; this Lockstorm knows \"lock\", and the names of its other workloads"
+            )),
+        }
+    }
 }
 
 /// Durations are nanoseconds.
@@ -29,6 +63,10 @@ pub(crate) struct Params {
     pub(crate) liveness_bound: Option<u64>,
     /// How long a dead waiter may hold up a fair lock's queue.
     pub(crate) waiter_timeout: u64,
+    /// Of each semaphore.
+    pub(crate) permits: Option<u32>,
+    /// How long a cache may be behind.
+    pub(crate) staleness: Option<u64>,
 }
 
 impl Header {
@@ -42,19 +80,30 @@ impl Header {
             _ if !header.format.eq_ignore_ascii_case(FORMAT) => {
                 Err(format!("no header; {expected}"))
             }
-            Some(VERSION) => match (header.requires.first(), header.model.as_deref()) {
-                (Some(feature), _) => {
+            Some(VERSION) => match header.requires.first() {
+                Some(feature) => {
                     Err(format!("this history requires {feature:?}; upgrade Lockstorm"))
                 }
-                (None, Some("lock") | None) => Ok(header),
-                (None, Some(model)) => {
-                    Err(format!("unknown model {model:?}; this Lockstorm knows \"lock\""))
-                }
+                None => header.with_workload(),
             },
             Some(newer) if newer > VERSION => Err(format!(
                 "version {newer} is newer than the {VERSION} known here; upgrade Lockstorm"
             )),
             _ => Err(format!("no valid `version`; {expected}")),
+        }
+    }
+
+    fn with_workload(self) -> Result<Self, String> {
+        let name = self.model.as_deref().or(self.workload_name.as_deref());
+        match name.map_or(Ok(Workload::Lock), Workload::named)? {
+            Workload::Permits(_) if self.params.permits.is_none() => {
+                Err(r#"a semaphore's history needs its size, as in "params":{"permits":3}"#.into())
+            }
+            Workload::Data(Property::CachedMap) if self.params.staleness.is_none() => {
+                Err(r#"a cache's history needs its bound, as in "params":{"staleness":500000000}"#
+                    .into())
+            }
+            workload => Ok(Self { workload, ..self }),
         }
     }
 

@@ -9,7 +9,12 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use smallvec::SmallVec;
 
-use super::event::{Action, Entry, Event, Function, HarnessNote, Key, Keys, Note, Refusal};
+use super::event::{
+    Action, Entry, Event, Function, HarnessNote, Key, Keys, Note, ObjectEvent, Refusal, Share,
+    Stage,
+};
+use super::header::Workload;
+use crate::evidence::Mark;
 use crate::measures::Completion;
 
 const MOST_KEYS: usize = 1024;
@@ -34,13 +39,13 @@ pub(super) struct Line<'a> {
     valid_until: Option<u64>,
     wait: Option<u64>,
     mode: Option<Value>,
-    permits: Option<u64>,
+    permits: Option<u32>,
     error: Option<Value>,
     value: Option<Value>,
 }
 
 impl Line<'_> {
-    pub(super) fn interpret(self, line: u64) -> Result<Meaning, String> {
+    pub(super) fn interpret(self, line: u64, workload: Workload) -> Result<Meaning, String> {
         let name = lower_case(&self.f);
         let is =
             |value: &Value, word| value.as_str().is_some_and(|it| it.eq_ignore_ascii_case(word));
@@ -53,13 +58,42 @@ impl Line<'_> {
             .process
             .as_u64()
             .ok_or("`process` must be a whole number from 0, or \"nemesis\"")?;
-        if self.mode.is_some_and(|mode| is(&mode, "read")) || self.permits.is_some() {
-            return Err(
-                "read locks and permits may be shared, and only exclusive locks can be checked"
-                    .into(),
-            );
+        if let Workload::Data(_) = workload {
+            let (at, f) = (Mark { line, time: self.time, process }, name.into_owned());
+            let stage = match (&*lower_case(&self.kind), f.as_str()) {
+                ("note", "sealed") => Stage::Sealed,
+                ("note", _) => return Ok(Meaning::UnknownNote(f)),
+                (kind, _) => completion(kind)?.map_or(Stage::Invoke, Stage::Complete),
+            };
+            let (key, value) = (self.key.map(|KeyName(key)| key), self.value.unwrap_or_default());
+            return Ok(Meaning::Entry(Entry::Object(ObjectEvent {
+                at,
+                stage,
+                f,
+                key,
+                value,
+                wait: self.wait,
+            })));
         }
-        let Some(action) = action(&lower_case(&self.kind), &name)? else {
+        let share = match (workload, self.mode.as_ref(), self.permits) {
+            (Workload::Permits(_), _, permits) => Share::Permits(permits.unwrap_or(1)),
+            (_, _, Some(_)) => {
+                return Err(
+                    r#"permits may be shared; add "workload":"semaphore" to the header"#.into()
+                );
+            }
+            (Workload::ReadWrite, Some(mode), _) if is(mode, "read") => Share::Read,
+            (Workload::ReadWrite, Some(mode), _) if !is(mode, "write") => {
+                return Err("`mode` must be read or write".into());
+            }
+            (_, Some(mode), _) if is(mode, "read") => {
+                return Err(
+                    r#"read locks may be shared; add "workload":"read-write" to the header"#.into(),
+                );
+            }
+            _ => Share::Whole,
+        };
+        let Some(action) = action(&lower_case(&self.kind), &name, workload)? else {
             return Ok(Meaning::UnknownNote(name.into_owned()));
         };
         let keys: Keys = one_or_many(self.key, self.keys, "key", |KeyName(key)| key)?;
@@ -85,6 +119,7 @@ impl Line<'_> {
             valid_until: self.valid_until,
             wait: self.wait,
             refusal,
+            share,
         })))
     }
 }
@@ -97,17 +132,14 @@ fn lower_case(word: &str) -> Cow<'_, str> {
 }
 
 /// `None` for a note of an unknown kind.
-fn action(kind: &str, name: &str) -> Result<Option<Action>, String> {
+fn action(kind: &str, name: &str, workload: Workload) -> Result<Option<Action>, String> {
     let function = || match name {
         "acquire" => Ok(Function::Acquire),
         "release" => Ok(Function::Release),
+        "downgrade" if workload == Workload::ReadWrite => Ok(Function::Downgrade),
         _ => Err(format!("unknown operation {name:?}; `f` must be \"acquire\" or \"release\"")),
     };
     Ok(Some(match (kind, name) {
-        ("invoke", _) => Action::Invoke(function()?),
-        ("ok", _) => Action::Complete(function()?, Completion::Ok),
-        ("fail", _) => Action::Complete(function()?, Completion::Fail),
-        ("info", _) => Action::Complete(function()?, Completion::Info),
         ("note", "read") => Action::Note(Note::Read),
         ("note", "write") => Action::Note(Note::Write),
         ("note", "queued") => Action::Note(Note::Queued),
@@ -118,8 +150,22 @@ fn action(kind: &str, name: &str) -> Result<Option<Action>, String> {
             return Err(format!("{name} is an operation, not a note"));
         }
         ("note", _) => return Ok(None),
-        _ => return Err(format!("unknown `type` {kind:?}; use invoke, ok, fail, info or note")),
+        _ => match completion(kind)? {
+            Some(completion) => Action::Complete(function()?, completion),
+            None => Action::Invoke(function()?),
+        },
     }))
+}
+
+/// `None` for an invocation.
+fn completion(kind: &str) -> Result<Option<Completion>, String> {
+    match kind {
+        "invoke" => Ok(None),
+        "ok" => Ok(Some(Completion::Ok)),
+        "fail" => Ok(Some(Completion::Fail)),
+        "info" => Ok(Some(Completion::Info)),
+        _ => Err(format!("unknown `type` {kind:?}; use invoke, ok, fail, info or note")),
+    }
 }
 
 fn one_or_many<T, U>(

@@ -6,9 +6,13 @@ mod line;
 mod reader;
 
 pub use event::HarnessNote;
-pub(crate) use event::{Action, Entry, Event, Function, Key, Keys, Note, Refusal};
-pub(crate) use header::{FORMAT, Header};
+pub(crate) use event::{
+    Action, Entry, Event, Function, Key, Keys, Note, ObjectEvent, Refusal, Share, Stage,
+};
+pub(crate) use header::{FORMAT, Header, Workload};
 pub(crate) use reader::Reader;
+
+use crate::evidence::Mark;
 
 /// A history that cannot be read, or that breaks the rules of its format.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +32,19 @@ impl HistoryError {
     pub fn line(&self) -> u64 {
         self.line
     }
+}
+
+pub(crate) fn still_open(Mark { process, line, .. }: Mark) -> String {
+    format!(
+        "process {process} still has the operation of line {line} open; complete it with ok, fail or \
+         info, or go on under a new process number"
+    )
+}
+
+pub(crate) fn never_invoked(process: u64) -> String {
+    format!(
+        "process {process} completes an operation that it never invoked; write its invoke event first"
+    )
 }
 
 /// The parser sees one line at a time, so its own line number would always be 1.

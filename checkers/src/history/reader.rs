@@ -77,7 +77,10 @@ impl<R: BufRead> Reader<R> {
             }
             self.time = line.time;
             self.first_time.get_or_insert(line.time);
-            match line.interpret(self.line).map_err(|cause| self.error(cause))? {
+            match line
+                .interpret(self.line, self.header.workload)
+                .map_err(|cause| self.error(cause))?
+            {
                 Meaning::Entry(entry) => return Ok(Some(entry)),
                 Meaning::UnknownNote(name) if self.unknown_notes.len() < MOST_UNKNOWN_NOTES => {
                     self.unknown_notes.entry(name).or_insert(self.line);

@@ -1,7 +1,8 @@
 //! Time unavailable: for how long some client waited although nobody held any key it asked for.
 //!
 //! Such a wait counts if it ended in an error other than `busy`, or lasted long enough not to be
-//! an ordinary hand-over. Waits that overlap count once.
+//! an ordinary hand-over. Waits that overlap count once. A data object is unavailable during
+//! any operation that fails or is that slow.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -46,6 +47,14 @@ impl Availability {
                 let errored = completion != Completion::Ok && !busy;
                 if time - start >= LONGEST_HANDOVER || (errored && time > start) {
                     self.add_outage(start, time);
+                }
+            }
+            Fact::Did(deed) => {
+                let (start, end) = (deed.invoked.time, deed.completed.time);
+                let overdue = (end - start).saturating_sub(deed.wait.unwrap_or(0));
+                if overdue >= LONGEST_HANDOVER || (deed.completion != Completion::Ok && end > start)
+                {
+                    self.add_outage(start, end);
                 }
             }
             _ => {}

@@ -25,6 +25,12 @@ pub enum Operation {
     Reentry,
     /// A release that leaves the lock held.
     InnerRelease,
+    /// A writer's change into a reader.
+    Downgrade,
+    /// On a data object, anything that changes nothing.
+    Read,
+    /// On a data object, anything else.
+    Write,
 }
 
 /// How an operation ended.
@@ -143,17 +149,33 @@ impl LatencyMeter {
                 self.recovery_end = note.time.saturating_add(SETTLING)
             }
             Fact::Completed(&Answer { call, at, completion, .. }) => {
-                for phase in [None, Some(self.phase_since(call.at.time))] {
-                    let Latency(histogram) = self
-                        .latencies
-                        .0
-                        .entry((call.operation(), completion, phase))
-                        .or_insert_with(Latency::empty);
-                    // The histogram grows to fit, and any u64 of nanoseconds fits as microseconds.
-                    _ = histogram.record((at.time - call.at.time) / 1000);
-                }
+                self.record(call.operation(), completion, call.at.time, at.time);
             }
+            Fact::Did(deed) => self.record(
+                deed.operation(),
+                deed.completion,
+                deed.invoked.time,
+                deed.completed.time,
+            ),
             _ => {}
+        }
+    }
+
+    fn record(
+        &mut self,
+        operation: Operation,
+        completion: Completion,
+        invoked: u64,
+        completed: u64,
+    ) {
+        for phase in [None, Some(self.phase_since(invoked))] {
+            let Latency(histogram) = self
+                .latencies
+                .0
+                .entry((operation, completion, phase))
+                .or_insert_with(Latency::empty);
+            // The histogram grows to fit, and any u64 of nanoseconds fits as microseconds.
+            _ = histogram.record((completed - invoked) / 1000);
         }
     }
 

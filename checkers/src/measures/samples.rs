@@ -23,6 +23,8 @@ pub enum Sample<'a> {
     /// An operation that completed.
     #[non_exhaustive]
     Timing {
+        /// Its key, or the first of them.
+        key: &'a str,
         /// Its client.
         process: u64,
         /// What it was.
@@ -49,11 +51,20 @@ pub fn samples(
             take(Sample::Hold { key: &hold.key, grant: Grant { ended: Some(time), ..hold.grant } });
         }
         Fact::Completed(answer) => take(Sample::Timing {
+            key: &answer.call.keys[0],
             process: answer.at.process,
             operation: answer.call.operation(),
             completion: answer.completion,
             invoked: answer.call.at.time,
             completed: answer.at.time,
+        }),
+        Fact::Did(deed) => take(Sample::Timing {
+            key: &deed.key,
+            process: deed.invoked.process,
+            operation: deed.operation(),
+            completion: deed.completion,
+            invoked: deed.invoked.time,
+            completed: deed.completed.time,
         }),
         _ => {}
     })

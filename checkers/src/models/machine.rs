@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use crate::history::HistoryError;
 use crate::jepsen::Operation;
 
-pub(super) type State = u64;
+pub(crate) type State = u64;
 
-pub(super) trait Machine: Sized {
+pub(crate) trait Machine: Sized {
     /// An operation with its result. Equal ones are interchangeable.
     type Action: Clone + Eq + Hash;
 

@@ -2,12 +2,12 @@
 
 mod kv;
 mod linearizable;
-mod machine;
+pub(crate) mod machine;
 mod multi_register;
 mod mutex;
 mod register;
 mod schedule;
-mod search;
+pub(crate) mod search;
 mod set;
 
 use std::collections::BTreeMap;

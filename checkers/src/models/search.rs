@@ -43,12 +43,12 @@ struct Frame {
     choice: usize,
 }
 
-pub(super) enum Outcome<'a> {
+pub(crate) enum Outcome<'a> {
     Linearizable,
     Impossible { operation: &'a Operation, last_possible: Option<&'a Operation> },
 }
 
-pub(super) struct Search<'a, M: Machine> {
+pub(crate) struct Search<'a, M: Machine> {
     machine: M,
     schedule: Schedule<'a, M::Action>,
     stack: Vec<Frame>,
@@ -58,7 +58,7 @@ pub(super) struct Search<'a, M: Machine> {
 }
 
 impl<'a, M: Machine> Search<'a, M> {
-    pub(super) fn new(mut machine: M, operations: &'a [Operation]) -> Result<Self, HistoryError> {
+    pub(crate) fn new(mut machine: M, operations: &'a [Operation]) -> Result<Self, HistoryError> {
         let schedule = Schedule::new(&mut machine, operations)?;
         let start = Position { turn: 0, state: machine.start(), early: SmallVec::new() };
         let (stack, seen) = Default::default();
@@ -68,7 +68,7 @@ impl<'a, M: Machine> Search<'a, M> {
     }
 
     /// Goes on for a bounded while. `None` if it needs more.
-    pub(super) fn resume(&mut self, steps: usize) -> Option<Outcome<'a>> {
+    pub(crate) fn resume(&mut self, steps: usize) -> Option<Outcome<'a>> {
         let mut work = 0;
         while work < steps {
             work += 1 + (self.schedule.uncertain.len() + self.schedule.open().len()) / 16;
@@ -86,7 +86,7 @@ impl<'a, M: Machine> Search<'a, M> {
     }
 
     /// A table that grows is, for a moment, there three times over.
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         let table = self.seen.capacity() * size_of::<(Position, SmallVec<[Spent; 1]>)>();
         let stack = self.stack.capacity() * size_of::<Frame>();
         3 * table + stack + self.heap_bytes + self.machine.bytes()

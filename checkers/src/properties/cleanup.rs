@@ -19,7 +19,7 @@ struct Leftover {
 }
 
 #[derive(Default)]
-pub(super) struct Cleanup {
+pub(crate) struct Cleanup {
     lease: Option<u64>,
     quiet_since: u64,
     /// `None` until somebody has looked.

@@ -8,6 +8,8 @@ mod high_water;
 mod liveness;
 mod lost_updates;
 mod lost_updates_fenced;
+mod permits;
+mod read_write;
 mod reentrancy;
 mod token_order;
 mod token_runs;
@@ -15,10 +17,11 @@ mod weather;
 
 use crate::evidence::Tally;
 use crate::facts::Fact;
-use crate::history::Header;
+use crate::history::{Header, Workload};
+use crate::objects::Objects;
 use crate::report::Property;
 
-trait Checker {
+pub(crate) trait Checker {
     fn observe(&mut self, fact: &Fact<'_>);
     /// `None` if the history cannot speak to the property.
     fn finish(self) -> Option<Tally>;
@@ -59,6 +62,51 @@ checkers!(
     liveness::Liveness,
     cleanup::Cleanup
 );
+
+/// The checkers of one workload.
+pub(crate) enum Suite {
+    Lock(Box<Checkers>),
+    ReadWrite(Box<(read_write::ReadWrite, cleanup::Cleanup)>),
+    Permits(Property, permits::Permits),
+    Data(Property, Objects),
+}
+
+impl Suite {
+    pub(crate) fn new(header: &Header) -> Self {
+        match header.workload {
+            Workload::Lock => Self::Lock(Checkers::new(header).into()),
+            Workload::ReadWrite => Self::ReadWrite(
+                (read_write::ReadWrite::new(header), cleanup::Cleanup::new(header)).into(),
+            ),
+            Workload::Permits(own) => Self::Permits(own, permits::Permits::new(header, own)),
+            Workload::Data(own) => Self::Data(own, Objects::new(header, own)),
+        }
+    }
+
+    pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
+        match self {
+            Self::Lock(checkers) => checkers.observe(fact),
+            Self::ReadWrite(both) => {
+                both.0.observe(fact);
+                both.1.observe(fact);
+            }
+            Self::Permits(_, checker) => checker.observe(fact),
+            Self::Data(_, checker) => checker.observe(fact),
+        }
+    }
+
+    pub(crate) fn finish(self) -> Vec<(Property, Tally)> {
+        let tallies = match self {
+            Self::Lock(checkers) => return checkers.finish().collect(),
+            Self::ReadWrite(both) => {
+                vec![(Property::ReadWrite, both.0.finish()), (Property::Cleanup, both.1.finish())]
+            }
+            Self::Permits(own, checker) => vec![(own, checker.finish())],
+            Self::Data(own, checker) => vec![(own, checker.finish())],
+        };
+        tallies.into_iter().filter_map(|(property, tally)| Some((property, tally?))).collect()
+    }
+}
 
 /// Whether a history can speak to a property of tokens.
 #[derive(Default)]

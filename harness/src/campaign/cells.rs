@@ -132,7 +132,7 @@ impl<'a> Cell<'a> {
         );
         // Each of a list of locks, or of the default ones, gets a cell of its own.
         let chosen = [
-            ("lock", Name(scenario.lock).to_string()),
+            (if scenario.workload.is_lock() { "lock" } else { "workload" }, scenario.subject()),
             ("topology", Name(scenario.topology).to_string()),
         ];
         let kept = picks.iter().filter(|(axis, _)| chosen.iter().all(|(key, _)| axis.key != *key));

@@ -20,9 +20,9 @@ use crate::scenario::{Nemesis, Scenario};
 use crate::store::{Manifest, Note, Recorder, RunFolder};
 use crate::summary::{Source, Summary, check_history};
 use crate::supervisor::Supervisor;
-use crate::worker::protocol::{Init, Introduction, Kind};
+use crate::worker::protocol::{Init, Introduction, Kind, Share};
 use crate::worker::{self, Launcher, Session, Unsupported, Worker};
-use crate::workload::Workload;
+use crate::workload::Load;
 
 /// A dead child often shows first as a broken connection; its own report is the better one.
 const POST_MORTEM_LIMIT: Duration = Duration::from_millis(500);
@@ -145,13 +145,13 @@ impl Trial<'_> {
         cluster::watch_roles(&cluster, recorder, &scenario.key_names(), supervisor).await;
         workers.iter().for_each(|worker| worker.record_to(recorder, scenario));
 
-        let workload = Workload::start(scenario, &workers, recorder, supervisor);
+        let load = Load::start(scenario, &workers, recorder, supervisor);
         let rig =
             Rig { scenario, cluster: &cluster, network: &network, workers: &workers, recorder };
-        let director = Director { rig, workload: &workload, progress };
+        let director = Director { rig, load: &load, progress };
         tokio::select! {
             result = director.play() => result.map(|()| None),
-            never = self.show_progress(&workload) => match never {},
+            never = self.show_progress(&load) => match never {},
         }
     }
 
@@ -186,8 +186,10 @@ impl Trial<'_> {
     /// Has the driver take one lock, off the record, to see what it calls it in Redis.
     async fn rehearse(&self, session: &Session, cluster: &mut Cluster) -> Result<()> {
         let (keys, wait) = ([REHEARSAL_KEY.to_owned()], Duration::from_secs(1));
-        let answer =
-            session.acquire(REHEARSAL_PROCESS, &keys, wait, true, pending()).await?.message;
+        let answer = session
+            .acquire(REHEARSAL_PROCESS, &keys, wait, Share::default(), true, pending())
+            .await?
+            .message;
         cluster.learn_naming(REHEARSAL_KEY, self.asked.scenario.key_names()).await?;
         if answer.kind == Kind::Ok {
             session.release(REHEARSAL_PROCESS, &keys, Some(answer.id)).await?;
@@ -204,9 +206,9 @@ impl Trial<'_> {
         session.retire(REHEARSAL_PROCESS, None).await
     }
 
-    async fn show_progress(&self, workload: &Workload) -> Infallible {
+    async fn show_progress(&self, load: &Load) -> Infallible {
         loop {
-            self.progress.redraw(workload.grants());
+            self.progress.redraw(load.successes());
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }

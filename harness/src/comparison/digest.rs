@@ -79,7 +79,7 @@ impl Digest {
     }
 
     pub fn latency(&self) -> Option<&Percentiles> {
-        self.latency.get("acquire")
+        self.latency.get("acquire").or(self.latency.get("write"))
     }
 
     /// Why it was not kept.

@@ -5,11 +5,15 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::Director;
+use crate::scenario::PERMITS;
 use crate::store::Note;
-use crate::worker::protocol::LIVENESS_BOUND;
+use crate::worker::protocol::{Call, LIVENESS_BOUND};
+use crate::workload::Workload;
 
 const POLL: Duration = Duration::from_millis(50);
 const MARGIN: Duration = Duration::from_millis(500);
@@ -29,7 +33,9 @@ impl Director<'_> {
     pub(super) async fn stays_stuck(&self, calm_since: Instant) -> bool {
         let limit = self.stranded_for() + LIVENESS_BOUND + MARGIN * 2;
         let began = Instant::now();
-        while let Some(since) = self.workload.stuck_since().filter(|since| *since < began) {
+        while let Some(since) =
+            self.locks().and_then(Workload::stuck_since).filter(|since| *since < began)
+        {
             if since.max(calm_since).elapsed() > limit {
                 return true;
             }
@@ -39,12 +45,39 @@ impl Director<'_> {
         false
     }
 
+    /// Returns how many are available, once that is all of them or `deadline` has passed.
+    pub(super) async fn await_permits(&self, key: &str, deadline: Instant) -> Result<Option<i64>> {
+        loop {
+            let is_last = Instant::now() >= deadline;
+            let call = Call::new("available", key, Value::Null);
+            let available =
+                self.rig.workers[0].session().call_object(None, call).await?.value.as_i64();
+            if is_last || available >= Some(PERMITS.into()) {
+                return Ok(available);
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// However short the lease, a client may take a moment to tidy up.
+    fn tidy_by(&self) -> Instant {
+        Instant::now() + self.stranded_for().max(LIVENESS_BOUND) + MARGIN
+    }
+
+    /// Every client must be idle.
+    pub(super) async fn note_permits(&self) -> Result<()> {
+        let deadline = self.tidy_by();
+        for key in self.rig.scenario.key_names() {
+            self.rig.recorder.note(&Note::Permits(&key, self.await_permits(&key, deadline).await?));
+        }
+        Ok(())
+    }
+
     /// Every client must be idle.
     pub(super) async fn note_residue(&self) {
         let (keys, rig) = (self.rig.scenario.key_names(), self.rig);
         let permanent = &rig.workers[0].introduction.permanent_keys;
-        // However short the lease, a client may take a moment to unsubscribe.
-        let deadline = Instant::now() + self.stranded_for().max(LIVENESS_BOUND) + MARGIN;
+        let deadline = self.tidy_by();
         loop {
             let is_last = Instant::now() >= deadline;
             match rig.cluster.residue(&keys, permanent).await {

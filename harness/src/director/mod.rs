@@ -9,6 +9,7 @@ mod ambush;
 mod cast;
 mod duel;
 mod lone_waiter;
+mod objects;
 
 use std::time::Duration;
 
@@ -19,12 +20,12 @@ use crate::nemesis::{Cue, Rig, Strike};
 use crate::report::Progress;
 use crate::scenario::{Fault, Name, Nemesis, Shape, Step};
 use crate::store::Note;
-use crate::workload::Workload;
+use crate::workload::{Load, Workload};
 use cast::{Cast, Scene};
 
 pub struct Director<'a> {
     pub rig: Rig<'a>,
-    pub workload: &'a Workload,
+    pub load: &'a Load,
     pub progress: &'a Progress,
 }
 
@@ -40,12 +41,17 @@ impl Director<'_> {
                     self.progress.stage("calm", *duration);
                     sleep(*duration).await;
                 }
-                Step::LongHold { key, duration } => self.workload.hold_long(key, *duration),
+                Step::LongHold { key, duration } => {
+                    self.locks().iter().for_each(|it| it.hold_long(key, *duration))
+                }
                 Step::Fault { fault, duration } => {
                     was_stuck = was_stuck || self.stays_stuck(calm_since).await;
-                    let is_whole = match &fault.shape {
-                        Shape::Aimed { key, worker } => {
-                            self.aimed(fault, key, *worker, *duration).await?
+                    let is_whole = match (self.load, &fault.shape) {
+                        (Load::Objects(traffic), _) => {
+                            self.on_objects(traffic, fault, *duration).await?
+                        }
+                        (Load::Locks(workload), Shape::Aimed { key, worker }) => {
+                            self.aimed(workload, fault, key, *worker, *duration).await?
                         }
                         _ => self.random(fault, *duration).await?,
                     };
@@ -63,10 +69,17 @@ impl Director<'_> {
         self.finish(true).await
     }
 
+    fn locks(&self) -> Option<&Workload> {
+        if let Load::Locks(workload) = self.load { Some(workload) } else { None }
+    }
+
     async fn finish(&self, is_whole: bool) -> Result<()> {
         self.progress.stage("finishing", Duration::ZERO);
-        self.workload.stop().await;
-        if is_whole && self.rig.cluster.knows_the_keys() {
+        self.load.stop().await;
+        let kind = self.rig.scenario.workload;
+        if is_whole && kind.has_permits() {
+            self.note_permits().await?;
+        } else if is_whole && !kind.is_data() && self.rig.cluster.knows_the_keys() {
             self.note_residue().await;
         }
         self.rig.recorder.note(&Note::End);
@@ -88,6 +101,7 @@ impl Director<'_> {
 
     async fn aimed(
         &self,
+        workload: &Workload,
         fault: &Fault,
         key: &str,
         worker: usize,
@@ -95,22 +109,14 @@ impl Director<'_> {
     ) -> Result<bool> {
         use Nemesis::*;
         self.progress.stage("aiming", Duration::ZERO);
-        let (Rig { scenario, cluster, .. }, workload) = (self.rig, self.workload);
+        let scenario = self.rig.scenario;
         let rival_worker = (worker + 1) % scenario.knobs.workers;
         let cast = Cast {
             gate: workload.close_gate(key).await?,
             insider: workload.borrow_client(worker).await?,
             rival: workload.borrow_client(rival_worker).await?,
         };
-        // An earlier fault can have left a key for a lease, and a clock's jump for as long again.
-        let limit = scenario.knobs.past_the_lease() * 2 + Duration::from_secs(5);
-        let primaries = match cluster.await_free(key, limit).await {
-            Ok(primaries) => primaries,
-            Err(error) => {
-                self.rig.recorder.note(&Note::NotLanded(fault, &format!("{error:#}")));
-                return Ok(true);
-            }
-        };
+        let Some(primaries) = self.take_aim(fault, key).await? else { return Ok(true) };
         let strike = Strike::new(self.rig, fault, primaries, duration);
         let scene = Scene::new(&strike, scenario, workload, key, rival_worker, duration);
         let play = async {
@@ -124,6 +130,20 @@ impl Director<'_> {
         let (is_whole, ()) = tokio::try_join!(self.see_through(&strike, duration), play)?;
         sleep_until(scene.planned_end).await;
         Ok(is_whole)
+    }
+
+    /// Waits for `key` to be free, and returns its primaries. If it never is, the fault is missed.
+    async fn take_aim(&self, fault: &Fault, key: &str) -> Result<Option<Vec<usize>>> {
+        let Rig { scenario, cluster, recorder, .. } = self.rig;
+        // An earlier fault can have left a key for a lease, and a clock's jump for as long again.
+        let limit = scenario.knobs.past_the_lease() * 2 + Duration::from_secs(5);
+        if scenario.workload.has_permits() {
+            self.await_permits(key, Instant::now() + limit).await?;
+        }
+        let primaries = cluster.await_free(key, limit).await;
+        Ok(primaries
+            .inspect_err(|error| recorder.note(&Note::NotLanded(fault, &format!("{error:#}"))))
+            .ok())
     }
 
     /// Returns whether Redis is whole again.

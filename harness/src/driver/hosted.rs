@@ -46,5 +46,10 @@ pub(super) trait Entry: Send + Sized + Sync + 'static {
 
     fn reenter(&self) -> impl Future<Output = Result<Self, Refusal>> + Send;
 
+    /// A second hold, on the read side of a write lock.
+    fn as_reader(&self) -> impl Future<Output = Result<Self, Refusal>> + Send {
+        async { Err(Refusal::Failed("this is no write lock".into())) }
+    }
+
     fn release(self) -> impl Future<Output = Result<(), Refusal>> + Send;
 }

@@ -29,30 +29,36 @@ pub(super) struct Library {
     fixed_lease: Option<Duration>,
 }
 
+pub(super) fn builders(
+    init: &Init,
+    topology: Topology,
+) -> Result<impl Iterator<Item = ClientBuilder>> {
+    let options: Options =
+        serde_json::from_value(init.options.clone().into()).context("bad options")?;
+    let builders = match topology {
+        Topology::Standalone => init.nodes.iter().take(1).map(ClientBuilder::server).collect(),
+        Topology::Independent => init.nodes.iter().map(ClientBuilder::server).collect(),
+        Topology::Cluster => vec![ClientBuilder::cluster(&init.nodes)],
+        Topology::Sentinel => {
+            vec![ClientBuilder::sentinel(
+                init.master_name.as_ref().context("`master_name` is missing")?,
+                &init.nodes,
+            )]
+        }
+    };
+
+    // Scaled with the lease, so that a renewal has time for several tries.
+    let lease = Duration::from_millis(init.lease_ms);
+    let timeout = (lease / 6).clamp(Duration::from_secs(1), Duration::from_secs(3));
+    Ok(builders.into_iter().map(move |builder: ClientBuilder| {
+        let builder = builder.lease(lease).response_timeout(timeout).connect_timeout(timeout * 3);
+        builder.replica_acks(options.replica_acks).replica_ack_timeout(timeout / 2)
+    }))
+}
+
 impl Library {
     pub(super) async fn connect(init: &Init, kind: LockKind, topology: Topology) -> Result<Self> {
-        let options: Options =
-            serde_json::from_value(init.options.clone().into()).context("bad options")?;
-        let builders = match topology {
-            Topology::Standalone => init.nodes.iter().take(1).map(ClientBuilder::server).collect(),
-            Topology::Independent => init.nodes.iter().map(ClientBuilder::server).collect(),
-            Topology::Cluster => vec![ClientBuilder::cluster(&init.nodes)],
-            Topology::Sentinel => {
-                vec![ClientBuilder::sentinel(
-                    init.master_name.as_ref().context("`master_name` is missing")?,
-                    &init.nodes,
-                )]
-            }
-        };
-
-        // Scaled with the lease, so that a renewal has time for several tries.
-        let lease = Duration::from_millis(init.lease_ms);
-        let timeout = (lease / 6).clamp(Duration::from_secs(1), Duration::from_secs(3));
-        let builders = builders.into_iter().map(|builder: ClientBuilder| {
-            let builder =
-                builder.lease(lease).response_timeout(timeout).connect_timeout(timeout * 3);
-            builder.replica_acks(options.replica_acks).replica_ack_timeout(timeout / 2)
-        });
+        let (builders, lease) = (builders(init, topology)?, Duration::from_millis(init.lease_ms));
         let servers = match kind {
             LockKind::Redlock => Servers::Quorum(RedLock::connect(builders).await?),
             _ => Servers::Clients(try_join_all(builders.map(ClientBuilder::connect)).await?),
@@ -128,15 +134,26 @@ impl Entry for Guard {
     }
 
     async fn release(self) -> Result<(), Refusal> {
-        Guard::release(self).await.map_err(|error| match error.kind() {
+        Guard::release(self).await.map_err(release_refusal)
+    }
+
+    async fn as_reader(&self) -> Result<Self, Refusal> {
+        self.enter_as_reader().await.map_err(|error| match error.kind() {
             ErrorKind::Lost => Refusal::NotOwner,
-            // The library goes on trying, so the release may yet happen.
-            _ => Refusal::Unknown(error.to_string()),
+            _ => refusal(error),
         })
     }
 }
 
-fn refusal(error: Error) -> Refusal {
+pub(super) fn release_refusal(error: Error) -> Refusal {
+    match error.kind() {
+        ErrorKind::Lost => Refusal::NotOwner,
+        // The library goes on trying, so the release may yet happen.
+        _ => Refusal::Unknown(error.to_string()),
+    }
+}
+
+pub(super) fn refusal(error: Error) -> Refusal {
     match error.kind() {
         ErrorKind::Busy => Refusal::Busy,
         ErrorKind::UnknownOutcome => Refusal::Unknown(error.to_string()),

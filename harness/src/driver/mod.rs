@@ -1,10 +1,12 @@
-//! `lockstorm worker`: Lockstorm's own locks, and rslock, behind the driver protocol, through the
+//! `lockstorm worker`: Lockstorm's own locks and objects, and rslock, behind the driver protocol, through the
 //! same door as anyone's.
 
 mod hosted;
 mod library;
+mod objects;
 mod planted;
 mod rslock;
+mod shared;
 mod tenant;
 
 use std::collections::HashMap;
@@ -20,9 +22,10 @@ use tokio_util::task::TaskTracker;
 
 use self::rslock::Rslock;
 use crate::scenario::{LockKind, Topology};
-use crate::worker::protocol::{self, Init, Kind, Message, Operation, Request, UNSUPPORTED};
+use crate::worker::protocol::{self, Init, Kind, Message, Operation, Request, Share, UNSUPPORTED};
 use hosted::Locks;
 use library::Library;
+use objects::Objects;
 use planted::Planted;
 use tenant::{Order, Tenant, Ticket};
 
@@ -45,6 +48,7 @@ enum Hosted {
     Library(Library),
     Planted(Arc<Planted>),
     Rslock(Rslock),
+    Objects(Arc<Objects>),
 }
 
 impl Hosted {
@@ -58,6 +62,9 @@ impl Hosted {
         ensure!(!init.nodes.is_empty(), "`nodes` is empty");
         Ok(match kind.family() {
             _ if is_rslock => Self::Rslock(Rslock::new(init, kind, topology)?),
+            None if !init.workload.is_lock() => {
+                Self::Objects(Objects::connect(init, topology).await?)
+            }
             None => Self::Library(Library::connect(init, kind, topology).await?),
             Some(family) => Self::Planted(Planted::connect(init, kind, family, topology).await?),
         })
@@ -79,8 +86,10 @@ impl Driver {
         self.tenants.clear();
         self.tasks.close();
         self.tasks.wait().await;
-        if let Some(Hosted::Library(library)) = self.locks {
-            library.shutdown().await;
+        match self.locks {
+            Some(Hosted::Library(library)) => library.shutdown().await,
+            Some(Hosted::Objects(objects)) => objects.client.shutdown().await,
+            _ => {}
         }
         result
     }
@@ -117,26 +126,32 @@ impl Driver {
                         Hosted::Library(library) => library.introduction(),
                         Hosted::Planted(planted) => planted.introduction(),
                         Hosted::Rslock(rslock) => rslock.introduction(),
+                        Hosted::Objects(objects) => objects.introduction(),
                     };
                     say(&Message { introduction, ..Message::ok(id) });
                 }
                 Err(error) => say(&Message::error(id, Kind::Fail, format!("{error:#}"))),
             },
-            Operation::Acquire { process, keyed, wait_ms } => {
+            Operation::Acquire { process, keyed, wait_ms, share } => {
                 self.acquire(
                     process,
                     Ticket { id, read_at, keys: keyed.keys() },
                     Duration::from_millis(wait_ms),
+                    share,
                 );
             }
             Operation::Release { process, keyed } => {
-                if !self
-                    .tenant(process, &keyed.keys())
-                    .is_some_and(|tenant| tenant.send(Order::Release(id)))
-                {
-                    say(&Message::error(id, Kind::Fail, protocol::NOT_OWNER));
-                }
+                self.order(id, process, &keyed.keys(), Order::Release(id))
             }
+            Operation::Downgrade { process, key } => {
+                self.order(id, process, &[key], Order::Downgrade(id))
+            }
+            Operation::Call(call) => match &self.locks {
+                Some(Hosted::Objects(objects)) => {
+                    _ = self.tasks.spawn(Arc::clone(objects).answer(id, call))
+                }
+                _ => say(&Message::error(id, Kind::Fail, UNSUPPORTED)),
+            },
             Operation::Cancel { target } => {
                 self.tenants
                     .values()
@@ -152,7 +167,13 @@ impl Driver {
         }
     }
 
-    fn acquire(&mut self, process: u64, ticket: Ticket, wait: Duration) {
+    fn order(&self, id: u64, process: u64, keys: &[String], order: Order) {
+        if !self.tenant(process, keys).is_some_and(|tenant| tenant.send(order)) {
+            say(&Message::error(id, Kind::Fail, protocol::NOT_OWNER));
+        }
+    }
+
+    fn acquire(&mut self, process: u64, ticket: Ticket, wait: Duration, share: Share) {
         if self
             .tenant(process, &ticket.keys)
             .is_some_and(|tenant| tenant.send(Order::Reenter(ticket.clone())))
@@ -164,6 +185,7 @@ impl Driver {
             Some(Hosted::Library(library)) => Tenant::admit(library, ticket, wait, &self.tasks),
             Some(Hosted::Planted(planted)) => Tenant::admit(planted, ticket, wait, &self.tasks),
             Some(Hosted::Rslock(rslock)) => Tenant::admit(rslock, ticket, wait, &self.tasks),
+            Some(Hosted::Objects(objects)) => objects.admit(ticket, wait, share, &self.tasks),
             None => Err(anyhow!("send init first")),
         };
         match tenant {

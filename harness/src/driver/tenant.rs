@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::hosted::{Entry, Locks, Refusal};
+use super::hosted::{Acquiring, Entry, Locks, Refusal};
 use super::say;
 use crate::store::Keyed;
 use crate::worker::protocol::{BUSY, Kind, Message, NOT_OWNER};
@@ -35,7 +35,7 @@ impl Ticket {
     }
 }
 
-fn refused(id: u64, refusal: Refusal) -> Message {
+pub(super) fn refused(id: u64, refusal: Refusal) -> Message {
     match refusal {
         Refusal::Busy => Message::error(id, Kind::Fail, BUSY),
         Refusal::NotOwner => Message::error(id, Kind::Fail, NOT_OWNER),
@@ -47,6 +47,7 @@ fn refused(id: u64, refusal: Refusal) -> Message {
 pub(super) enum Order {
     Reenter(Ticket),
     Release(u64),
+    Downgrade(u64),
 }
 
 /// Dropping it cancels the acquire, or lets go of the lock.
@@ -65,7 +66,14 @@ impl Tenant {
     ) -> Result<Self> {
         let id = ticket.id;
         let queued = Box::new(move || say(&Message::note(id, "queued")));
-        let acquiring = locks.acquire(&ticket.keys, wait, queued)?;
+        Ok(Self::start(locks.acquire(&ticket.keys, wait, queued)?, ticket, tasks))
+    }
+
+    pub(super) fn start(
+        acquiring: Acquiring<impl Entry>,
+        ticket: Ticket,
+        tasks: &TaskTracker,
+    ) -> Self {
         let (orders, mut inbox) = mpsc::unbounded_channel();
         let tenant = Self { acquire: ticket.id, orders, cancelled: CancellationToken::new() };
         let cancelled = tenant.cancelled.clone();
@@ -78,12 +86,14 @@ impl Tenant {
             // Closed first, so that the process's next acquire is not taken for a reentry.
             inbox.close();
             last_word.iter().for_each(say);
-            while let Ok(Order::Reenter(Ticket { id, .. }) | Order::Release(id)) = inbox.try_recv()
+            while let Ok(
+                Order::Reenter(Ticket { id, .. }) | Order::Release(id) | Order::Downgrade(id),
+            ) = inbox.try_recv()
             {
                 say(&Message::error(id, Kind::Fail, NOT_OWNER));
             }
         });
-        Ok(tenant)
+        tenant
     }
 
     pub(super) fn is_present(&self) -> bool {
@@ -110,7 +120,7 @@ impl Drop for Tenant {
 
 /// Returns the completion of the last release, unless the process was retired before it.
 async fn stay(
-    guard: impl Entry,
+    mut guard: impl Entry,
     ticket: &Ticket,
     inbox: &mut mpsc::UnboundedReceiver<Order>,
 ) -> Option<Message> {
@@ -137,6 +147,14 @@ async fn stay(
                     again.granted(&guard)
                 }
                 Err(refusal) => refused(again.id, refusal),
+            },
+            Order::Downgrade(id) => match guard.as_reader().await {
+                // Should this release fail, the lock only stays closed for longer.
+                Ok(reader) => {
+                    _ = std::mem::replace(&mut guard, reader).release().await;
+                    Message::ok(id)
+                }
+                Err(refusal) => refused(id, refusal),
             },
             Order::Release(id) => match inner.pop() {
                 Some(entry) => release(id, entry).await,

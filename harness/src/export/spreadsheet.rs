@@ -46,10 +46,18 @@ pub fn csv(history: &Path, out: &Path) -> Result<()> {
             }
         }
         for index in 0..event["keys"].as_array().map_or(1, |keys| keys.len().max(1)) {
-            table.write_record(COLUMNS.map(|column| match column {
-                "key" => cell(event["keys"].get(index).unwrap_or(&event[column])),
-                "token" => cell(event["tokens"].get(index).unwrap_or(&event[column])),
-                _ => cell(&event[column]),
+            table.write_record(COLUMNS.map(|column| {
+                match column {
+                    "key" => cell(event["keys"].get(index).unwrap_or(&event[column])),
+                    "token" => cell(event["tokens"].get(index).unwrap_or(&event[column])),
+                    "value" => cell(
+                        ["value", "mode", "permits"]
+                            .iter()
+                            .find_map(|name| event.get(name))
+                            .unwrap_or(&Value::Null),
+                    ),
+                    _ => cell(&event[column]),
+                }
             }))?;
         }
     }

@@ -15,6 +15,13 @@ use crate::scenario::{Fault, Name, Scenario, Shape};
 use crate::store::{FaultNote, Note, Recorder};
 use crate::worker::Worker;
 
+const IN_AN_OBJECTS_TERMS: [(&str, &str); 4] = [
+    ("held a lock", "used an object"),
+    ("held key", "used objects tagged"),
+    ("acquired key", "used objects tagged"),
+    ("acquire of key", "operation on an object tagged"),
+];
+
 #[derive(Clone, Copy)]
 pub struct Rig<'a> {
     pub scenario: &'a Scenario,
@@ -96,7 +103,13 @@ impl<'a> Strike<'a> {
         self.announce_cuts(description, &Rules::default());
     }
 
-    pub(super) fn announce_cuts(&self, description: String, rules: &Rules) {
+    pub(super) fn announce_cuts(&self, mut description: String, rules: &Rules) {
+        // Faults describe themselves in a lock's terms.
+        for (lock, object) in
+            IN_AN_OBJECTS_TERMS.iter().filter(|_| self.rig.scenario.workload.is_data())
+        {
+            description = description.replace(lock, object);
+        }
         self.rig.recorder.note(&Note::Start(&FaultNote {
             fault: Name(self.fault.nemesis).to_string(),
             shape: self.fault.shape.name(),

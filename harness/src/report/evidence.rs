@@ -49,6 +49,19 @@ pub(super) fn headline(property: Property, violation: &Violation) -> String {
         (Kind::Impossible, _) => "has an impossible operation".into(),
         (Kind::LostAdd, _) => "lost an acknowledged add".into(),
         (Kind::Unexpected, _) => "has an element that nobody added".into(),
+        (Kind::WriterOverlaps, _) => "had a writer and another holder at once".into(),
+        (Kind::ReaderRefused, _) => "refused a reader while only readers held or wanted it".into(),
+        (Kind::DowngradeRefused, _) => "refused its own writer a downgrade".into(),
+        (Kind::TooManyHolders, _) => "had more permits held than it has".into(),
+        (Kind::PermitMinted, _) => "gained permits that nobody added".into(),
+        (Kind::PermitLost, _) => {
+            "lost permits that no holder or unknown outcome accounts for".into()
+        }
+        (Kind::StaleRead, _) => "gave a value for too long after it was gone".into(),
+        (Kind::Diverged, _) => "gave two reads that disagree".into(),
+        (Kind::Duplicate, _) => "gave one element twice".into(),
+        (Kind::Reordered, _) => "passed over an earlier element".into(),
+        (Kind::Early, _) => "delivered an item before its delay was over".into(),
         (kind, _) => format!("shows {kind}"),
     };
     match violation.key.as_str() {

@@ -118,6 +118,9 @@ pub(super) fn advice(
              else look for a key with no lease, or a renewal that outlives its holder"
         }
         Kind::Residue => "look for a key with no lease, or a renewal that outlives its holder",
+        _ if !scenario.workload.is_lock() => {
+            "the object has a bug; keep the folder as its evidence"
+        }
         _ => "the lock has a bug; keep the folder as its evidence",
     };
     [

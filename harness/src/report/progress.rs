@@ -77,7 +77,7 @@ impl Progress {
         self.bar.set_message(if grants == 0 {
             stage.name.clone()
         } else {
-            format!("{}, {grants} grants", stage.name)
+            format!("{}, {grants} done", stage.name)
         });
     }
 }

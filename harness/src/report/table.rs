@@ -51,8 +51,13 @@ pub(super) fn render(summaries: &[Summary]) -> String {
         if !hidden.is_empty() {
             text += &format!("Also valid, wherever they apply: {}.\n", hidden.join(", "));
         }
-        text += "p50, p99 and max time successful acquires, waiting included.\n";
-        text += "A lock is unavailable while it is free and a client cannot get it.\n";
+        if !summaries.iter().all(is_of_data) {
+            text += "p50, p99 and max time successful acquires, waiting included.\n";
+            text += "A lock is unavailable while it is free and a client cannot get it.\n";
+        }
+        if summaries.iter().any(is_of_data) {
+            text += "An object's p50, p99 and max time its writes; it is unavailable while operations fail or hang.\n";
+        }
     }
     let runs = summaries.iter().filter_map(|summary| {
         summary.run.as_ref().map(|run| (&run.server, &run.backend, &summary.profile))
@@ -115,9 +120,14 @@ fn shown_properties(summaries: &[Summary]) -> BTreeSet<Property> {
     };
     let mut shown = properties(summaries);
     shown.retain(|it| {
-        matches!(it, Exclusion | Fencing | TokenOrder | Linearizable | Set) || is_news(it)
+        matches!(it, Exclusion | Fencing | TokenOrder) || *it >= Linearizable || is_news(it)
     });
     shown
+}
+
+fn is_of_data(summary: &Summary) -> bool {
+    summary.success() == "operation"
+        || summary.latency.keys().any(|it| matches!(it, Operation::Read | Operation::Write))
 }
 
 fn columns(summaries: &[Summary]) -> Vec<Column> {
@@ -133,7 +143,14 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
         let name = summary.run.as_ref()?.driver.as_ref()?.escape_debug().to_string();
         Some(truncate_str(&name, 24, "...").into_owned())
     });
-    add("lock", Alignment::Left, &|summary| Some(Name(summary.run.as_ref()?.lock).to_string()));
+    add("lock", Alignment::Left, &|summary| Some(Name(summary.run.as_ref()?.lock?).to_string()));
+    add("workload", Alignment::Left, &|summary| {
+        summary
+            .run
+            .as_ref()
+            .filter(|run| run.lock.is_none())
+            .map(|run| Name(run.workload).to_string())
+    });
     add("topology", Alignment::Left, &|summary| {
         Some(Name(summary.run.as_ref()?.topology).to_string())
     });
@@ -148,11 +165,12 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
         });
     }
     add("grants", Alignment::Right, &|summary| {
-        summary.model.is_none().then(|| summary.grants.to_string())
+        (summary.model.is_none() && !is_of_data(summary)).then(|| summary.grants.to_string())
     });
     add("operations", Alignment::Right, &|summary| {
         let mut findings = summary.properties.values().map(|judged| &judged.finding);
-        findings.find_map(|finding| finding.figures.get("operations")).map(u64::to_string)
+        let counted = findings.find_map(|finding| finding.figures.get("operations"));
+        counted.or(is_of_data(summary).then_some(&summary.grants)).map(u64::to_string)
     });
     add("unavailable", Alignment::Right, &|summary| {
         summary.model.is_none().then(|| format!("{:.1} s", summary.unavailable_s))
@@ -160,7 +178,7 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
     let latency = |summary: &Summary, pick: fn(&Percentiles) -> u64| {
         summary
             .latency
-            .get(&Operation::Acquire)
+            .get(if is_of_data(summary) { &Operation::Write } else { &Operation::Acquire })
             .map(|acquire| human(Duration::from_micros(pick(acquire))))
     };
     add("p50", Alignment::Right, &|summary| latency(summary, |acquire| acquire.p50_us));

@@ -106,6 +106,9 @@ impl Timeline {
     }
 
     fn roles_of(&self, key: &str) -> impl Iterator<Item = &(u64, RoleNote)> {
+        // A data object's name has the key as its hash tag.
+        let tag = key.strip_prefix('{').and_then(|rest| rest.split_once('}'));
+        let key = tag.map_or(key, |(tag, _)| tag);
         self.roles.iter().filter(move |(_, note)| note.keys.iter().any(|stored| stored == key))
     }
 }

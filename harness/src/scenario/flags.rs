@@ -20,7 +20,7 @@ impl Scenario {
     pub fn flags(&self) -> Vec<String> {
         let mut flags = vec![
             valued("--nemesis", self.nemesis_list()),
-            valued("--lock", Name(self.lock)),
+            valued(if self.workload.is_lock() { "--lock" } else { "--workload" }, self.subject()),
             valued("--topology", Name(self.topology)),
             valued("--seed", self.seed),
         ];

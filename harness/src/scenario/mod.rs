@@ -11,6 +11,7 @@ mod promise;
 mod script;
 mod step;
 mod topology;
+mod workload;
 
 use std::fmt::{self, Debug};
 use std::ops::RangeInclusive;
@@ -30,6 +31,7 @@ pub use promise::{Hazard, Override, Promise, Strength, property_named};
 pub use script::Symptom;
 pub use step::{Fault, Shape, Step};
 pub use topology::Topology;
+pub use workload::{PERMITS, STALENESS, WorkloadKind};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -113,6 +115,9 @@ impl Knobs {
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Scenario {
+    #[serde(default, skip_serializing_if = "WorkloadKind::is_lock")]
+    pub workload: WorkloadKind,
+    /// Of no meaning for any other workload.
     pub lock: LockKind,
     pub topology: Topology,
     /// Empty for a run without faults.
@@ -138,8 +143,9 @@ impl Scenario {
     /// With every default, and no steps yet.
     pub fn plain(lock: LockKind, topology: Topology) -> Self {
         let (nemeses, seed, driver, production, promises, reproduces, steps) = Default::default();
-        let knobs = Knobs::DEFAULT;
+        let (workload, knobs) = (WorkloadKind::Lock, Knobs::DEFAULT);
         Self {
+            workload,
             lock,
             topology,
             nemeses,
@@ -187,11 +193,30 @@ impl Scenario {
 
     /// What is tested, in one word.
     pub fn subject(&self) -> String {
-        Name(self.lock).to_string()
+        if self.workload.is_lock() {
+            Name(self.lock).to_string()
+        } else {
+            Name(self.workload).to_string()
+        }
     }
 
     pub fn validate(&self) -> Result<()> {
         let Self { lock, topology, knobs, .. } = self;
+        if !self.workload.is_lock() {
+            let workload = Name(self.workload);
+            ensure!(
+                *lock == LockKind::Reentrant,
+                "--workload {workload} has no choice of lock; leave --lock out"
+            );
+            ensure!(
+                self.driver.is_none(),
+                "--workload {workload} tests Lockstorm's own library; leave --driver out"
+            );
+            ensure!(
+                *topology != Topology::Independent,
+                "--workload {workload} cannot run on --topology independent; use standalone, sentinel or cluster"
+            );
+        }
         let hosts = Topology::value_variants().iter().filter(|&&host| lock.runs_on(host));
         let hosts: Vec<String> = hosts.map(|host| Name(host).to_string()).collect();
         ensure!(
@@ -230,6 +255,13 @@ impl Scenario {
              replicas, and would refuse every lock; use sentinel or cluster, with --replicas {needed} or more"
         );
         if let Some(nemesis) = self.nemeses.iter().find(|&&nemesis| !self.admits(nemesis)) {
+            if let Some(cause) = self.workload.rules_out(*nemesis) {
+                bail!(
+                    "--nemesis {} does not apply to --workload {}: {cause}",
+                    Name(nemesis),
+                    Name(self.workload)
+                );
+            }
             let cause = match replicas {
                 0 => format!("--topology {topology} has none here; use sentinel or cluster"),
                 _ => "the imported settings let none take over".to_owned(),
@@ -239,9 +271,10 @@ impl Scenario {
         Ok(())
     }
 
-    /// Whether these servers can suffer the fault.
+    /// Whether these servers, and this workload, can suffer the fault.
     pub fn admits(&self, nemesis: Nemesis) -> bool {
-        nemesis != Nemesis::Failover || self.can_fail_over()
+        (nemesis != Nemesis::Failover || self.can_fail_over())
+            && self.workload.rules_out(nemesis).is_none()
     }
 
     /// Every fault that applies.

@@ -86,7 +86,8 @@ impl<'a> Planner<'a> {
     fn long_hold(&mut self, key: usize) {
         let knobs = &self.scenario.knobs;
         let duration = knobs.past_the_lease();
-        if !knobs.fixed_lease && (duration..=self.long_hold_due).contains(&self.remaining) {
+        let renews = !knobs.fixed_lease && !self.scenario.workload.is_data();
+        if renews && (duration..=self.long_hold_due).contains(&self.remaining) {
             self.steps.push(Step::LongHold { key: key_name(key), duration });
             self.long_hold_due = self.remaining.saturating_sub(duration * 3);
         }

@@ -21,6 +21,8 @@ pub enum Note<'a> {
     WorkerExit(&'a str),
     /// What is still in Redis, or why nobody could look.
     Residue(Result<&'a [Leftover], &'a str>),
+    /// How many of a semaphore's permits are available, if that could be learnt.
+    Permits(&'a str, Option<i64>),
     /// A run with a driver failed, so nothing that the driver said can be trusted.
     Void,
     End,
@@ -83,6 +85,9 @@ impl Note<'_> {
             Self::WorkerExit(worker) => ("worker-exit".into(), Some(json!({"worker": worker}))),
             Self::Residue(Ok(left)) => ("residue".into(), Some(json!({"left": left}))),
             Self::Residue(Err(reason)) => ("residue".into(), Some(json!({"reason": reason}))),
+            Self::Permits(key, available) => {
+                ("permits".into(), Some(json!({"key": key, "available": available})))
+            }
             Self::Void => ("void".into(), None),
             Self::End => ("end".into(), None),
         }

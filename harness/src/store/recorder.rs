@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Note;
-use crate::scenario::Scenario;
-use crate::worker::protocol::{Introduction, LIVENESS_BOUND};
+use crate::scenario::{PERMITS, STALENESS, Scenario, WorkloadKind};
+use crate::worker::protocol::{Introduction, LIVENESS_BOUND, Share};
 
 const TICK: Duration = Duration::from_millis(50);
 const SHORTEST_STALL: Duration = Duration::from_millis(200);
@@ -64,6 +64,8 @@ pub struct Event<'a> {
     pub keyed: Keyed,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<u64>,
+    #[serde(flatten)]
+    pub share: Share,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub valid_until: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -123,10 +125,10 @@ impl Recorder {
             line: Vec::new(),
             error: None,
         };
-        sink.write(&json!({
+        let mut header = json!({
             "format": "lockstorm-history",
             "version": 1,
-            "model": "lock",
+            "model": scenario.workload,
             "params": {
                 "lease": scenario.knobs.lease.as_nanos() as u64,
                 "renew": !scenario.knobs.fixed_lease,
@@ -136,7 +138,13 @@ impl Recorder {
             },
             "capabilities": driver.capabilities,
             "requires": [],
-        }));
+        });
+        if scenario.workload.has_permits() {
+            header["params"]["permits"] = PERMITS.into();
+        } else if scenario.workload == WorkloadKind::CachedMap {
+            header["params"]["staleness"] = (STALENESS.as_nanos() as u64).into();
+        }
+        sink.write(&header);
         Ok(Arc::new(Self { path: path.to_owned(), origin: Instant::now(), sink: Mutex::new(sink) }))
     }
 

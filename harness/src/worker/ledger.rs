@@ -3,26 +3,31 @@
 //! An invocation is stamped before its request is sent, and a message after it has arrived, in
 //! the order of arrival. So a slow machine can hide an overlap but never invent one.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::protocol::{BUSY, Kind, Message, UNSUPPORTED};
+use super::protocol::{BUSY, Kind, Message, Share, UNSUPPORTED};
 use super::terms::Terms;
 use crate::store::{Event, Keyed, Recorder};
 
 /// An operation that belongs in the history.
-#[derive(Clone)]
+#[derive(Default)]
 pub(super) struct Invocation {
     pub(super) process: u64,
-    pub(super) f: &'static str,
+    pub(super) f: Cow<'static, str>,
     pub(super) keys: Vec<String>,
     pub(super) wait: Option<u64>,
     /// An outermost acquire, which notes may cite.
     pub(super) begins_hold: bool,
+    pub(super) share: Share,
+    /// For a call on an object, its argument.
+    pub(super) value: Option<Value>,
 }
 
 pub struct Answer {
@@ -73,7 +78,7 @@ impl Ledger {
             return (0, answer);
         }
         let stamped = invocation.map(|invocation| {
-            let Invocation { process, f, keys, wait, .. } = &invocation;
+            let Invocation { process, f, keys, wait, share, value, .. } = &invocation;
             let time = self.record(
                 *process,
                 &Event {
@@ -81,6 +86,8 @@ impl Ledger {
                     f,
                     keyed: Keyed::new(keys, &[]),
                     wait: *wait,
+                    share: *share,
+                    value: value.clone().filter(|value| !value.is_null()),
                     ..Event::default()
                 },
             );
@@ -91,8 +98,10 @@ impl Ledger {
         (self.last_id, answer)
     }
 
+    /// A call on an object counts for as long as it is under way.
     pub(super) fn holds(&self) -> usize {
-        self.holds.len()
+        let invocations = self.pending.values().filter_map(|pending| pending.stamped.as_ref());
+        self.holds.len() + invocations.filter(|(invocation, _)| invocation.value.is_some()).count()
     }
 
     /// The outermost acquires under way, of `key` or of any.
@@ -176,7 +185,12 @@ impl Ledger {
             let tokens = message.keyed.tokens();
             let event = Event {
                 kind: message.kind.as_str(),
-                f: invocation.f,
+                f: &invocation.f,
+                value: invocation
+                    .value
+                    .as_ref()
+                    .filter(|_| !message.value.is_null())
+                    .map(|_| message.value.clone()),
                 keyed: Keyed::new(&invocation.keys, &tokens),
                 valid_until,
                 error: message.error.as_deref(),

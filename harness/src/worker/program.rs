@@ -77,6 +77,7 @@ impl Init {
         let replica_acks = (knobs.replica_acks > 0)
             .then(|| ("replica_acks".to_owned(), knobs.replica_acks.into()));
         Self {
+            workload: scenario.workload,
             version: protocol::VERSION,
             lock: Name(lock).to_string(),
             topology: Name(topology).to_string(),

@@ -1,5 +1,6 @@
 //! The driver protocol: JSON Lines on a worker's standard input and output.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -7,7 +8,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use crate::scenario::Name;
+use crate::scenario::{Name, WorkloadKind};
 use crate::store::Keyed;
 
 pub const VERSION: u64 = 1;
@@ -36,7 +37,15 @@ pub enum Operation {
         #[serde(flatten)]
         keyed: Keyed,
         wait_ms: u64,
+        #[serde(flatten)]
+        share: Share,
     },
+    /// This and `Call` go only to Lockstorm's own worker.
+    Downgrade {
+        process: u64,
+        key: String,
+    },
+    Call(Call),
     Release {
         process: u64,
         #[serde(flatten)]
@@ -52,8 +61,41 @@ pub enum Operation {
     Unknown,
 }
 
+/// How much of a key an acquire asks for. The default is all of a lock.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Share {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub permits: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    Read,
+    Write,
+}
+
+/// An operation on an object, as its history names it.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Call {
+    pub f: Cow<'static, str>,
+    pub key: String,
+    pub value: Value,
+    pub wait_ms: u64,
+}
+
+impl Call {
+    pub fn new(f: &'static str, key: &str, value: impl Into<Value>) -> Self {
+        Self { f: f.into(), key: key.to_owned(), value: value.into(), wait_ms: 0 }
+    }
+}
+
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Init {
+    #[serde(default, skip_serializing_if = "WorkloadKind::is_lock")]
+    pub workload: WorkloadKind,
     pub version: u64,
     pub lock: String,
     pub topology: String,
@@ -102,6 +144,9 @@ pub struct Message {
     pub valid_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// What a call returned.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub value: Value,
     #[serde(flatten)]
     pub introduction: Introduction,
 }
@@ -169,6 +214,8 @@ impl Operation {
             Self::Init(_) => "init",
             Self::Acquire { .. } => "acquire",
             Self::Release { .. } => "release",
+            Self::Downgrade { .. } => "downgrade",
+            Self::Call(_) => "call",
             Self::Cancel { .. } => "cancel",
             Self::Retire { .. } => "retire",
             Self::Unknown => "unknown",

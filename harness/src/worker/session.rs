@@ -17,7 +17,9 @@ use tokio::time::{sleep, timeout};
 use super::Unsupported;
 use super::ledger::{Answer, Invocation, Ledger};
 use super::output::{Output, watch_log};
-use super::protocol::{Init, Introduction, Kind, Operation, Request, UNSUPPORTED};
+use super::protocol::{
+    Call, Init, Introduction, Kind, Message, Operation, Request, Share, UNSUPPORTED,
+};
 use super::terms::Terms;
 use crate::store::{Event, Keyed, Note, Recorder};
 use crate::supervisor::{Process, Supervisor, log_tail, open_log};
@@ -156,6 +158,7 @@ impl Session {
         process: u64,
         keys: &[String],
         wait: Duration,
+        share: Share,
         outermost: bool,
         cancel: impl Future<Output = ()>,
     ) -> Result<Answer> {
@@ -163,9 +166,17 @@ impl Session {
         let Terms { can_cancel, longest_wait, .. } = self.ledger.lock().terms;
         let wait_ms = wait.min(longest_wait).as_millis() as u64;
         let wait = Some(wait_ms * 1_000_000);
-        let invocation =
-            Invocation { process, f: "acquire", keys: keys.to_vec(), wait, begins_hold: outermost };
-        let operation = Operation::Acquire { process, keyed: Keyed::new(keys, &[]), wait_ms };
+        let invocation = Invocation {
+            process,
+            f: "acquire".into(),
+            keys: keys.to_vec(),
+            wait,
+            begins_hold: outermost,
+            share,
+            value: None,
+        };
+        let operation =
+            Operation::Acquire { process, keyed: Keyed::new(keys, &[]), wait_ms, share };
         let (target, answer) = self.send(operation, Some(invocation));
         let mut answer = pin!(answer);
         tokio::select! {
@@ -190,13 +201,37 @@ impl Session {
         }
         let invocation = Invocation {
             process,
-            f: "release",
+            f: "release".into(),
             keys: keys.to_vec(),
-            wait: None,
-            begins_hold: false,
+            ..Invocation::default()
         };
         self.call(Operation::Release { process, keyed: Keyed::new(keys, &[]) }, Some(invocation))
             .await
+    }
+
+    pub async fn downgrade(&self, process: u64, key: &str) -> Result<Answer> {
+        self.awake().await;
+        let invocation = Invocation {
+            process,
+            f: "downgrade".into(),
+            keys: vec![key.to_owned()],
+            ..Invocation::default()
+        };
+        self.call(Operation::Downgrade { process, key: key.to_owned() }, Some(invocation)).await
+    }
+
+    /// Without a `process`, it is off the record.
+    pub async fn call_object(&self, process: Option<u64>, call: Call) -> Result<Message> {
+        self.awake().await;
+        let invocation = process.map(|process| Invocation {
+            process,
+            f: call.f.clone(),
+            keys: vec![call.key.clone()],
+            wait: (call.wait_ms > 0).then_some(call.wait_ms * 1_000_000),
+            value: Some(call.value.clone()),
+            ..Invocation::default()
+        });
+        Ok(self.call(Operation::Call(call), invocation).await?.message)
     }
 
     pub async fn retire(&self, process: u64, hold: Option<u64>) -> Result<()> {

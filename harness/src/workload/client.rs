@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::scenario::{PERMITS, Scenario, WorkloadKind};
 use crate::store::{Event, Keyed, Recorder};
-use crate::worker::protocol::{BUSY, Kind};
+use crate::worker::protocol::{BUSY, Call, Kind, Message, Mode, Share};
 use crate::worker::{Session, Worker};
 
 pub struct Client {
     process: u64,
     /// Added to the process id after each unknown outcome, and after its worker is killed.
     stride: u64,
+    kind: WorkloadKind,
     worker: Arc<Worker>,
     session: Arc<Session>,
     recorder: Arc<Recorder>,
@@ -22,6 +24,7 @@ pub struct Client {
 pub struct Held {
     id: u64,
     keys: Vec<String>,
+    share: Share,
     tokens: Vec<u64>,
     valid_until: Option<u64>,
     /// Zero once the client has been retired from this hold.
@@ -35,27 +38,74 @@ pub enum Entry {
 }
 
 impl Client {
-    pub(super) fn new(
-        process: u64,
-        stride: u64,
-        worker: Arc<Worker>,
-        recorder: Arc<Recorder>,
-    ) -> Self {
-        Self { process, stride, session: worker.session(), worker, recorder }
+    pub(super) fn all(
+        scenario: &Scenario,
+        workers: &[Arc<Worker>],
+        recorder: &Arc<Recorder>,
+    ) -> impl Iterator<Item = Self> {
+        let stride = scenario.knobs.concurrency as u64;
+        (0..stride).map(move |process| {
+            let (worker, recorder) =
+                (Arc::clone(&workers[scenario.worker_of(process)]), Arc::clone(recorder));
+            Self {
+                process,
+                stride,
+                kind: scenario.workload,
+                session: worker.session(),
+                worker,
+                recorder,
+            }
+        })
     }
 
-    /// Acquires, and notes the application's read as soon as the grant arrives.
+    async fn await_worker(&mut self) {
+        if self.session.is_killed() {
+            self.session = self.worker.revived().await;
+            self.process += self.stride;
+        }
+    }
+
+    pub(super) async fn call(&mut self, call: Call, is_recorded: bool) -> Result<Message> {
+        self.await_worker().await;
+        let answer = self.session.call_object(is_recorded.then_some(self.process), call).await?;
+        self.process += if answer.kind == Kind::Info { self.stride } else { 0 };
+        Ok(answer)
+    }
+
+    /// Tells the checker that no operation will name `key` again.
+    pub(super) fn seal(&self, key: &str) {
+        let keyed = Keyed::new(&[key.to_owned()], &[]);
+        self.recorder
+            .record(self.process, &Event { kind: "note", f: "sealed", keyed, ..Event::default() });
+    }
+
+    /// Asks for as much as keeps everybody else out.
     pub async fn enter(
         &mut self,
         keys: &[String],
         wait: Duration,
         cancel: impl Future<Output = ()>,
     ) -> Result<Entry> {
-        if self.session.is_killed() {
-            self.session = self.worker.revived().await;
-            self.process += self.stride;
-        }
-        let answer = self.session.acquire(self.process, keys, wait, true, cancel).await?;
+        let mode = (self.kind == WorkloadKind::ReadWrite).then_some(Mode::Write);
+        self.enter_for(
+            Share { mode, permits: self.kind.has_permits().then_some(PERMITS) },
+            keys,
+            wait,
+            cancel,
+        )
+        .await
+    }
+
+    /// Acquires, and notes the application's read as soon as the grant arrives.
+    pub(super) async fn enter_for(
+        &mut self,
+        share: Share,
+        keys: &[String],
+        wait: Duration,
+        cancel: impl Future<Output = ()>,
+    ) -> Result<Entry> {
+        self.await_worker().await;
+        let answer = self.session.acquire(self.process, keys, wait, share, true, cancel).await?;
         let message = answer.message;
         match message.kind {
             Kind::Ok => {
@@ -63,6 +113,7 @@ impl Client {
                 let held = Held {
                     id: message.id,
                     keys: keys.to_vec(),
+                    share,
                     tokens,
                     valid_until: answer.valid_until,
                     depth: 1,
@@ -80,7 +131,7 @@ impl Client {
         if held.depth > 0 {
             match self
                 .session
-                .acquire(self.process, &held.keys, Duration::ZERO, false, pending())
+                .acquire(self.process, &held.keys, Duration::ZERO, held.share, false, pending())
                 .await?
                 .message
                 .kind
@@ -89,6 +140,15 @@ impl Client {
                 Kind::Fail => {}
                 Kind::Info | Kind::Note => self.retire(Some(held)).await?,
             }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn downgrade(&mut self, held: &mut Held) -> Result<()> {
+        match self.session.downgrade(self.process, &held.keys[0]).await?.message.kind {
+            Kind::Ok => held.share.mode = Some(Mode::Read),
+            Kind::Fail => {}
+            Kind::Info | Kind::Note => self.retire(Some(held)).await?,
         }
         Ok(())
     }
@@ -133,6 +193,10 @@ impl Client {
     }
 
     async fn note(&self, f: &str, held: &Held) {
+        // Holders that share a key have no counter to lose an update of.
+        if !self.kind.is_lock() {
+            return;
+        }
         let event = Event {
             kind: "note",
             f,

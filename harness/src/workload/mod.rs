@@ -1,223 +1,59 @@
-//! What each client does next: acquire, perhaps reenter, work, release.
+//! What the clients do.
 
 mod client;
 mod demand;
 mod gates;
+mod locks;
+mod moves;
+mod objects;
+mod pace;
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
-
-use anyhow::{Result, ensure};
-use futures_util::FutureExt;
-use futures_util::future::select_all;
-use parking_lot::Mutex;
-use rand::rngs::StdRng;
-use rand::seq::index;
-use rand::{RngExt, SeedableRng};
-use tokio::sync::MutexGuard;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 pub use client::{Client, Entry, Held};
 pub use gates::ClosedGate;
+pub use locks::Workload;
+pub use objects::Traffic;
 
-use crate::scenario::{LockKind, Scenario};
+use crate::scenario::Scenario;
 use crate::store::Recorder;
 use crate::supervisor::Supervisor;
 use crate::worker::Worker;
-use crate::worker::protocol::Capability;
-use demand::Demand;
-use gates::{Gates, Recall};
+use pace::Pace;
 
-/// A client keeps to its keys for this long. If it chose anew after every grant, all clients
-/// would soon be waiting for whichever key is slowest.
-const STINT: Duration = Duration::from_secs(1);
-/// How long the director lets a worker's clients be, before it cuts their work short.
-const RECALL_AFTER: Duration = Duration::from_millis(250);
-/// How long a recalled client may go on waiting. A cancelled acquire is withdrawn in the
-/// background, so letting it finish leaves the key in a surer state.
-const CANCEL_AFTER: Duration = Duration::from_millis(1500);
 pub const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(25);
 
-pub struct Workload {
-    scenario: Scenario,
-    keys: Vec<String>,
-    clients: Vec<tokio::sync::Mutex<Client>>,
-    gates: Gates,
-    demand: Mutex<Demand>,
-    reenters: bool,
-    long_holds: Mutex<HashMap<String, Duration>>,
-    next_turn: Mutex<Instant>,
-    grants: AtomicU64,
-    stopping: CancellationToken,
-    running: TaskTracker,
+pub enum Load {
+    Locks(Arc<Workload>),
+    Objects(Arc<Traffic>),
 }
 
-impl Workload {
+impl Load {
     pub fn start(
         scenario: &Scenario,
         workers: &[Arc<Worker>],
         recorder: &Arc<Recorder>,
         supervisor: &Supervisor,
-    ) -> Arc<Self> {
-        let concurrency = scenario.knobs.concurrency as u64;
-        let client = |process| {
-            let worker = Arc::clone(&workers[scenario.worker_of(process)]);
-            Client::new(process, concurrency, worker, Arc::clone(recorder)).into()
-        };
-        let keys = scenario.key_names();
-        let workload = Arc::new(Self {
-            scenario: scenario.clone(),
-            gates: Gates::new(&keys),
-            demand: Mutex::new(Demand::new(&keys, scenario.knobs.concurrency)),
-            reenters: workers[0].introduction.declares(Capability::Reentrant),
-            keys,
-            clients: (0..concurrency).map(client).collect(),
-            long_holds: Mutex::default(),
-            next_turn: Mutex::new(Instant::now()),
-            grants: AtomicU64::new(0),
-            stopping: CancellationToken::new(),
-            running: TaskTracker::new(),
-        });
-        let mut seeds = StdRng::seed_from_u64(!scenario.seed);
-        for index in 0..workload.clients.len() {
-            let client = Arc::clone(&workload).run_client(index, StdRng::from_rng(&mut seeds));
-            supervisor.spawn(workload.running.track_future(client));
+    ) -> Self {
+        match scenario.workload.is_data() {
+            true => Self::Objects(Traffic::start(scenario, workers, recorder, supervisor)),
+            false => Self::Locks(Workload::start(scenario, workers, recorder, supervisor)),
         }
-        workload
     }
 
-    pub fn grants(&self) -> u64 {
-        self.grants.load(Ordering::Relaxed)
+    pub fn successes(&self) -> u64 {
+        match self {
+            Self::Locks(workload) => workload.grants(),
+            Self::Objects(traffic) => traffic.successes(),
+        }
     }
 
-    /// The latest moment since which some client has wanted keys that nobody has held.
-    pub fn stuck_since(&self) -> Option<Instant> {
-        self.demand.lock().stuck_since()
-    }
-
-    /// Has the next holder of `key` keep it for `duration`.
-    pub fn hold_long(&self, key: &str, duration: Duration) {
-        self.long_holds.lock().insert(key.to_owned(), duration);
-    }
-
-    /// Cuts short the work on `key`, and keeps the clients away from it.
-    pub async fn close_gate(&self, key: &str) -> Result<ClosedGate<'_>> {
-        self.gates.close(key).await
-    }
-
-    /// Takes whichever of `worker`'s clients is next idle out of the workload, for a while.
-    pub async fn borrow_client(&self, worker: usize) -> Result<MutexGuard<'_, Client>> {
-        let workers = self.scenario.knobs.workers;
-        ensure!(worker < workers, "a step names a worker that this run does not have");
-        let candidates = self.clients.iter().skip(worker).step_by(workers);
-        let mut next_idle = select_all(candidates.map(|client| client.lock().boxed()));
-        let (client, ..) = match timeout(RECALL_AFTER, &mut next_idle).await {
-            Ok(idle) => idle,
-            Err(_) => self.gates.recalling(Recall::Worker(worker), next_idle).await,
-        };
-        Ok(client)
-    }
-
-    /// Cuts all work short, cancels all waits, and returns once every client is idle.
+    /// Returns once every client is idle.
     pub async fn stop(&self) {
-        self.stopping.cancel();
-        self.running.close();
-        self.running.wait().await;
-    }
-
-    /// Without renewal, work ends within half the remaining lease, unless `--hold` asks for more.
-    pub fn fit_to_lease(&self, work: Duration, client: &Client, held: &Held) -> Duration {
-        let knobs = &self.scenario.knobs;
-        match client.remaining_lease(held) {
-            Some(remaining) if knobs.fixed_lease && knobs.hold <= knobs.lease / 2 => {
-                work.min(remaining / 2)
-            }
-            _ => work,
+        match self {
+            Self::Locks(workload) => workload.stop().await,
+            Self::Objects(traffic) => traffic.stop().await,
         }
-    }
-
-    async fn run_client(self: Arc<Self>, index: usize, mut rng: StdRng) -> Result<()> {
-        let (mut keys, mut stint_end) = (Vec::new(), Instant::now());
-        while self.stopping.run_until_cancelled(self.await_turn(&mut rng)).await.is_some() {
-            if Instant::now() >= stint_end {
-                keys = self.choose_keys(&mut rng);
-                stint_end = Instant::now() + STINT.mul_f64(rng.random_range(0.5..1.5));
-            }
-            let reentries = match rng.random_range(0..10) {
-                _ if !self.reenters => 0,
-                0 => 2,
-                1 | 2 => 1,
-                _ => 0,
-            };
-            self.visit(index, &keys, reentries).await?;
-        }
-        Ok(())
-    }
-
-    /// Gaps are random, since evenly spaced acquires might never meet.
-    async fn await_turn(&self, rng: &mut StdRng) {
-        let rate = self.scenario.knobs.rate;
-        if rate > 0.0 {
-            let turn = {
-                let mut next = self.next_turn.lock();
-                let turn = Instant::now().max(*next);
-                *next = turn + Duration::from_secs_f64(rng.random_range(0.0..2.0) / rate);
-                turn
-            };
-            sleep_until(turn).await;
-        }
-    }
-
-    /// A MultiLock gets two or three keys in any order, so that clients' orders oppose.
-    fn choose_keys(&self, rng: &mut StdRng) -> Vec<String> {
-        let count = match self.scenario.lock {
-            LockKind::Multi => 2 + usize::from(rng.random_ratio(1, 4)),
-            _ => 1,
-        };
-        let chosen = index::sample(rng, self.keys.len(), count.min(self.keys.len()));
-        chosen.into_iter().map(|index| self.keys[index].clone()).collect()
-    }
-
-    async fn visit(&self, index: usize, keys: &[String], reentries: usize) -> Result<()> {
-        let _passes = self.gates.pass(keys).await;
-        let mut client = self.clients[index].lock().await;
-        let recalled = || self.gates.recalled(self.scenario.worker_of(index as u64), keys);
-        let cancel = self.stopping.run_until_cancelled(recalled().then(|()| sleep(CANCEL_AFTER)));
-        self.demand.lock().ask(index, keys);
-        let entry = client.enter(keys, self.scenario.knobs.wait, cancel.map(drop)).await?;
-        let Entry::Granted(mut held) = entry else {
-            self.demand.lock().refuse(index);
-            if matches!(entry, Entry::Failed) {
-                sleep(PAUSE_AFTER_ERROR).await;
-            }
-            return Ok(());
-        };
-        self.demand.lock().grant(index);
-        self.grants.fetch_add(keys.len() as u64, Ordering::Relaxed);
-        for _ in 0..reentries {
-            client.reenter(&mut held).await?;
-        }
-        let long_hold = keys.iter().find_map(|key| self.long_holds.lock().remove(key));
-        let work = self.fit_to_lease(
-            long_hold.unwrap_or_default().max(self.scenario.knobs.hold),
-            &client,
-            &held,
-        );
-        if !work.is_zero() {
-            tokio::select! {
-                () = sleep(work) => {}
-                () = recalled() => {}
-                () = client.killed() => {}
-                () = self.stopping.cancelled() => {}
-            }
-        }
-        client.write(&held).await;
-        client.leave(held).await?;
-        self.demand.lock().release(keys);
-        Ok(())
     }
 }

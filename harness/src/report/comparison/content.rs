@@ -18,7 +18,7 @@ const LEGEND: &str = "A property's column has the runs that violated it, of thos
     brackets the violations per run. The other figures are medians of the conclusive runs, so a lock \
     that grants nothing has none. A lock is unavailable while it is free and a client cannot get it. \
     Fairness is Jain's index of the clients' grants: 1 if all were served alike. p50 and p99 time \
-    successful acquires, waiting included.";
+    successful acquires, waiting included, or the writes of a data object.";
 
 pub(super) struct Content<'a> {
     comparison: &'a Comparison,

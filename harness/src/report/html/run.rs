@@ -43,10 +43,11 @@ pub fn run_report(summary: &Summary, folder: &RunFolder, program: &Program) -> R
                 h2 { "The first violation of " (property) }
                 (evidence_for(violation, series, summary, scenario))
             }
-            h2 { "Holds by client" }
+            @let bars = if scenario.workload.is_data() { "operations" } else { "holds" };
+            h2 { (if scenario.workload.is_data() { "Operations" } else { "Holds" }) " by client" }
             (timelines::whole_run(series, summary, scenario))
             p.key {
-                "Thick bars are single holds, and thin ones are holds too short to draw. Shaded bands are faults, "
+                "Thick bars are single " (bars) ", and thin ones are " (bars) " too short to draw. Shaded bands are faults, "
                 "and dashed lines are role changes. A client's process number is its own plus a multiple of "
                 (scenario.knobs.concurrency) "."
             }
@@ -143,7 +144,7 @@ fn measures(series: &Series<'_>, summary: &Summary) -> Markup {
         h2 { "Throughput" }
         (charts::throughput(series, summary))
         p.key {
-            "Per second. " (count(summary.grants, "grant")) " in " (format!("{:.1}", summary.duration_s)) " s; unavailable for "
+            "Per second. " (count(summary.grants, summary.success())) " in " (format!("{:.1}", summary.duration_s)) " s; unavailable for "
             (format!("{:.1}", summary.unavailable_s)) " s"
             @if let Some(index) = summary.evenness { "; fairness " (format!("{index:.2}")) ", where 1 means that all clients were served alike" } "."
         }

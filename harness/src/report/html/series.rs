@@ -94,16 +94,17 @@ impl<'a> Series<'a> {
 
     fn add(&mut self, sample: Sample<'_>) {
         match sample {
-            Sample::Hold { key, grant, .. } => self.add_hold(key, grant),
-            Sample::Timing {
-                operation: Operation::Acquire,
-                completion,
-                invoked,
-                completed,
-                ..
-            } => {
+            Sample::Hold { key, grant: Grant { process, granted, ended, token, .. }, .. } => {
+                self.add_bar(key, process, granted, ended.unwrap_or(granted), token);
+            }
+            Sample::Timing { key, process, operation, completion, invoked, completed, .. } => {
+                let is_of_data = matches!(operation, Operation::Read | Operation::Write);
+                if is_of_data {
+                    self.add_bar(key, process, invoked, completed, None);
+                }
                 let period = &mut self.periods[self.window.column(completed) * PERIODS / COLUMNS];
                 match completion {
+                    _ if !is_of_data && operation != Operation::Acquire => {}
                     Completion::Ok => _ = period.latency.record((completed - invoked) / 1000),
                     _ => period.failures += 1,
                 }
@@ -112,8 +113,8 @@ impl<'a> Series<'a> {
         }
     }
 
-    fn add_hold(&mut self, key: &str, Grant { process, granted, ended, token, .. }: Grant) {
-        let ended = ended.unwrap_or(granted);
+    /// A hold, or an operation on a data object.
+    fn add_bar(&mut self, key: &str, process: u64, granted: u64, ended: u64, token: Option<u64>) {
         self.lanes[(process % self.clients) as usize / self.clients_per_lane].add(
             self.window,
             granted,

@@ -40,18 +40,17 @@ fn sentences(summary: &Summary, scenario: &Scenario) -> [String; 3] {
                 scenario.nemesis_list().replace(',', ", ")
             ),
         };
-        let (clients, grants) =
-            (count(scenario.knobs.concurrency as u64, "client"), count(summary.grants, "grant"));
+        let (clients, grants) = (
+            count(scenario.knobs.concurrency as u64, "client"),
+            count(summary.grants, summary.success()),
+        );
         let work = format!(
             "{clients} had {grants} in {:.0} s under {faults}, with no violation",
             summary.duration_s
         );
         return match summary.outcome {
             Outcome::Kept => {
-                let cost = format!(
-                    "clients were kept from a free lock for {:.1} s in all",
-                    summary.unavailable_s
-                );
+                let cost = format!("it was unavailable for {:.1} s in all", summary.unavailable_s);
                 ["every promise was kept".to_owned(), work, cost]
             }
             _ => [

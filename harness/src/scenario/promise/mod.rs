@@ -1,5 +1,6 @@
 //! What a scenario promises. This comes from the scenario alone; checkers never see it.
 
+mod objects;
 mod overrides;
 
 use std::borrow::Cow;
@@ -142,13 +143,13 @@ impl Scenario {
                     |it: &Nemesis| matches!(it, Nemesis::ClockServer | Nemesis::ClockClient);
                 nemeses.iter().any(jumps).then_some(Hazard::STRETCHED_LEASE)
             }
+            Property::ReadWrite => self.safety_hazard(Property::Exclusion, suspect),
+            _ if !self.workload.is_lock() => self.object_hazard(suspect),
             _ => self.safety_hazard(property, suspect),
         }
     }
 
     fn safety_hazard(&self, property: Property, suspect: Option<Nemesis>) -> Option<Hazard> {
-        let mixed_restart = self.nemeses.len() > 1
-            && self.nemeses.iter().any(|nemesis| nemesis.restarts_a_server());
         let nemeses = suspect.iter().filter(|it| self.nemeses.contains(it)).chain(&self.nemeses);
         let blind = self.holds_blindly() && self.nemeses.iter().any(|it| it.can_outlast_a_lease());
         let evicting =
@@ -157,8 +158,13 @@ impl Scenario {
             .filter_map(|&nemesis| self.hazard_of(nemesis))
             .chain(evicting)
             .chain(blind.then_some(Hazard::BLIND_HOLDER))
-            .chain(mixed_restart.then_some(Hazard::MIXED_RESTART))
+            .chain(self.mixed_restart())
             .find(|hazard| hazard.threatens(property))
+    }
+
+    fn mixed_restart(&self) -> Option<Hazard> {
+        let restarts = self.nemeses.iter().any(|nemesis| nemesis.restarts_a_server());
+        (restarts && self.nemeses.len() > 1).then_some(Hazard::MIXED_RESTART)
     }
 
     fn hazard_of(&self, nemesis: Nemesis) -> Option<Hazard> {
@@ -192,13 +198,19 @@ impl Scenario {
         if let Some(asked) = self.override_of(property) {
             return Promise { strength: asked.strength, reason: asked.reason.clone().into() };
         }
-        let is_safety = matches!(property, Exclusion | Fencing | TokenOrder | LostUpdatesFenced);
+        let is_safety = match self.workload.is_lock() {
+            true => matches!(property, Exclusion | Fencing | TokenOrder | LostUpdatesFenced),
+            false => property != Cleanup,
+        };
         Promise::must_hold(match self.hazard(property, None) {
             Some(_) if self.knobs.expect_safe && is_safety => "--expect safe asks for it",
             Some(Hazard { reason, .. }) => return Promise::may_break(reason),
             None if self.nemeses.is_empty() => "no fault is injected",
             None if matches!(property, Liveness | Cleanup) => {
                 "whatever a fault strands has a lease, and no clock jumps"
+            }
+            None if !self.workload.is_lock() => {
+                "no fault here makes Redis forget what it acknowledged"
             }
             None if self.hazard(TokenOrder, None).is_some() => match property {
                 Fencing | LostUpdatesFenced => "token counters have no lease to end",

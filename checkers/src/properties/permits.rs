@@ -1,0 +1,162 @@
+//! Both semaphores: no more permits are held than there are, and a count finds none minted or lost.
+//!
+//! The harness counts in a `permits` note, once its clients are idle. Without leases, an acquire or
+//! a release whose outcome is unknown, and a hold that was never released, may each have kept its own
+//! permits, and no more. With leases, all must be back a lease later.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::Checker;
+use super::weather::Weather;
+use crate::evidence::{Exhibit, Grant, Kind, Mark, Tally, Violation};
+use crate::facts::{Answer, Call, Fact, Hold};
+use crate::history::{Function, HarnessNote, Header, Key, Share};
+use crate::measures::Completion;
+use crate::report::Property;
+
+const MOST_CITED: usize = 10;
+
+#[derive(Default)]
+struct Pool {
+    /// By process.
+    holders: BTreeMap<u64, (Grant, i64)>,
+    held: i64,
+    /// What each process has been granted, until it is known to have given it back.
+    granted: HashMap<u64, i64>,
+    /// All that may be out.
+    out_at_most: i64,
+}
+
+#[derive(Default)]
+pub(crate) struct Permits {
+    size: i64,
+    expire: bool,
+    lease: Option<u64>,
+    is_recorded: bool,
+    pools: HashMap<Key, Pool>,
+    quiet_since: u64,
+    was_exhausted: bool,
+    was_counted: bool,
+    tally: Tally,
+}
+
+fn size_of(share: Share) -> i64 {
+    if let Share::Permits(count) = share { count.into() } else { 1 }
+}
+
+impl Permits {
+    pub(super) fn new(header: &Header, own: Property) -> Self {
+        Self {
+            size: header.params.permits.unwrap_or(0).into(),
+            expire: own == Property::ExpirableSemaphore,
+            lease: header.params.lease,
+            is_recorded: header.is_recorded(),
+            ..Self::default()
+        }
+    }
+
+    fn begin(&mut self, Hold { key, grant, share, .. }: &Hold) {
+        let pool = self.pools.entry(key.clone()).or_default();
+        pool.held += size_of(*share);
+        pool.holders.insert(grant.process, (*grant, size_of(*share)));
+        self.was_exhausted |= pool.held >= self.size;
+        if pool.held > self.size {
+            let cite = |(grant, count): &(Grant, i64)| {
+                let Grant { line, granted: time, process, .. } = *grant;
+                Mark { line, time, process }
+                    .cite(format!("was granted {count} of {} permits", self.size))
+            };
+            let others = pool.holders.values().filter(|(other, _)| other != grant).take(MOST_CITED);
+            let events = others.chain([&pool.holders[&grant.process]]).map(cite);
+            self.tally.add(|| Violation::new(Kind::TooManyHolders, key, events));
+        }
+    }
+
+    fn settle(&mut self, call: &Call, completion: Completion) {
+        for key in call.keys.iter().filter(|_| !call.nested) {
+            let (pool, process) = (self.pools.entry(key.clone()).or_default(), call.at.process);
+            match (call.function, completion) {
+                (Function::Acquire, Completion::Ok) => {
+                    _ = pool.granted.insert(process, size_of(call.share))
+                }
+                (Function::Acquire, Completion::Fail) => pool.out_at_most -= size_of(call.share),
+                (Function::Release, Completion::Ok) => {
+                    pool.out_at_most -= pool.granted.remove(&process).unwrap_or(0)
+                }
+                _ => _ = pool.granted.remove(&process),
+            }
+        }
+    }
+
+    fn count(&mut self, note: &HarnessNote) {
+        let (Some(key), Some(available)) =
+            (note.value["key"].as_str(), note.value["available"].as_i64())
+        else {
+            self.tally.doubt = Some(format!(
+                "the note on line {} does not say how many permits were available",
+                note.line
+            ));
+            return;
+        };
+        self.was_counted = true;
+        let Pool { held, out_at_most, .. } = *self.pools.entry(key.into()).or_default();
+        let has_settled = self.lease.map(|lease| note.time - self.quiet_since >= lease);
+        let least = self.size - if self.expire { held } else { out_at_most };
+        let kind = match has_settled.unwrap_or(!self.expire) {
+            _ if available > self.size - held => Kind::PermitMinted,
+            _ if available >= least => return,
+            true => Kind::PermitLost,
+            false => {
+                return self.tally.doubt =
+                    Some("missing permits may still have been on their way back".into());
+            }
+        };
+        let what = format!(
+            "found {available} permits available, where {} to {} could be",
+            least.max(0),
+            self.size - held
+        );
+        let found = Exhibit { line: note.line, time: Some(note.time), process: None, what };
+        self.tally.add(|| Violation::new(kind, key, [found]));
+    }
+}
+
+impl Checker for Permits {
+    fn observe(&mut self, fact: &Fact<'_>) {
+        match *fact {
+            Fact::Began(hold) => self.begin(hold),
+            Fact::Ended(Hold { key, grant, .. }, _) => {
+                if let Some(pool) = self.pools.get_mut(key) {
+                    pool.held -= pool.holders.remove(&grant.process).map_or(0, |(_, count)| count);
+                }
+            }
+            Fact::Invoked(call) => {
+                self.quiet_since = call.at.time;
+                for key in call.keys.iter().filter(|_| call.is_waiter()) {
+                    self.pools.entry(key.clone()).or_default().out_at_most += size_of(call.share);
+                }
+            }
+            Fact::Completed(&Answer { call, at, completion, .. }) => {
+                self.quiet_since = at.time;
+                self.settle(call, completion);
+            }
+            Fact::Harness(note) if Weather::changes_at(note) => self.quiet_since = note.time,
+            Fact::Harness(note) if note.name == "permits" => self.count(note),
+            _ => {}
+        }
+    }
+
+    fn finish(self) -> Option<Tally> {
+        let lacks = [
+            (self.was_exhausted, "the permits were never all taken"),
+            (self.was_counted, "the permits were never counted"),
+        ];
+        let lack = lacks
+            .iter()
+            .find(|(was, _)| self.is_recorded && !was)
+            .map(|(_, doubt)| (*doubt).to_owned());
+        Some(Tally { doubt: self.tally.doubt.or(lack), ..self.tally })
+    }
+}
