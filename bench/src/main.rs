@@ -1,23 +1,36 @@
-//! Times the checkers, and fails if a verdict is wrong or a target is missed.
+//! Times the locks, the harness and the checkers. `scripts/bench` is the way to the first two.
 
 mod locks;
 mod peer;
 mod public;
+mod speed;
 mod synthetic;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+enum Job {
+    /// The locks against their peers, and the harness against its targets
+    #[command(name = "speed", override_usage = "scripts/bench [OPTIONS] [CASE]...")]
+    Speed(speed::Arguments),
+    /// The checkers, on generated histories
+    Locks,
+    /// The checkers, on the histories that a folder's VERDICTS.tsv lists
+    Public { folder: PathBuf },
+}
 
 fn main() -> Result<ExitCode> {
-    let arguments = Vec::from_iter(std::env::args().skip(1));
-    let met = match &Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+    let met = match Job::parse() {
+        // A miss is in its table: on a noisy machine it is news, not a failure.
+        Job::Speed(arguments) => speed::run(&arguments).map(|()| true)?,
         // The scale first, before the peer has raised this process's peak memory.
-        ["locks"] => locks::scale()? & locks::against_peer()?,
-        ["public", folder] => public::run(Path::new(folder))?,
-        _ => bail!("usage: lockstorm-bench locks | public FOLDER (which holds VERDICTS.tsv)"),
+        Job::Locks => locks::scale()? & locks::against_peer()?,
+        Job::Public { folder } => public::run(&folder)?,
     };
     Ok(if met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -93,7 +93,7 @@ fn damage_is_refused_with_its_line_and_cause() {
             3,
             "as many `tokens`",
         ),
-        (bare("1 0 invoke acquire mode=read"), 2, "only exclusive locks"),
+        (bare("1 0 invoke acquire mode=read"), 2, "add \"workload\":\"read-write\""),
         (format!("{BARE}\n[1,0,\"invoke\",\"acquire\",\"a\"]"), 2, "a JSON object"),
         (bare("1 0 note renew"), 2, "needs `valid_until`"),
         (format!("{BARE}\n{{\"time\":1,\n{BARE}"), 2, "ends in the middle"),

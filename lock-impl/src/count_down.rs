@@ -62,6 +62,11 @@ impl CountDownLatch {
 
     async fn wait_within(&self, wait: Wait) -> Result<bool> {
         let (client, layout) = (&self.0.client, self.0.layout()?);
+        // A name with braces of its own puts a sharded channel in another slot, where no script of
+        // the latch can publish.
+        let is_audible = *client.router().deployment() != Deployment::Cluster
+            || !client.settings().sharded_channels
+            || slot_of(&channel(&layout)) == layout.slot;
         let waiting = async {
             let (mut alarm, mut failures) = (Alarm::default(), 0);
             loop {
@@ -74,7 +79,9 @@ impl CountDownLatch {
                     }
                     Err(error) => wait.retry(client.settings(), error, &mut failures)?,
                 };
-                alarm.listen(0, client.router().primary(layout.slot), || channel(&layout));
+                if is_audible {
+                    alarm.listen(0, client.router().primary(layout.slot), || channel(&layout));
+                }
                 runtime::until(wait.give_up, alarm.sleep(failures == 0, pause)).await;
             }
         };
@@ -83,14 +90,6 @@ impl CountDownLatch {
 
     fn call(&self, action: &str) -> Result<Call> {
         let (client, layout) = (&self.0.client, self.0.layout()?);
-        let is_sharded = client.settings().sharded_channels
-            && *client.router().deployment() == Deployment::Cluster;
-        if is_sharded && slot_of(&channel(&layout)) != layout.slot {
-            return Err(Error::invalid(format!(
-                "the channel of latch {:?} would land in another Cluster slot; remove its braces",
-                layout.lock
-            )));
-        }
         let call = Call::new(&scripts::COUNT_DOWN, layout.slot, vec![layout.lock.clone()]);
         Ok(call.bytes(action).bytes(channel(&layout)).bytes(client.publish_command()))
     }

@@ -28,6 +28,10 @@ async fn use_everything(client: &Client, server: &Server, name: &str) {
         assert!(lock.is_locked().await.unwrap() && lock.force_unlock().await.unwrap());
         eventually("the channel closes", || server.channels().is_empty()).await;
     }
+    assert_no_denial(server);
+}
+
+fn assert_no_denial(server: &Server) {
     let denials: Vec<redis::Value> = server.ask("ACL LOG");
     let optional = |denial: &redis::Value| {
         ["\"info\"", "\"client|setinfo\""].iter().any(|name| format!("{denial:?}").contains(name))
@@ -55,6 +59,33 @@ async fn the_published_acl_is_enough() {
         &cluster.high
     };
     use_everything(&as_user(on_cluster(&cluster)).connect().await.unwrap(), owner, "a").await;
+}
+
+#[cfg(feature = "collections")]
+#[tokio::test]
+async fn the_published_acl_for_the_other_objects_is_enough() {
+    let (server, readme) = (Server::start(), include_str!("../../README.md"));
+    server.run(published_acl());
+    server.run(readme[readme.rfind("ACL SETUSER").unwrap()..].split("```").next().unwrap());
+    let client = as_user(server.url().into()).connect().await.unwrap();
+    let writer = client.write_lock("rw").acquire().await.unwrap();
+    let reader = writer.enter_as_reader().await.unwrap();
+    writer.release().await.unwrap();
+    reader.reenter().await.unwrap().release().await.unwrap();
+    reader.release().await.unwrap();
+    client.semaphore("s").try_set_permits(1).await.unwrap();
+    client.semaphore("s").acquire(1).await.unwrap().release().await.unwrap();
+    client.expirable_semaphore("s").permits(1).acquire().await.unwrap().release().await.unwrap();
+    client.count_down_latch("l").try_set_count(1).await.unwrap();
+    client.count_down_latch("l").count_down().await.unwrap();
+    let map = client.map::<i64, i64>("m").with_near_cache(HOUR, 1000);
+    map.insert(1, 1).await.unwrap();
+    map.lock(1).unwrap().acquire().await.unwrap().release().await.unwrap();
+    assert!(map.delete().await.unwrap());
+    let delayed = client.delayed_queue::<i64>("q");
+    delayed.push(1, BRIEFLY).await.unwrap();
+    soon(client.queue::<i64>("q").take()).await.unwrap();
+    assert_no_denial(&server);
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use lockstorm_testbed::{Cluster, MASTER_NAME, SentinelGroup, Server, eventually,
 
 use crate::support::*;
 
-fn on_sentinel(group: &SentinelGroup) -> ClientBuilder {
+pub fn on_sentinel(group: &SentinelGroup) -> ClientBuilder {
     quiet(ClientBuilder::sentinel(MASTER_NAME, [group.sentinel.url()]))
 }
 

@@ -6,15 +6,24 @@
 
 mod access;
 mod cancellation;
+#[cfg(feature = "collections")]
+mod collections;
 mod failover;
 mod fair;
 mod holding;
+mod latch;
 mod lost_replies;
+#[cfg(feature = "collections")]
+mod maps;
 mod multi;
+#[cfg(feature = "collections")]
+mod queues;
+mod read_write;
 mod redisson_peer;
 mod redlock;
 mod renewal;
 mod replicas;
+mod semaphores;
 mod support;
 #[cfg(feature = "tls")]
 mod tls;

@@ -77,3 +77,27 @@ pub async fn assert_exclusive(locks: impl IntoIterator<Item = Lock>, rounds: u64
     tokio::time::timeout(PATIENCE * 3, tasks.join_all()).await.unwrap();
     assert_eq!(counter.load(SeqCst), expected);
 }
+
+pub async fn server_and_client() -> (Server, Client) {
+    let server = Server::start();
+    let client = connect(server.url()).await;
+    (server, client)
+}
+
+/// Starts `waiting`, and returns once `channel` has one more subscriber.
+pub async fn listening<T: Send + 'static>(
+    server: &Server,
+    channel: &str,
+    waiting: impl Future<Output = T> + Send + 'static,
+) -> JoinHandle<T> {
+    let count = || server.ask::<(String, u32)>(&format!("PUBSUB NUMSUB {channel}")).1;
+    let (before, waiter) = (count(), tokio::spawn(waiting));
+    eventually("the waiter subscribes", || count() > before).await;
+    waiter
+}
+
+/// The server's clock, in milliseconds.
+pub fn server_time(server: &Server) -> u64 {
+    let (seconds, micros): (u64, u64) = server.ask("TIME");
+    seconds * 1000 + micros / 1000
+}

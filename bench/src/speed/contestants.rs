@@ -1,0 +1,155 @@
+//! The locks that race, and one heat of one of them.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use lockstorm_locks::{Client, RedLock};
+use redis::aio::MultiplexedConnection;
+use rslock::{LockError, LockManager};
+use serde::Deserialize;
+
+/// The library's default, given to all.
+const LEASE: Duration = Duration::from_secs(30);
+pub(super) const HEAT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub(super) struct Course {
+    pub(super) tasks: usize,
+    pub(super) keys: usize,
+    pub(super) hold: Duration,
+}
+
+#[derive(Clone)]
+pub(super) enum Contestant {
+    /// Tasks are dealt out over the clients.
+    Ours(Vec<Client>),
+    OurRedLock(RedLock),
+    Rslock(LockManager),
+    /// Two calls of an empty script, with its hash.
+    Ceiling(MultiplexedConnection, String),
+    /// An interpreter, and a server's URL.
+    RedisPy(PathBuf, String),
+}
+
+#[derive(Deserialize)]
+pub(super) struct Heat {
+    seconds: f64,
+    /// In seconds, by task.
+    waits: Vec<Vec<f64>>,
+}
+
+impl Heat {
+    pub(super) fn grants(&self) -> usize {
+        self.waits.iter().map(Vec::len).sum()
+    }
+
+    pub(super) fn rate(&self) -> f64 {
+        self.grants() as f64 / self.seconds
+    }
+
+    pub(super) fn wait_ms(&self, fraction: f64) -> f64 {
+        let mut waits = self.waits.concat();
+        let rank = ((waits.len() as f64 * fraction).ceil() as usize).max(1) - 1;
+        *waits.select_nth_unstable_by(rank, f64::total_cmp).1 * 1000.0
+    }
+
+    /// Jain's index of the tasks' grants.
+    pub(super) fn fairness(&self) -> f64 {
+        let squares: usize = self.waits.iter().map(|waits| waits.len().pow(2)).sum();
+        (self.grants() as f64).powi(2) / (self.waits.len() * squares) as f64
+    }
+}
+
+impl Contestant {
+    pub(super) fn rslock(urls: &[String], retry_delay: Option<Duration>) -> Self {
+        let mut manager = LockManager::new(urls.to_vec());
+        retry_delay.into_iter().for_each(|delay| manager.set_retry(3, delay));
+        Self::Rslock(manager)
+    }
+
+    pub(super) async fn ceiling(url: &str) -> Result<Self> {
+        let mut connection = redis::Client::open(url)?.get_multiplexed_async_connection().await?;
+        let hash =
+            redis::cmd("SCRIPT").arg("LOAD").arg("return 1").query_async(&mut connection).await?;
+        Ok(Self::Ceiling(connection, hash))
+    }
+
+    /// Every wait that has begun is seen through, so a task that starves is counted.
+    pub(super) async fn run(&self, course: Course, length: Duration) -> Result<Heat> {
+        if let Self::RedisPy(python, url) = self {
+            let numbers = [
+                course.tasks as f64,
+                course.keys as f64,
+                course.hold.as_secs_f64(),
+                length.as_secs_f64(),
+            ];
+            let mut command = Command::new(python);
+            command
+                .args(["-c", include_str!("../../heat.py"), url])
+                .args(numbers.map(|it| it.to_string()));
+            let output = command.output().context("cannot start Python")?;
+            ensure!(
+                output.status.success(),
+                "redis-py failed: {}",
+                String::from_utf8_lossy(&output.stderr)
+            );
+            return Ok(serde_json::from_slice(&output.stdout)?);
+        }
+        let began = Instant::now();
+        let tasks = (0..course.tasks).map(|task| {
+            let (mut contestant, key) = (self.clone(), format!("lock:{}", task % course.keys));
+            tokio::spawn(async move {
+                let mut waits = Vec::new();
+                while waits.is_empty() || began.elapsed() < length {
+                    waits.push(contestant.turn(task, &key, course.hold).await?.as_secs_f64());
+                }
+                anyhow::Ok(waits)
+            })
+        });
+        let mut waits = Vec::new();
+        for task in Vec::from_iter(tasks) {
+            waits.push(task.await??);
+        }
+        Ok(Heat { seconds: began.elapsed().as_secs_f64(), waits })
+    }
+
+    /// Locks, works and unlocks. Returns how long it waited.
+    async fn turn(&mut self, task: usize, key: &str, hold: Duration) -> Result<Duration> {
+        let asked = Instant::now();
+        let work = async || {
+            let waited = asked.elapsed();
+            if !hold.is_zero() {
+                // Tokio's own timer would round this up to two milliseconds.
+                tokio::task::spawn_blocking(move || std::thread::sleep(hold)).await?;
+            }
+            anyhow::Ok(waited)
+        };
+        let lock = match self {
+            Self::Ours(clients) => clients[task % clients.len()].lock(key),
+            Self::OurRedLock(redlock) => redlock.lock(key),
+            Self::Rslock(manager) => loop {
+                match manager.lock(key.as_bytes(), LEASE).await {
+                    Ok(lock) => {
+                        let waited = work().await;
+                        lock.release().await;
+                        return waited;
+                    }
+                    Err(LockError::Unavailable) => {}
+                    Err(error) => return Err(error.into()),
+                }
+            },
+            Self::Ceiling(connection, hash) => {
+                let mut call = redis::cmd("EVALSHA");
+                call.arg(&*hash).arg(1).arg(key).exec_async(connection).await?;
+                let waited = work().await;
+                return call.exec_async(connection).await.map(|()| waited)?;
+            }
+            Self::RedisPy(..) => bail!("redis-py takes its turns in its own process"),
+        };
+        let guard = lock.acquire().await?;
+        let waited = work().await;
+        guard.release().await.map(|()| waited)?
+    }
+}
