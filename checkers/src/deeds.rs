@@ -21,6 +21,7 @@ pub(crate) struct Deed {
     /// Null unless it succeeded.
     pub(crate) result: Value,
     pub(crate) wait: Option<u64>,
+    pub(crate) due: u64,
     pub(crate) completion: Completion,
     pub(crate) invoked: Mark,
     pub(crate) completed: Mark,
@@ -194,7 +195,7 @@ impl Deeds {
 
     fn invoke(
         &mut self,
-        ObjectEvent { at, f, key, value, wait, .. }: ObjectEvent,
+        ObjectEvent { at, f, key, value, wait, due, .. }: ObjectEvent,
     ) -> Result<(), String> {
         if let Some((open, _)) = self.open.get(&at.process) {
             return Err(still_open(open.invoked));
@@ -212,6 +213,7 @@ impl Deeds {
                 .map_err(|expected| format!("the `value` of this {f} must be {expected}"))?,
             result: Value::Null,
             wait,
+            due,
             completion: Completion::Info,
             invoked: at,
             completed: at,

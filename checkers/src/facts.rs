@@ -46,6 +46,8 @@ pub(crate) struct Call {
     pub(crate) function: Function,
     pub(crate) keys: Keys,
     pub(crate) wait: Option<u64>,
+    /// When it should have been invoked. Only its latency counts from then.
+    pub(crate) due: u64,
     pub(crate) share: Share,
     /// A reentry, or a release that leaves the depth above zero, on every key.
     pub(crate) nested: bool,

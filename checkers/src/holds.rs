@@ -97,7 +97,7 @@ impl Holds {
 
     fn invoke(
         &mut self,
-        Event { keys, wait, share, .. }: Event,
+        Event { keys, wait, due, share, .. }: Event,
         at: Mark,
         function: Function,
         emit: &mut impl FnMut(&Fact<'_>),
@@ -121,7 +121,7 @@ impl Holds {
                 }
             }
         }
-        let call = Call { at, function, keys, wait, share, nested };
+        let call = Call { at, function, keys, wait, due, share, nested };
         emit(&Fact::Invoked(&call));
         self.open.insert(process, Open { call, ended });
         Ok(())

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use lockstorm_checkers::Model;
 use url::{Host, Url};
 
@@ -64,6 +64,12 @@ pub struct Cli {
 }
 
 impl Cli {
+    pub fn completions(shell: clap_complete::Shell) -> String {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Self::command(), "lockstorm", &mut script);
+        String::from_utf8_lossy(&script).into_owned()
+    }
+
     pub fn into_command(self) -> Command {
         self.command.unwrap_or(Command::Run(Box::new(self.run)))
     }
@@ -72,6 +78,7 @@ impl Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Start Redis, drive locks through faults and check the history (the default)
+    #[command(after_help = EXAMPLES)]
     Run(Box<RunArguments>),
     /// Play every run of a campaign file, and compare them
     #[command(after_help = CAMPAIGN_EXAMPLES)]
@@ -86,15 +93,28 @@ pub enum Command {
     #[command(after_help = REPLAY_EXAMPLES)]
     Shrink(ShrinkArguments),
     /// Check a run folder or a history file
+    #[command(
+        after_help = "Examples:\n  lockstorm check results\n  lockstorm check history.edn --model cas-register"
+    )]
     Check(CheckArguments),
     /// Try a driver against the protocol, and say what is wrong
+    #[command(after_help = "Example:\n  lockstorm check-driver 'node driver.js'")]
     CheckDriver(CheckDriverArguments),
     /// Write a run's history as CSV, and as EDN for Knossos
+    #[command(after_help = "Example:\n  lockstorm export results/RUN")]
     Export(ExportArguments),
     /// Say what this machine can run, and how to get the rest
     Doctor(DoctorArguments),
     /// Remove the containers, networks, proxies and processes that killed runs left
     Clean(CleanArguments),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  lockstorm completions bash > ~/.local/share/bash-completion/completions/lockstorm"
+    )]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
     /// Host Lockstorm's own locks behind the driver protocol, on standard input and output
     Worker {
         /// Host the rslock crate's lock instead
@@ -152,7 +172,8 @@ pub struct RunArguments {
     /// How long each run lasts, or longer if its faults need it [default: 15s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub time_limit: Option<Duration>,
-    /// Outermost acquires per second, over all clients; 0 is no limit
+    /// Outermost acquires per second, over all clients; 0 is no limit. Latency counts from when
+    /// each was due
     #[arg(long, value_name = "HZ", default_value_t = Knobs::DEFAULT.rate)]
     pub rate: f64,
     /// The locks' lease [default: 6s]
@@ -472,7 +493,7 @@ mod tests {
 
     #[test]
     fn every_subcommand_is_well_formed() {
-        <Cli as clap::CommandFactory>::command().debug_assert();
+        Cli::command().debug_assert();
     }
 
     #[test]

@@ -55,6 +55,9 @@ fn main() -> ExitCode {
         Command::Export(arguments) => commands::export(&arguments),
         Command::Doctor(arguments) => commands::doctor(&arguments),
         Command::Clean(arguments) => commands::clean(&arguments),
+        Command::Completions { shell } => report::print(&Cli::completions(shell))
+            .map(|()| ExitCode::SUCCESS)
+            .map_err(Failure::from),
         Command::Worker { rslock } => {
             driver::serve(rslock).map(|()| ExitCode::SUCCESS).map_err(Failure::from)
         }

@@ -56,6 +56,7 @@ pub(crate) struct Event {
     pub(crate) tokens: SmallVec<[Option<u64>; 1]>,
     pub(crate) valid_until: Option<u64>,
     pub(crate) wait: Option<u64>,
+    pub(crate) due: u64,
     pub(crate) refusal: Option<Refusal>,
     pub(crate) share: Share,
 }
@@ -75,6 +76,7 @@ pub(crate) struct ObjectEvent {
     pub(crate) key: Option<Key>,
     pub(crate) value: Value,
     pub(crate) wait: Option<u64>,
+    pub(crate) due: u64,
 }
 
 #[derive(Clone, Copy)]

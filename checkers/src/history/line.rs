@@ -38,6 +38,7 @@ pub(super) struct Line<'a> {
     tokens: Option<Vec<Option<u64>>>,
     valid_until: Option<u64>,
     wait: Option<u64>,
+    due: Option<u64>,
     mode: Option<Value>,
     permits: Option<u32>,
     error: Option<Value>,
@@ -58,6 +59,7 @@ impl Line<'_> {
             .process
             .as_u64()
             .ok_or("`process` must be a whole number from 0, or \"nemesis\"")?;
+        let due = self.due.unwrap_or(self.time).min(self.time);
         if let Workload::Data(_) = workload {
             let (at, f) = (Mark { line, time: self.time, process }, name.into_owned());
             let stage = match (&*lower_case(&self.kind), f.as_str()) {
@@ -73,6 +75,7 @@ impl Line<'_> {
                 key,
                 value,
                 wait: self.wait,
+                due,
             })));
         }
         let share = match (workload, self.mode.as_ref(), self.permits) {
@@ -118,6 +121,7 @@ impl Line<'_> {
             tokens: one_or_many(self.token.map(Some), self.tokens, "token", |token| token)?,
             valid_until: self.valid_until,
             wait: self.wait,
+            due,
             refusal,
             share,
         })))

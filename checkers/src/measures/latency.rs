@@ -12,7 +12,7 @@ use crate::facts::{Answer, Fact};
 /// Clients need a moment to notice that Redis is whole again.
 const SETTLING: u64 = 1_000_000_000;
 
-/// What was timed, from invocation to completion.
+/// What was timed: to its completion, from when it was `due` or else from its invocation.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -149,14 +149,11 @@ impl LatencyMeter {
                 self.recovery_end = note.time.saturating_add(SETTLING)
             }
             Fact::Completed(&Answer { call, at, completion, .. }) => {
-                self.record(call.operation(), completion, call.at.time, at.time);
+                self.record(call.operation(), completion, call.due, at.time);
             }
-            Fact::Did(deed) => self.record(
-                deed.operation(),
-                deed.completion,
-                deed.invoked.time,
-                deed.completed.time,
-            ),
+            Fact::Did(deed) => {
+                self.record(deed.operation(), deed.completion, deed.due, deed.completed.time)
+            }
             _ => {}
         }
     }

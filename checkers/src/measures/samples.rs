@@ -31,6 +31,8 @@ pub enum Sample<'a> {
         operation: Operation,
         /// How it ended.
         completion: Completion,
+        /// When it should have started, from which its latency counts.
+        due: u64,
         /// Its start.
         invoked: u64,
         /// Its end.
@@ -55,6 +57,7 @@ pub fn samples(
             process: answer.at.process,
             operation: answer.call.operation(),
             completion: answer.completion,
+            due: answer.call.due,
             invoked: answer.call.at.time,
             completed: answer.at.time,
         }),
@@ -63,6 +66,7 @@ pub fn samples(
             process: deed.invoked.process,
             operation: deed.operation(),
             completion: deed.completion,
+            due: deed.due,
             invoked: deed.invoked.time,
             completed: deed.completed.time,
         }),

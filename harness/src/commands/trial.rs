@@ -20,8 +20,8 @@ use crate::scenario::{Nemesis, Scenario};
 use crate::store::{Manifest, Note, Recorder, RunFolder};
 use crate::summary::{Source, Summary, check_history};
 use crate::supervisor::Supervisor;
-use crate::worker::protocol::{Init, Introduction, Kind, Share};
-use crate::worker::{self, Launcher, Session, Unsupported, Worker};
+use crate::worker::protocol::{Init, Introduction, Kind};
+use crate::worker::{self, Ask, Launcher, Session, Unsupported, Worker};
 use crate::workload::Load;
 
 /// A dead child often shows first as a broken connection; its own report is the better one.
@@ -187,7 +187,7 @@ impl Trial<'_> {
     async fn rehearse(&self, session: &Session, cluster: &mut Cluster) -> Result<()> {
         let (keys, wait) = ([REHEARSAL_KEY.to_owned()], Duration::from_secs(1));
         let answer = session
-            .acquire(REHEARSAL_PROCESS, &keys, wait, Share::default(), true, pending())
+            .acquire(REHEARSAL_PROCESS, &keys, Ask { wait, ..Ask::default() }, pending())
             .await?
             .message;
         cluster.learn_naming(REHEARSAL_KEY, self.asked.scenario.key_names()).await?;

@@ -51,7 +51,7 @@ impl Director<'_> {
             let is_last = Instant::now() >= deadline;
             let call = Call::new("available", key, Value::Null);
             let available =
-                self.rig.workers[0].session().call_object(None, call).await?.value.as_i64();
+                self.rig.workers[0].session().call_object(None, call, None).await?.value.as_i64();
             if is_last || available >= Some(PERMITS.into()) {
                 return Ok(available);
             }

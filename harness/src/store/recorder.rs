@@ -64,6 +64,8 @@ pub struct Event<'a> {
     pub keyed: Keyed,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due: Option<u64>,
     #[serde(flatten)]
     pub share: Share,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -149,7 +151,11 @@ impl Recorder {
     }
 
     pub fn now(&self) -> u64 {
-        self.origin.elapsed().as_nanos() as u64
+        self.time_of(Instant::now())
+    }
+
+    pub fn time_of(&self, moment: Instant) -> u64 {
+        moment.saturating_duration_since(self.origin).as_nanos() as u64
     }
 
     /// Stamps and writes an event under one lock, so the file is in order of time. Returns the time.

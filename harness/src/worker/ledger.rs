@@ -23,6 +23,7 @@ pub(super) struct Invocation {
     pub(super) f: Cow<'static, str>,
     pub(super) keys: Vec<String>,
     pub(super) wait: Option<u64>,
+    pub(super) due: Option<u64>,
     /// An outermost acquire, which notes may cite.
     pub(super) begins_hold: bool,
     pub(super) share: Share,
@@ -78,7 +79,7 @@ impl Ledger {
             return (0, answer);
         }
         let stamped = invocation.map(|invocation| {
-            let Invocation { process, f, keys, wait, share, value, .. } = &invocation;
+            let Invocation { process, f, keys, wait, due, share, value, .. } = &invocation;
             let time = self.record(
                 *process,
                 &Event {
@@ -86,6 +87,7 @@ impl Ledger {
                     f,
                     keyed: Keyed::new(keys, &[]),
                     wait: *wait,
+                    due: *due,
                     share: *share,
                     value: value.clone().filter(|value| !value.is_null()),
                     ..Event::default()

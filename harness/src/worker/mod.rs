@@ -18,7 +18,7 @@ use tokio::sync::watch;
 
 pub use program::Program;
 pub use ready::{RSLOCK_VERSION, Ready};
-pub use session::Session;
+pub use session::{Ask, Session};
 
 use crate::clock::Clock;
 use crate::network::Network;

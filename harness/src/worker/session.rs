@@ -34,6 +34,16 @@ enum State {
     Killed,
 }
 
+/// The terms of one acquire.
+#[derive(Clone, Copy, Default)]
+pub struct Ask {
+    pub wait: Duration,
+    pub share: Share,
+    pub is_reentry: bool,
+    /// On the recorder's clock, under a rate.
+    pub due: Option<u64>,
+}
+
 pub struct Session {
     name: String,
     log: PathBuf,
@@ -157,9 +167,7 @@ impl Session {
         &self,
         process: u64,
         keys: &[String],
-        wait: Duration,
-        share: Share,
-        outermost: bool,
+        Ask { wait, share, is_reentry, due }: Ask,
         cancel: impl Future<Output = ()>,
     ) -> Result<Answer> {
         self.awake().await;
@@ -171,7 +179,8 @@ impl Session {
             f: "acquire".into(),
             keys: keys.to_vec(),
             wait,
-            begins_hold: outermost,
+            due,
+            begins_hold: !is_reentry,
             share,
             value: None,
         };
@@ -221,13 +230,19 @@ impl Session {
     }
 
     /// Without a `process`, it is off the record.
-    pub async fn call_object(&self, process: Option<u64>, call: Call) -> Result<Message> {
+    pub async fn call_object(
+        &self,
+        process: Option<u64>,
+        call: Call,
+        due: Option<u64>,
+    ) -> Result<Message> {
         self.awake().await;
         let invocation = process.map(|process| Invocation {
             process,
             f: call.f.clone(),
             keys: vec![call.key.clone()],
             wait: (call.wait_ms > 0).then_some(call.wait_ms * 1_000_000),
+            due,
             value: Some(call.value.clone()),
             ..Invocation::default()
         });

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::time::Instant;
 
 use crate::scenario::{PERMITS, Scenario, WorkloadKind};
 use crate::store::{Event, Keyed, Recorder};
 use crate::worker::protocol::{BUSY, Call, Kind, Message, Mode, Share};
-use crate::worker::{Session, Worker};
+use crate::worker::{Ask, Session, Worker};
 
 pub struct Client {
     process: u64,
@@ -65,18 +66,29 @@ impl Client {
         }
     }
 
-    pub(super) async fn call(&mut self, call: Call, is_recorded: bool) -> Result<Message> {
+    pub(super) async fn call(&mut self, call: Call, due: Option<Instant>) -> Result<Message> {
         self.await_worker().await;
-        let answer = self.session.call_object(is_recorded.then_some(self.process), call).await?;
+        let answer = self.session.call_object(Some(self.process), call, self.time_of(due)).await?;
         self.process += if answer.kind == Kind::Info { self.stride } else { 0 };
         Ok(answer)
     }
 
-    /// Tells the checker that no operation will name `key` again.
-    pub(super) fn seal(&self, key: &str) {
-        let keyed = Keyed::new(&[key.to_owned()], &[]);
-        self.recorder
-            .record(self.process, &Event { kind: "note", f: "sealed", keyed, ..Event::default() });
+    fn time_of(&self, moment: Option<Instant>) -> Option<u64> {
+        moment.map(|moment| self.recorder.time_of(moment.into_std()))
+    }
+
+    /// Tells the checker that no operation will name the object's `keys` again, and deletes it.
+    pub(super) async fn discard(&self, object: &str, keys: &[String]) -> Result<()> {
+        for key in keys.chunks(1) {
+            let event = Event {
+                kind: "note",
+                f: "sealed",
+                keyed: Keyed::new(key, &[]),
+                ..Event::default()
+            };
+            self.recorder.record(self.process, &event);
+        }
+        self.session.call_object(None, Call::new("delete", object, ()), None).await.map(drop)
     }
 
     /// Asks for as much as keeps everybody else out.
@@ -89,6 +101,7 @@ impl Client {
         let mode = (self.kind == WorkloadKind::ReadWrite).then_some(Mode::Write);
         self.enter_for(
             Share { mode, permits: self.kind.has_permits().then_some(PERMITS) },
+            None,
             keys,
             wait,
             cancel,
@@ -100,12 +113,14 @@ impl Client {
     pub(super) async fn enter_for(
         &mut self,
         share: Share,
+        due: Option<Instant>,
         keys: &[String],
         wait: Duration,
         cancel: impl Future<Output = ()>,
     ) -> Result<Entry> {
         self.await_worker().await;
-        let answer = self.session.acquire(self.process, keys, wait, share, true, cancel).await?;
+        let ask = Ask { wait, share, is_reentry: false, due: self.time_of(due) };
+        let answer = self.session.acquire(self.process, keys, ask, cancel).await?;
         let message = answer.message;
         match message.kind {
             Kind::Ok => {
@@ -131,7 +146,12 @@ impl Client {
         if held.depth > 0 {
             match self
                 .session
-                .acquire(self.process, &held.keys, Duration::ZERO, held.share, false, pending())
+                .acquire(
+                    self.process,
+                    &held.keys,
+                    Ask { share: held.share, is_reentry: true, ..Ask::default() },
+                    pending(),
+                )
                 .await?
                 .message
                 .kind

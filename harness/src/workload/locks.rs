@@ -37,6 +37,7 @@ const RECALL_AFTER: Duration = Duration::from_millis(250);
 const CANCEL_AFTER: Duration = Duration::from_millis(1500);
 
 struct Visit {
+    due: Option<Instant>,
     share: Share,
     downgrades: bool,
     reentries: usize,
@@ -137,7 +138,9 @@ impl Workload {
 
     async fn run_client(self: Arc<Self>, index: usize, mut rng: StdRng) -> Result<()> {
         let (mut keys, mut stint_end) = (Vec::new(), Instant::now());
-        while self.stopping.run_until_cancelled(self.pace.await_turn(&mut rng)).await.is_some() {
+        while let Some(due) =
+            self.stopping.run_until_cancelled(self.pace.await_turn(&mut rng)).await
+        {
             if Instant::now() >= stint_end {
                 keys = self.choose_keys(&mut rng);
                 stint_end = Instant::now() + STINT.mul_f64(rng.random_range(0.5..1.5));
@@ -149,7 +152,7 @@ impl Workload {
                 _ => 0,
             };
             let (share, downgrades) = self.choose_share(&mut rng);
-            self.visit(index, &keys, Visit { share, downgrades, reentries }).await?;
+            self.visit(index, &keys, Visit { due, share, downgrades, reentries }).await?;
         }
         Ok(())
     }
@@ -179,15 +182,18 @@ impl Workload {
         &self,
         index: usize,
         keys: &[String],
-        Visit { share, downgrades, reentries }: Visit,
+        Visit { due, share, downgrades, reentries }: Visit,
     ) -> Result<()> {
+        let arrived = Instant::now();
         let _passes = self.gates.pass(keys).await;
         let mut client = self.clients[index].lock().await;
+        // Being kept out by the director is no latency of the lock's.
+        let due = due.map(|due| due + arrived.elapsed());
         let recalled = || self.gates.recalled(self.scenario.worker_of(index as u64), keys);
         let cancel = self.stopping.run_until_cancelled(recalled().then(|()| sleep(CANCEL_AFTER)));
         self.demand.lock().ask(index, keys);
         let entry =
-            client.enter_for(share, keys, self.scenario.knobs.wait, cancel.map(drop)).await?;
+            client.enter_for(share, due, keys, self.scenario.knobs.wait, cancel.map(drop)).await?;
         let Entry::Granted(mut held) = entry else {
             self.demand.lock().refuse(index);
             if matches!(entry, Entry::Failed) {

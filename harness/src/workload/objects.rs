@@ -132,10 +132,12 @@ impl Traffic {
         mut rng: StdRng,
     ) -> Result<()> {
         let mut seen = Value::Null;
-        while self.stopping.run_until_cancelled(self.await_turn(&mut rng)).await.is_some() {
+        while let Some(due) = self.stopping.run_until_cancelled(self.await_turn(&mut rng)).await {
             match self.is_calm.load(Relaxed).then(|| self.next_used()).flatten() {
                 Some(used) => self.audit(&mut client, used).await?,
-                None => self.act(&mut client, self.subject(group), &mut seen, &mut rng).await?,
+                None => {
+                    self.act(&mut client, self.subject(group), due, &mut seen, &mut rng).await?
+                }
             }
         }
         // Whoever is the last to let go of an object finds it among the used ones.
@@ -151,11 +153,11 @@ impl Traffic {
         self.used.lock().pop_front()
     }
 
-    async fn await_turn(&self, rng: &mut StdRng) {
+    async fn await_turn(&self, rng: &mut StdRng) -> Option<Instant> {
         if !self.pause.is_zero() {
             sleep(self.pause.mul_f64(rng.random_range(0.0..2.0))).await;
         }
-        self.pace.await_turn(rng).await;
+        self.pace.await_turn(rng).await
     }
 
     fn subject(self: &Arc<Self>, group: usize) -> Arc<Subject> {
@@ -194,12 +196,13 @@ impl Traffic {
         &self,
         client: &mut Client,
         subject: Arc<Subject>,
+        due: Option<Instant>,
         seen: &mut Value,
         rng: &mut StdRng,
     ) -> Result<()> {
         let call = moves::choose(self.kind, &subject.keys, self.fresh_number(), seen, rng);
         let (f, argument) = (call.f.clone(), call.value.clone());
-        let answer = client.call(call, true).await?;
+        let answer = client.call(call, due).await?;
         subject.unknown.fetch_add(u64::from(answer.kind == Kind::Info), Relaxed);
         drop(subject);
         if answer.kind == Kind::Ok {
@@ -221,13 +224,12 @@ impl Traffic {
                 return Ok(());
             }
         }
-        keys.iter().for_each(|key| client.seal(key));
-        client.call(Call::new("delete", &object, Value::Null), false).await.map(drop)
+        client.discard(&object, &keys).await
     }
 
     async fn read_out(&self, client: &mut Client, key: &str) -> Result<bool> {
         let mut ask = async |f| {
-            let answer = client.call(Call::new(f, key, Value::Null), true).await?;
+            let answer = client.call(Call::new(f, key, Value::Null), None).await?;
             anyhow::Ok((answer.kind == Kind::Ok).then_some(answer.value))
         };
         match self.kind {

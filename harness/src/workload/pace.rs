@@ -7,6 +7,8 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use tokio::time::{Instant, sleep_until};
 
+const TIMER_SLACK: Duration = Duration::from_millis(2);
+
 pub(super) struct Pace {
     /// Zero is no limit.
     rate: f64,
@@ -18,16 +20,23 @@ impl Pace {
         Self { rate, next_turn: Mutex::new(Instant::now()) }
     }
 
-    /// Gaps are random, since evenly spaced acquires might never meet.
-    pub(super) async fn await_turn(&self, rng: &mut StdRng) {
-        if self.rate > 0.0 {
-            let turn = {
-                let mut next = self.next_turn.lock();
-                let turn = Instant::now().max(*next);
-                *next = turn + Duration::from_secs_f64(rng.random_range(0.0..2.0) / self.rate);
-                turn
-            };
-            sleep_until(turn).await;
+    /// Returns when the operation was due. Turns that were missed stay in the past, so a stall shows
+    /// in the latency of all that it held up. Gaps are random, since evenly spaced acquires might
+    /// never meet.
+    pub(super) async fn await_turn(&self, rng: &mut StdRng) -> Option<Instant> {
+        if self.rate == 0.0 {
+            return None;
         }
+        let turn = {
+            let mut next = self.next_turn.lock();
+            let after = *next + Duration::from_secs_f64(rng.random_range(0.0..2.0) / self.rate);
+            std::mem::replace(&mut *next, after)
+        };
+        if turn <= Instant::now() {
+            return Some(turn);
+        }
+        // The timer ticks in milliseconds, and a client that was waiting was held up by nothing.
+        sleep_until(turn).await;
+        Some(Instant::now().min(turn + TIMER_SLACK))
     }
 }

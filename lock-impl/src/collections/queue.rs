@@ -5,10 +5,13 @@
 
 use std::time::Duration;
 
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
 use super::commands::handle;
 use super::{Codec, Encode};
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
+use crate::net::Call;
 use crate::object::Object;
 use crate::runtime::{self, Instant};
 use crate::scripts;
@@ -30,21 +33,22 @@ handle! {
 }
 
 /// An item that has left Redis, and has yet to reach its caller.
-struct InTransit(Object, Option<Vec<u8>>);
+struct InTransit {
+    queue: Object,
+    item: Option<Vec<u8>>,
+    /// A shutdown must not end before this has had its chance to put the item back.
+    _owed: TaskTrackerToken,
+}
 
 impl Drop for InTransit {
     fn drop(&mut self) {
-        if let Some(bytes) = self.1.take() {
-            let queue = self.0.clone();
-            self.0.client.tasks().spawn_owed(async move {
+        if let Some(bytes) = self.item.take() {
+            let queue = self.queue.clone();
+            self.queue.client.tasks().spawn_owed(async move {
                 // Also during a shutdown, which waits for this.
                 let put_back = async {
                     let layout = queue.client.layout(&queue.name)?;
-                    let call = crate::net::Call::new(
-                        &scripts::READ_OR_SHRINK,
-                        layout.slot,
-                        vec![layout.lock],
-                    );
+                    let call = Call::new(&scripts::READ_OR_SHRINK, layout.slot, vec![layout.lock]);
                     queue.write(call.bytes("LPUSH").bytes(bytes)).await
                 };
                 if let Err(error) = put_back.await {
@@ -107,10 +111,11 @@ impl<T: Codec> Queue<T> {
                 (self.object.clone(), self.object.call(&scripts::POP_IF, &[&bytes])?);
             let popping = self.object.client.tasks().finish(async move {
                 let mut reply = queue.write(call).await?;
-                Ok((InTransit(queue, reply.yes.then_some(bytes)), reply.values.pop()))
+                let (item, _owed) = (reply.yes.then_some(bytes), queue.client.tasks().owe());
+                Ok((InTransit { queue, item, _owed }, reply.values.pop()))
             });
-            let (mut item, other) = popping.await?;
-            if item.1.take().is_some() {
+            let (mut popped, other) = popping.await?;
+            if popped.item.take().is_some() {
                 return Ok(Some(value));
             }
             head = other;

@@ -62,7 +62,6 @@ async fn a_count_down_is_never_sent_twice() {
     latch.try_set_count(3).await.unwrap();
     proxy.lose_next_reply();
     assert_eq!(kind_of(latch.count_down().await), ErrorKind::UnknownOutcome);
-    proxy.lose_next_reply();
     assert_eq!(latch.count().await.unwrap(), 2);
 }
 

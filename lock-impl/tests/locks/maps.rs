@@ -127,7 +127,7 @@ async fn reads_go_to_a_replica_only_when_asked_and_survive_its_end() {
     let (mut group, mut cluster) = (SentinelGroup::start().await, Cluster::start().await);
     let clients = [
         on_sentinel(&group).connect().await.unwrap(),
-        on_cluster(&cluster).connect().await.unwrap(),
+        on_cluster(&cluster).scan_interval(BRIEFLY).connect().await.unwrap(),
     ];
     for (client, replica) in clients.iter().zip([&mut group.second, &mut cluster.replica]) {
         let map = client.map::<String, i64>("b");

@@ -97,7 +97,9 @@ impl<'a> Series<'a> {
             Sample::Hold { key, grant: Grant { process, granted, ended, token, .. }, .. } => {
                 self.add_bar(key, process, granted, ended.unwrap_or(granted), token);
             }
-            Sample::Timing { key, process, operation, completion, invoked, completed, .. } => {
+            Sample::Timing {
+                key, process, operation, completion, due, invoked, completed, ..
+            } => {
                 let is_of_data = matches!(operation, Operation::Read | Operation::Write);
                 if is_of_data {
                     self.add_bar(key, process, invoked, completed, None);
@@ -105,7 +107,7 @@ impl<'a> Series<'a> {
                 let period = &mut self.periods[self.window.column(completed) * PERIODS / COLUMNS];
                 match completion {
                     _ if !is_of_data && operation != Operation::Acquire => {}
-                    Completion::Ok => _ = period.latency.record((completed - invoked) / 1000),
+                    Completion::Ok => _ = period.latency.record((completed - due) / 1000),
                     _ => period.failures += 1,
                 }
             }
