@@ -3,6 +3,7 @@
 use std::fmt;
 use std::process::ExitCode;
 
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 /// In rising order of precedence when there are several runs.
@@ -50,10 +51,27 @@ impl From<anyhow::Error> for Failure {
     }
 }
 
+/// The error with all its causes, and what to do if the machine ran short of something.
+pub fn explain(error: &anyhow::Error) -> String {
+    let code = error.chain().find_map(|cause| Errno::from_io_error(cause.downcast_ref()?));
+    let advice = match code {
+        Some(Errno::MFILE | Errno::NFILE) => {
+            "; raise the hard limit of open files (ulimit -Hn), or use fewer --workers"
+        }
+        Some(Errno::NOSPC | Errno::DQUOT) => {
+            "; free some space, choose another --out, or set a --rate"
+        }
+        _ => "",
+    };
+    format!("{error:#}{advice}")
+}
+
 impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::BadInput(error) | Self::Environment(error) => write!(formatter, "{error:#}"),
+            Self::BadInput(error) | Self::Environment(error) => {
+                formatter.write_str(&explain(error))
+            }
             Self::Interrupted => formatter.write_str("interrupted"),
         }
     }

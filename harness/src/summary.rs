@@ -11,7 +11,7 @@ use lockstorm_checkers::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::outcome::Outcome;
+use crate::outcome::{Outcome, explain};
 use crate::report::Timeline;
 use crate::scenario::{
     LockKind, Nemesis, Production, Promise, Scenario, Strength, Symptom, Topology, WorkloadKind,
@@ -278,7 +278,7 @@ impl Summary {
 
     /// An error outranks what the history shows: a dying worker can free locks that it never lost.
     pub fn with_error(self, error: &anyhow::Error) -> Self {
-        Self { outcome: Outcome::Error, error: Some(format!("{error:#}")), ..self }
+        Self { outcome: Outcome::Error, error: Some(explain(error)), ..self }
     }
 
     fn judge(&mut self) {

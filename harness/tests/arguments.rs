@@ -87,3 +87,11 @@ fn a_server_that_cannot_start_is_exit_4_with_its_own_words() {
     assert_eq!(run.summaries()[0]["outcome"], "error");
     scratch.run("check results").expect_code(3);
 }
+
+#[test]
+fn completions_know_the_subcommands_and_the_faults() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = Scratch::new().run(&format!("completions {shell}")).expect_code(0).stdout;
+        assert!(script.contains("shrink") && script.contains("drop-reply"), "{shell}");
+    }
+}

@@ -121,3 +121,20 @@ fn no_fault_that_is_withheld_counts_as_landed() {
         2 * summary["nemeses"].as_array().unwrap().len()
     );
 }
+
+#[test]
+fn under_a_rate_a_stall_shows_in_the_latency_of_all_that_fell_due_meanwhile() {
+    let scratch = Scratch::new();
+    let flags = "--workload set --nemesis pause-server --nemesis-interval 2 --time-limit 3 --rate 200 --hold 0";
+    let summary = scratch
+        .run(&format!("{flags} --concurrency 2 --json"))
+        .expect_code(0)
+        .summaries()
+        .remove(0);
+    let history = scratch.history(&summary);
+    // Two clients can have been kept waiting by only a few operations that they had invoked.
+    let overdue = matching(&history, "invoke", "add")
+        .filter(|add| time(add) - add["due"].as_u64().unwrap() > 500_000_000);
+    assert!(overdue.count() > 50);
+    assert!(summary["latency"]["write"]["p99_us"].as_u64().unwrap() > 1_000_000, "{summary}");
+}

@@ -88,3 +88,15 @@ async fn a_worker_that_dies_is_exit_4() {
     let stderr = run.finish(3).await.expect_code(4).stderr;
     assert!(stderr.contains("worker w") && stderr.contains("SIGKILL"), "{stderr}");
 }
+
+#[test]
+fn a_harness_that_runs_out_of_files_says_so_and_what_to_do() {
+    let scratch = Scratch::new();
+    let run = "ulimit -n 64 && exec \"$0\" --nemesis none --lock fair --backend local --json";
+    let mut command = std::process::Command::new("sh");
+    command.current_dir(scratch.path()).args(["-c", run, env!("CARGO_BIN_EXE_lockstorm")]);
+    let summary =
+        support::Finished::from(command.output().unwrap()).expect_code(4).summaries().remove(0);
+    let error = summary["error"].as_str().unwrap();
+    assert!(error.contains("Too many open files") && error.contains("ulimit -Hn"), "{error}");
+}

@@ -1,6 +1,6 @@
 //! A handle on one Redis deployment.
 
-use std::fmt;
+use std::fmt::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -90,7 +90,9 @@ impl Client {
     /// A number that is new to this client, and the owner id made from it.
     pub(crate) fn next_owner(&self) -> (u64, String) {
         let number = self.0.owners.fetch_add(1, Ordering::Relaxed);
-        (number, format!("{}:{number}", self.0.id))
+        let mut owner = String::with_capacity(64);
+        _ = write!(owner, "{}:{number}", self.0.id);
+        (number, owner)
     }
 
     /// Equal for two clients whose locks of one name are the same key.

@@ -175,9 +175,12 @@ impl Hold {
         async move {
             let _owed = owed;
             if !last {
-                return self.write_depth().await;
+                return Box::pin(self.write_depth()).await;
             }
-            let released = join_all(self.stakes.iter().map(Stake::release)).await;
+            if let [only] = &self.stakes[..] {
+                return held.and(only.release().await);
+            }
+            let released = Box::pin(join_all(self.stakes.iter().map(Stake::release))).await;
             held.and(released.into_iter().collect())
         }
     }

@@ -21,19 +21,19 @@ impl Layout {
                 name.len()
             )));
         }
-        let lock = format!("{prefix}{name}");
-        let tagged = if lock.contains('{') { lock.clone() } else { format!("{{{lock}}}") };
+        let lock = [prefix, name].concat();
+        let tagged = if lock.contains('{') { lock.clone() } else { ["{", &lock, "}"].concat() };
         if on_cluster && hash_tag(&tagged) != Some(hash_tag(&lock).unwrap_or(&lock)) {
             return Err(Error::invalid(format!(
                 "the keys of {lock:?} would land in different Cluster slots; \
                  remove its braces, or give it a whole hash tag such as {{order:1}}"
             )));
         }
-        Ok(Self { slot: slot_of(&lock), lock, tagged })
+        Ok(Self { slot: if on_cluster { slot_of(&lock) } else { 0 }, lock, tagged })
     }
 
     pub(crate) fn channel(&self) -> String {
-        format!("redisson_lock__channel:{}", self.tagged)
+        ["redisson_lock__channel:", &self.tagged].concat()
     }
 
     pub(crate) fn waiter_channel(&self, owner: &str) -> String {
@@ -41,23 +41,23 @@ impl Layout {
     }
 
     pub(crate) fn token_counter(&self) -> String {
-        format!("redisson_lock_token:{}", self.tagged)
+        ["redisson_lock_token:", &self.tagged].concat()
     }
 
     pub(crate) fn queue(&self) -> String {
-        format!("redisson_lock_queue:{}", self.tagged)
+        ["redisson_lock_queue:", &self.tagged].concat()
     }
 
     pub(crate) fn waiter_deadlines(&self) -> String {
-        format!("redisson_lock_timeout:{}", self.tagged)
+        ["redisson_lock_timeout:", &self.tagged].concat()
     }
 
     pub(crate) fn read_write_channel(&self) -> String {
-        format!("redisson_rwlock:{}", self.tagged)
+        ["redisson_rwlock:", &self.tagged].concat()
     }
 
     pub(crate) fn semaphore_channel(&self) -> String {
-        format!("redisson_sc:{}", self.tagged)
+        ["redisson_sc:", &self.tagged].concat()
     }
 
     pub(crate) fn permit_deadlines(&self) -> String {
@@ -70,7 +70,7 @@ impl Layout {
     }
 
     pub(crate) fn latch(&self, owner: &str) -> String {
-        format!("redisson_unlock_latch:{}:{owner}", self.tagged)
+        ["redisson_unlock_latch:", &self.tagged, ":", owner].concat()
     }
 }
 

@@ -103,7 +103,10 @@ impl Lock {
     async fn acquire_within(&self, wait: Wait) -> Result<Guard> {
         for part in &self.parts {
             part.validate()?;
-            part.clients.iter().try_for_each(|client| client.layout(&part.name).map(drop))?;
+            // One part's name is checked as it is taken; of several, none may be taken first.
+            if self.parts.len() > 1 {
+                part.clients.iter().try_for_each(|client| client.layout(&part.name).map(drop))?;
+            }
         }
         let clients = self.parts.iter().flat_map(|part| part.clients.iter());
         let _clean_up = Vec::from_iter(clients.map(|client| client.tasks().owe()));

@@ -53,12 +53,17 @@ pub(crate) fn arrange(parts: &mut Vec<Part>) {
 }
 
 pub(crate) async fn acquire(parts: &[Part], wait: Wait) -> Result<Vec<Stake>> {
+    match parts {
+        [only] => Ok(vec![waiting::acquire(only, wait).await?]),
+        // Boxed, or every plain acquire would carry its size around.
+        _ => Box::pin(acquire_all(parts, wait)).await,
+    }
+}
+
+async fn acquire_all(parts: &[Part], wait: Wait) -> Result<Vec<Stake>> {
     let Some(shortest_lease) = parts.iter().map(|part| part.terms.lease).min() else {
         return Err(Error::invalid("a MultiLock needs at least one lock"));
     };
-    if let [only] = parts {
-        return Ok(vec![waiting::acquire(only, wait).await?]);
-    }
     let wait = wait.looking_for_long_holds();
     let long_holds =
         parts.iter().enumerate().filter_map(|(index, part)| Some((long_hold(part)?, index)));

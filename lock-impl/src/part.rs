@@ -50,6 +50,11 @@ impl Kind {
         !matches!(self, Self::Read | Self::Leased(_) | Self::Counted(_))
     }
 
+    /// Whether a client that has just had it lets other clients' waiters go first.
+    pub(crate) fn takes_turns(self) -> bool {
+        self == Self::Plain
+    }
+
     /// A fair lock has its line in Redis, and a large request must not hold up smaller ones.
     pub(crate) fn lines_up_locally(self) -> bool {
         !matches!(self, Self::Fair | Self::Leased(2..) | Self::Counted(2..))

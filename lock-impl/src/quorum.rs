@@ -20,7 +20,13 @@ impl Votes {
         requests: impl IntoIterator<Item = impl Future<Output = Result<Reply>>>,
         decided: impl Fn(&Self) -> bool,
     ) -> Self {
-        let numbered = requests.into_iter().enumerate();
+        let mut requests = requests.into_iter();
+        if requests.size_hint().1 == Some(1)
+            && let Some(only) = requests.next()
+        {
+            return Self(vec![Some(only.await)]);
+        }
+        let numbered = requests.enumerate();
         let mut pending: FuturesUnordered<_> =
             numbered.map(|(server, request)| request.map(move |result| (server, result))).collect();
         let mut votes = Self(vec![None; pending.len()]);

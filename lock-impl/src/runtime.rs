@@ -2,6 +2,7 @@
 //! simulator has one module to replace.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -50,7 +51,9 @@ pub(crate) async fn dial(
 
 /// One client's background work. It remembers its runtime, so a guard can be dropped anywhere.
 #[derive(Clone)]
-pub(crate) struct Tasks {
+pub(crate) struct Tasks(Arc<Work>);
+
+struct Work {
     runtime: Handle,
     owed: TaskTracker,
     stopped: CancellationToken,
@@ -58,22 +61,26 @@ pub(crate) struct Tasks {
 
 impl Tasks {
     pub(crate) fn on(runtime: Handle) -> Self {
-        Self { runtime, owed: TaskTracker::new(), stopped: CancellationToken::new() }
+        Self(Arc::new(Work {
+            runtime,
+            owed: TaskTracker::new(),
+            stopped: CancellationToken::new(),
+        }))
     }
 
     /// Starts work that ends with the client.
     pub(crate) fn spawn_service(&self, service: impl Future<Output: Send> + Send + 'static) {
-        self.runtime.spawn(self.stopped.clone().run_until_cancelled_owned(service));
+        self.0.runtime.spawn(self.0.stopped.clone().run_until_cancelled_owned(service));
     }
 
     /// Starts work that a shutdown waits for.
     pub(crate) fn spawn_owed(&self, work: impl Future<Output: Send> + Send + 'static) {
-        self.owed.spawn_on(work, &self.runtime);
+        self.0.owed.spawn_on(work, &self.0.runtime);
     }
 
     /// Keeps a shutdown waiting for as long as the token lives.
     pub(crate) fn owe(&self) -> TaskTrackerToken {
-        self.owed.token()
+        self.0.owed.token()
     }
 
     /// Wraps `work` so that it runs to its end even if the caller stops waiting.
@@ -85,12 +92,12 @@ impl Tasks {
     }
 
     pub(crate) async fn drain(&self) {
-        self.owed.close();
-        self.owed.wait().await;
+        self.0.owed.close();
+        self.0.owed.wait().await;
     }
 
     pub(crate) fn stop_services(&self) {
-        self.stopped.cancel();
+        self.0.stopped.cancel();
     }
 }
 

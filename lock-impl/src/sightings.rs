@@ -51,7 +51,10 @@ impl Sightings {
     }
 
     pub(crate) fn granted(&self, name: &str) {
-        self.seen.lock().remove(name);
+        let mut seen = self.seen.lock();
+        if !seen.is_empty() {
+            seen.remove(name);
+        }
     }
 
     /// How old the hold was, if it was a long one.

@@ -49,8 +49,10 @@ impl Stake {
         self.granted = matches!(outcome, Ok(Attempt::Granted));
         if !self.granted && self.part.kind == Kind::Quorum {
             // Awaited, so that the next attempt does not trip over this one.
-            join_all(votes.said(true).filter_map(|(server, _)| self.claims[server].release(false)))
-                .await;
+            Box::pin(join_all(
+                votes.said(true).filter_map(|(server, _)| self.claims[server].release(false)),
+            ))
+            .await;
         }
         outcome
     }
@@ -89,8 +91,7 @@ impl Stake {
     }
 
     pub(crate) async fn vote(&self, ask: impl Fn(&Arc<Claim>) -> Finish<Result<Reply>>) -> Votes {
-        let requests: Vec<_> = self.claims.iter().map(ask).collect();
-        Votes::collect(requests, |votes| {
+        Votes::collect(self.claims.iter().map(ask), |votes| {
             // Under contention, waiting for a server that is known to be down only keeps
             // everyone else from the servers that are up.
             let contended = votes.said(false).next().is_some();
@@ -115,6 +116,9 @@ impl Stake {
 
     /// The tenure that a quorum of the claims reaches.
     pub(crate) fn tenure(&self) -> Tenure {
+        if let [only] = &self.claims[..] {
+            return only.tenure();
+        }
         let mut tenures: Vec<Tenure> = self.claims.iter().map(|claim| claim.tenure()).collect();
         tenures.sort_unstable();
         tenures[tenures.len() - quorum::majority(tenures.len())]
@@ -128,6 +132,14 @@ impl Stake {
                     || (votes.answered() >= votes.quorum() && self.pending_and_up(votes) == 0)
             })
             .await;
+            if self.part.kind.takes_turns() {
+                let listeners =
+                    votes.said(true).map(|(_, listeners)| listeners.unsigned_abs()).max();
+                self.part
+                    .home()
+                    .turnstiles()
+                    .note_listeners(&self.part.name, listeners.unwrap_or(0));
+            }
             if votes.rejected() {
                 let message =
                     format!("Redis no longer had lock {:?} under this owner", self.part.name);

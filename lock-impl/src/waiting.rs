@@ -11,11 +11,14 @@ use crate::part::{Callback, Kind, Part};
 use crate::runtime::{self, Instant};
 use crate::settings::Settings;
 use crate::stake::{Attempt, Stake};
+use crate::turnstile::Turn;
 
 /// How long an attempt may run although the wait is over.
 const GRACE: Duration = Duration::from_millis(500);
 /// Few, since a holder with a longer lease than ours never seems to age.
 const LOOKS_FOR_A_LONG_HOLD: u32 = 3;
+/// For the waiters of other clients, after this one has had the lock.
+const HEAD_START: Duration = Duration::from_millis(1);
 const FIRST_SPLIT_VOTE_PAUSE: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy)]
@@ -141,7 +144,7 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
             Kind::Fair => {}
             Kind::Quorum => stake = Stake::new(part)?,
             _ if error.fate == Fate::Ran => {
-                std::mem::replace(&mut stake, Stake::new(part)?).abandon().await
+                Box::pin(std::mem::replace(&mut stake, Stake::new(part)?).abandon()).await
             }
             _ => {}
         }
@@ -150,13 +153,20 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
             alarm.listen(index, claim.primary(), || claim.channel());
         }
         match runtime::until(wait.give_up, alarm.sleep(is_busy, pause)).await {
-            Some(Woken::ByMessage) => refusals = 0,
+            Some(Woken::ByMessage) => {
+                refusals = 0;
+                // Redis tells its subscribers in a fixed order, so the same client would always win.
+                if !wait.looks_for_long_holds && turn.as_ref().is_some_and(Turn::gives_way) {
+                    runtime::until(wait.give_up, runtime::sleep(HEAD_START + stake.round_trip))
+                        .await;
+                }
+            }
             Some(Woken::ByTimer) => {}
             None => break error,
         }
     };
     if !matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::UnknownOutcome) {
-        stake.abandon().await;
+        Box::pin(stake.abandon()).await;
     }
     Err(error)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
+use rustix::io::Errno;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
@@ -54,9 +55,18 @@ pub(super) async fn accept(network: Arc<Network>, listener: TcpListener, door: D
                 snare: Mutex::default(),
                 severed: CancellationToken::new(),
             };
-            // A broken connection is news for its two ends, not for the run.
-            _ = connection.relay(client, door).await;
-            Ok(())
+            match connection.relay(client, door).await {
+                Err(error)
+                    if matches!(
+                        Errno::from_io_error(&error),
+                        Some(Errno::MFILE | Errno::NFILE)
+                    ) =>
+                {
+                    Err(error).context("the proxy cannot reach a server")
+                }
+                // A broken connection is news for its two ends, not for the run.
+                _ => Ok(()),
+            }
         });
     }
 }

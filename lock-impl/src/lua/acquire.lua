@@ -1,13 +1,11 @@
 -- KEYS: lock, token counter (unless the rule is 'none'), latch (optional).
--- Replies {1, token}, or {0, ms until the holder's lease ends}.
-if withdrawn(KEYS[token_rule == 'none' and 2 or 3]) then
-  return {0, 0}
-end
-
-local remaining = redis.call('PTTL', lock)
-if remaining == -2 then
+-- Replies with the token, or {0, ms until the holder's lease ends}.
+local latch = KEYS[token_rule == 'none' and 2 or 3]
+if redis.call('EXISTS', lock, latch or lock) == 0 then
   return grant(KEYS[2], false)
+elseif withdrawn(latch) then
+  return {0, 0}
 elseif redis.call('HEXISTS', lock, owner) == 1 then
   return grant(KEYS[2], true)
 end
-return {0, remaining}
+return {0, redis.call('PTTL', lock)}

@@ -1,5 +1,5 @@
 -- KEYS[4]: token counter. KEYS[5]: latch (optional). ARGV[4]: ms to keep a place in line, or 0.
--- Replies {1, token}, or {0, ms until something may change}.
+-- Replies with the token, or {0, ms until something may change}.
 local patience = tonumber(ARGV[4])
 if withdrawn(KEYS[5]) then
   return {0, 0}

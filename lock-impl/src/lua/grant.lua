@@ -1,6 +1,6 @@
 -- Shared by the acquire scripts.
 -- ARGV: owner, lease in ms, token rule ('none', 'next' or 'peek'), then the script's own.
-local lock, owner, lease, token_rule = KEYS[1], ARGV[1], tonumber(ARGV[2]), ARGV[3]
+local lock, owner, lease, token_rule = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 
 -- A release that overtook this acquire left the latch, so the caller is gone.
 local function withdrawn(latch)
@@ -8,7 +8,7 @@ local function withdrawn(latch)
 end
 
 local function insist_on_ending()
-  if not (redis.acl_check_cmd('PEXPIRE', lock, 1) and redis.acl_check_cmd('HDEL', lock, owner)) then
+  if not (redis.acl_check_cmd('PEXPIRE', lock, '1') and redis.acl_check_cmd('HDEL', lock, owner)) then
     error(redis.error_reply('NOPERM a lock needs the PEXPIRE and HDEL commands to end'))
   end
 end
@@ -22,8 +22,8 @@ local function grant(counter, resent)
   elseif token_rule == 'next' then
     token = redis.call('INCR', counter)
   end
-  redis.call('HSETNX', lock, owner, 1)
+  redis.call('HSETNX', lock, owner, '1')
   -- Always a write, so that a WAIT after a resend has something to wait for.
   redis.call('PEXPIRE', lock, lease)
-  return {1, token}
+  return token
 end

@@ -1,7 +1,6 @@
--- KEYS: lock, latch (optional). Replies {1, 0} if the owner held the lock.
-local held = free(KEYS[2])
-if held == 1 and publish ~= '' then
-  -- A refused publish must not fail a release: waiters poll as well.
-  redis.pcall(publish, channel, 0)
+-- KEYS: lock, latch (optional). If the owner held the lock, replies with how many clients heard.
+if free(KEYS[2]) == 0 then
+  return {0, 0}
 end
-return {held, 0}
+-- A refused publish must not fail a release: waiters poll as well.
+return publish ~= '' and tonumber(redis.pcall(publish, channel, '0')) or 0

@@ -119,7 +119,8 @@ impl Call {
     }
 }
 
-/// Every script answers with a yes or no, one number, and any number of values.
+/// Every script answers with a yes or no, one number, and any number of values. A bare number is
+/// a yes, which spares the server a table.
 #[derive(Clone, Debug)]
 pub(crate) struct Reply {
     pub(crate) yes: bool,
@@ -138,6 +139,9 @@ impl Reply {
     }
 
     pub(super) fn parse(server: &str, value: Value) -> Result<Self> {
+        if let Value::Int(number) = value {
+            return Ok(Self { number, ..Self::yes() });
+        }
         let parse = || {
             let mut items = value.into_sequence().ok()?.into_iter();
             let (Value::Int(yes), Value::Int(number)) = (items.next()?, items.next()?) else {

@@ -140,7 +140,7 @@ impl Session {
         let mut replies = self.evaluate_once(calls, route, false).await?;
         let forgotten = |error: &Error| error.remedy == Remedy::SendSource;
         if replies.iter().any(|reply| reply.as_ref().is_err_and(forgotten)) {
-            replies = self.evaluate_once(calls, route, true).await?;
+            replies = Box::pin(self.evaluate_once(calls, route, true)).await?;
         }
         Ok(replies)
     }
@@ -157,7 +157,9 @@ impl Session {
                 pipeline.cmd(preamble);
             }
             let bit = call.script.bit;
-            let first_use = self.scripts_sent.fetch_or(bit, Ordering::Relaxed) & bit == 0;
+            let is_new = |sent: u64| sent & bit == 0;
+            let first_use = is_new(self.scripts_sent.load(Ordering::Relaxed))
+                && is_new(self.scripts_sent.fetch_or(bit, Ordering::Relaxed));
             pipeline.add_command(call.command(with_source || first_use, route));
         }
         let preamble = usize::from(route.preamble().is_some());
@@ -216,6 +218,11 @@ impl Attempt {
 impl Link {
     pub(super) fn new(endpoint: Arc<Endpoint>) -> Self {
         Self { endpoint, latest: Mutex::new(None) }
+    }
+
+    pub(super) fn open_session(&self) -> Option<Arc<Session>> {
+        let session = self.latest.lock().as_ref()?.dial.peek()?.as_ref().ok().cloned();
+        session.filter(|session| !session.closed.is_cancelled())
     }
 
     pub(super) fn session(&self) -> Dial {

@@ -104,9 +104,13 @@ impl Node {
     pub(super) async fn run(&self, calls: &[Call], route: Route) -> Vec<Result<Reply>> {
         let running = async {
             if self.endpoint.settings.replica_acks > 0 && calls.iter().any(|call| call.needs_acks) {
-                self.run_acknowledged(calls, route).await
+                Box::pin(self.run_acknowledged(calls, route)).await
             } else {
-                self.commands.session().await?.evaluate(calls, route).await
+                let session = match self.commands.open_session() {
+                    Some(session) => session,
+                    None => self.commands.session().await?,
+                };
+                session.evaluate(calls, route).await
             }
         };
         let replies = tokio::select! {

@@ -119,8 +119,11 @@ impl Router {
 
     pub(crate) async fn call(&self, call: &Call) -> Result<Reply> {
         let node = self.primary(call.slot)?;
-        let first = run_one(&node, call, Route::Direct).await;
-        self.follow_up(call, node, first).await
+        match run_one(&node, call, Route::Direct).await {
+            // Rare paths are boxed here and below, to keep every call's future small.
+            failed @ Err(_) => Box::pin(self.follow_up(call, node, failed)).await,
+            reply => reply,
+        }
     }
 
     /// Asks a replica, or the primary if none is known or none answers.

@@ -184,3 +184,17 @@ async fn local_waiters_sit_out_an_outage_together() {
         assert_eq!(kind_of(result), ErrorKind::Unreachable);
     }
 }
+
+#[tokio::test]
+async fn a_waiter_that_gives_up_just_as_it_is_called_passes_its_turn_on() {
+    let (server, client) = server_and_client().await;
+    let guard = connect(server.url()).await.lock("a").acquire().await.unwrap();
+    let lock = client.lock("a");
+    let mut line = [(); 3].map(|()| Some(Box::pin(lock.acquire())));
+    for waiter in line.iter_mut().flatten() {
+        assert!(futures_util::FutureExt::now_or_never(waiter).is_none());
+    }
+    (line[0], line[1]) = (None, None);
+    guard.release().await.unwrap();
+    soon(line[2].take().unwrap()).await.unwrap().release().await.unwrap();
+}

@@ -17,5 +17,5 @@ insist_on_ending()
 mark(owner, 1, lease)
 redis.call('HSETNX', lock, 'mode', 'read')
 redis.call('HSETNX', lock, owner, 1)
-last_at_least(lease)
+last_at_least(tonumber(lease))
 return {1, 0}
