@@ -333,12 +333,8 @@ fn no_history_of_a_correct_object_is_invalid() {
                     ("count-down".into(), "null".into())
                 }
                 ("atomic-long" | "latch", _) => ("read".into(), number.to_string()),
-                ("queue", 0 | 1) => (
-                    "dequeue".into(),
-                    (!later.is_empty())
-                        .then(|| later.remove(0).to_string())
-                        .unwrap_or("null".into()),
-                ),
+                ("queue", 0 | 1) if later.is_empty() => ("dequeue".into(), "null".into()),
+                ("queue", 0 | 1) => ("dequeue".into(), later.remove(0).to_string()),
                 (_, 0) => ("read".into(), format!("{items:?}").replace(' ', "")),
                 _ => {
                     later.push(fresh);

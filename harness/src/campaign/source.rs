@@ -115,13 +115,11 @@ impl Item {
     }
 
     pub(super) fn tables(&self) -> Result<Vec<&[Self]>> {
-        let table = |value| match value {
-            &Value::Table(ref items) => Ok(&items[..]),
-            _ => {
-                Err(self
-                    .error(format_args!("is a table; write [[{}]] on a line of its own", self.key)))
-            }
-        };
-        self.values()?.iter().map(table).collect()
+        let advice = || format!("is a table; write [[{}]] on a line of its own", self.key);
+        let tables = self.values()?.iter().map(|value| match value {
+            Value::Table(items) => Ok(&items[..]),
+            _ => Err(self.error(advice())),
+        });
+        tables.collect()
     }
 }

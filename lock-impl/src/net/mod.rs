@@ -14,4 +14,6 @@ pub(crate) use call::{Call, Reply, Script};
 pub(crate) use discovery::Deployment;
 pub(crate) use node::Node;
 pub(crate) use router::Router;
-pub(crate) use subscriber::{Ear, Listener};
+#[cfg(feature = "collections")]
+pub(crate) use subscriber::Ear;
+pub(crate) use subscriber::Listener;
