@@ -75,7 +75,7 @@ fn damage_is_refused_with_its_line_and_cause() {
         (history("", OVERLAP), 2, "no header"),
         (BARE.replace('1', "2"), 1, "upgrade Lockstorm"),
         (BARE.replace('}', r#","requires":["warp"]}"#), 1, "requires \"warp\""),
-        (BARE.replace('}', r#","model":"queue"}"#), 1, "unknown model"),
+        (BARE.replace('}', r#","model":"warp"}"#), 1, "unknown model"),
         (bare("5 0 invoke acquire; 4 0 ok acquire"), 3, "time runs backwards"),
         (bare("-1 0 invoke acquire"), 2, "a whole number from 0"),
         (bare("1 alice invoke acquire"), 2, "`process` must be"),

@@ -1,9 +1,6 @@
 //! The workloads of the library's other objects.
-#![allow(clippy::unwrap_used)]
 
-mod support;
-
-use support::Scratch;
+use crate::support::Scratch;
 
 /// Two at a time, since a run mostly waits.
 fn assert_valid(workloads: &[&str]) {

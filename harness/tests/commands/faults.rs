@@ -1,12 +1,10 @@
 //! Every fault against real Redis: one quick case of what `scripts/matrix` measures.
-#![allow(clippy::unwrap_used)]
-
-mod support;
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use support::{ALL_VALID, Scratch, matching, time, verdicts};
+
+use crate::support::{ALL_VALID, Scratch, matching, time, verdicts};
 
 /// The faults with an `f` note, each with whether it was aimed.
 fn forms(history: &[Value], f: &str) -> BTreeSet<(String, bool)> {

@@ -1,10 +1,7 @@
 //! Every planted bug is caught, and its correct twin is not: one quick case of each of those that
 //! `scripts/sweep planted` measures.
-#![allow(clippy::unwrap_used)]
 
-mod support;
-
-use support::Scratch;
+use crate::support::Scratch;
 
 #[track_caller]
 fn assert_caught(bug: &str, twin: &str, property: &str, flags: &str) {

@@ -1,5 +1,4 @@
 //! `lockstorm worker` against the driver protocol, with a real Redis behind it.
-#![allow(clippy::unwrap_used)]
 
 use std::process::Stdio;
 

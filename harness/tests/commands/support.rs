@@ -1,5 +1,4 @@
 //! Runs the harness as a user would, in a scratch folder.
-#![allow(dead_code, clippy::unwrap_used)]
 
 use std::fs;
 use std::io::Write;

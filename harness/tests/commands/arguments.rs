@@ -1,11 +1,9 @@
 //! Bad input is refused before anything starts.
 
-mod support;
-
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use support::{Finished, Scratch};
+use crate::support::{Finished, Scratch};
 
 #[test]
 fn bad_arguments_exit_2_with_the_cause_and_start_nothing() {

@@ -1,12 +1,10 @@
 //! Others' locks: the ready drivers over their real libraries, and the sample.
-#![allow(clippy::unwrap_used)]
-
-mod support;
 
 use std::process::Command;
 
 use serde_json::Value;
-use support::{Finished, SAMPLE, Scratch, matching, report_skipped, time};
+
+use crate::support::{Finished, SAMPLE, Scratch, matching, report_skipped, time};
 
 const QUIET: &str = "--nemesis none --time-limit 3 --concurrency 8 --rate 100 --seed 1 --json";
 

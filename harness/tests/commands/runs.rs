@@ -1,13 +1,11 @@
 //! Whole runs against real Redis: one quick case of each check that `scripts/sweep` repeats.
-#![allow(clippy::unwrap_used)]
-
-mod support;
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
 
 use serde_json::Value;
-use support::{ALL_VALID, Scratch, matching, time, verdicts};
+
+use crate::support::{ALL_VALID, Scratch, matching, time, verdicts};
 
 /// The greatest depth that a process reached, and the longest time from a grant to its release.
 fn deepest_and_longest(history: &[Value]) -> (usize, u64) {

@@ -1,17 +1,15 @@
 //! `--toxiproxy`, against a real `toxiproxy-server` if one is on the PATH.
-#![allow(clippy::unwrap_used)]
-
-mod support;
 
 use std::net::{Ipv4Addr, TcpStream};
 use std::process::{Child, Command, Stdio};
 
 use lockstorm_testbed::{eventually, free_port};
-use support::{
-    ALL_VALID, Scratch, kill_with_its_janitor, matching, report_skipped, time, verdicts,
-};
 use toxiproxy_rust::client::Client;
 use toxiproxy_rust::proxy::ProxyPack;
+
+use crate::support::{
+    ALL_VALID, Scratch, kill_with_its_janitor, matching, report_skipped, time, verdicts,
+};
 
 struct Server(Child, u16);
 

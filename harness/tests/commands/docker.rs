@@ -1,13 +1,11 @@
 //! The Docker backend, against a real engine. Without one, the tests that need it say so.
-#![allow(clippy::unwrap_used)]
-
-mod support;
 
 use std::process::{Child, Command};
 
 use lockstorm_testbed::eventually;
 use rustix::process::Signal;
-use support::{
+
+use crate::support::{
     Finished, Scratch, kill_with_its_janitor, matching, report_skipped, signal, verdicts,
 };
 

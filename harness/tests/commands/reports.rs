@@ -1,13 +1,11 @@
 //! The reports, as a browser and an XML parser see them.
-#![allow(clippy::unwrap_used)]
-
-mod support;
 
 use std::fmt::Write;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use support::{Finished, Scratch, report_skipped};
+
+use crate::support::{Finished, Scratch, report_skipped};
 
 const HOSTILE: &str = "=1+1 </script><b>x</b> [a](b) | `c` \u{1b} ]]> &amp; \"";
 
@@ -15,7 +13,7 @@ const HOSTILE: &str = "=1+1 </script><b>x</b> [a](b) | `c` \u{1b} ]]> &amp; \"";
 /// next.
 fn store_run(scratch: &Scratch, holds: u64) {
     let mut scenario: Value =
-        serde_json::from_str(include_str!("stored/v1/scenario.json")).unwrap();
+        serde_json::from_str(include_str!("../stored/v1/scenario.json")).unwrap();
     scenario["driver"] = json!({"name": HOSTILE});
     scenario["promises"] =
         json!([{"property": "exclusion", "promise": "must-hold", "reason": HOSTILE}]);

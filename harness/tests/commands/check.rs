@@ -1,16 +1,14 @@
 //! `lockstorm check` on stored files.
-#![allow(clippy::unwrap_used)]
-
-mod support;
 
 use std::fs;
 
 use serde_json::json;
-use support::{Scratch, verdicts};
+
+use crate::support::{Scratch, verdicts};
 
 /// Version 1 of a run folder, cut down to a few events.
-const SCENARIO: &str = include_str!("stored/v1/scenario.json");
-const HISTORY: &str = include_str!("stored/v1/history.jsonl");
+const SCENARIO: &str = include_str!("../stored/v1/scenario.json");
+const HISTORY: &str = include_str!("../stored/v1/history.jsonl");
 
 fn folder(scenario: &str, history: &str) -> Scratch {
     let scratch = Scratch::new();
@@ -43,7 +41,8 @@ fn a_version_1_run_folder_is_judged_and_explained() {
         "process 3 (worker w4) on n3 held it from 2.010 s to 7.020 s, with token 11",
         "process 42 (worker w3) on n6 held it from 4.500 s to 4.505 s, with token 11",
         "n6 was promoted by 4.520 s",
-        "Rerun: lockstorm --nemesis partition --lock reentrant --topology cluster --seed 1\n",
+        // Its flags would plan other steps than those that it stores.
+        "Rerun: lockstorm replay .\n",
     ];
     for phrase in expected {
         assert!(text.contains(phrase), "no {phrase:?} in:\n{text}");

@@ -1,7 +1,4 @@
 //! Campaigns: shards, resuming, controls, and runs that fail.
-#![allow(clippy::unwrap_used)]
-
-mod support;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -10,7 +7,8 @@ use std::process::Stdio;
 
 use lockstorm_testbed::eventually;
 use rustix::process::Signal;
-use support::{Finished, Scratch, children, signal};
+
+use crate::support::{Finished, Scratch, children, signal};
 
 const QUICK: &str = "version = 1
     nemesis = 'none'

@@ -1,14 +1,12 @@
 //! However a run ends, it leaves its history and no process.
-#![allow(clippy::unwrap_used)]
-
-mod support;
 
 use std::process::Child;
 
 use lockstorm_testbed::eventually;
 use procfs::process::Process;
 use rustix::process::Signal;
-use support::{Finished, Scratch, children, signal};
+
+use crate::support::{Finished, Scratch, children, signal};
 
 struct Running {
     scratch: Scratch,
@@ -95,8 +93,7 @@ fn a_harness_that_runs_out_of_files_says_so_and_what_to_do() {
     let run = "ulimit -n 64 && exec \"$0\" --nemesis none --lock fair --backend local --json";
     let mut command = std::process::Command::new("sh");
     command.current_dir(scratch.path()).args(["-c", run, env!("CARGO_BIN_EXE_lockstorm")]);
-    let summary =
-        support::Finished::from(command.output().unwrap()).expect_code(4).summaries().remove(0);
+    let summary = Finished::from(command.output().unwrap()).expect_code(4).summaries().remove(0);
     let error = summary["error"].as_str().unwrap();
     assert!(error.contains("Too many open files") && error.contains("ulimit -Hn"), "{error}");
 }

@@ -1,14 +1,12 @@
 //! A driver that misbehaves is exit 4, with the cause. It is no verdict on a lock.
-#![allow(clippy::unwrap_used)]
-
-mod support;
 
 use std::fs;
 use std::process::Command;
 
 use lockstorm_testbed::eventually;
 use procfs::process::Process;
-use support::{Finished, SAMPLE, Scratch, report_skipped};
+
+use crate::support::{Finished, SAMPLE, Scratch, report_skipped};
 
 const FLAGS: &str =
     "--nemesis none --lock reentrant --topology standalone --workers 1 --seed 1 --json";

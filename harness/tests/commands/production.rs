@@ -1,12 +1,9 @@
 //! Runs under a production configuration.
-#![allow(clippy::unwrap_used)]
-
-mod support;
 
 use std::fs;
 use std::process::Command;
 
-use support::{ALL_VALID, Scratch, matching, time, verdicts};
+use crate::support::{ALL_VALID, Scratch, matching, time, verdicts};
 
 const REDIS: &str = "BIND 203.0.113.9\r\ndaemonize yes\r\ndir /hunter2\r\nrequirepass \"hunter2\"\r\n\
                      replicaof hunter2.invalid 6379\r\nmaxmemory\t1GB\r\nmin-replicas-to-write 1\r\n";

@@ -1,10 +1,8 @@
 //! `replay` and `shrink`.
-#![allow(clippy::unwrap_used)]
-
-mod support;
 
 use serde_json::{Value, json};
-use support::Scratch;
+
+use crate::support::Scratch;
 
 #[test]
 fn a_planted_bug_shrinks_to_a_scenario_that_fails_again_and_that_its_twin_passes() {
@@ -33,7 +31,7 @@ fn a_planted_bug_shrinks_to_a_scenario_that_fails_again_and_that_its_twin_passes
 #[test]
 fn an_edited_scenario_that_cannot_be_played_is_refused_before_anything_starts() {
     let scratch = Scratch::new();
-    let stored: Value = serde_json::from_str(include_str!("stored/v1/scenario.json")).unwrap();
+    let stored: Value = serde_json::from_str(include_str!("../stored/v1/scenario.json")).unwrap();
     let fault = json!({"step": "fault", "fault": "reset", "shape": "clients", "workers": [0], "order": [0], "duration": "1s"});
     let edited = |field: &str, value: Value| {
         let mut step = fault.clone();

@@ -1,0 +1,20 @@
+//! The harness, run as its users run it. The tests are one program, so that their waits overlap.
+#![allow(clippy::unwrap_used)]
+
+mod arguments;
+mod bad_drivers;
+mod campaigns;
+mod check;
+mod docker;
+mod drivers;
+mod faults;
+mod lifecycle;
+mod objects;
+mod planted;
+mod production;
+mod protocol;
+mod replays;
+mod reports;
+mod runs;
+mod support;
+mod toxiproxy;
