@@ -20,8 +20,8 @@ pub(crate) struct Coverage {
     /// How many processes wait for or hold each key; or, for a data object, its first user.
     interest: HashMap<Key, u64>,
     contended: bool,
-    /// Whether each fault, by name and shape, ever landed.
-    faults: BTreeMap<(String, String), bool>,
+    /// Whether each fault, by name and shape, ever landed; if not, why it last missed.
+    faults: BTreeMap<(String, String), Result<(), String>>,
     unhealed: bool,
     ended: bool,
     first_stray: Option<u64>,
@@ -88,15 +88,21 @@ impl Coverage {
     fn note(&mut self, note: &HarnessNote) {
         let field = |name: &str| note.value[name].as_str().unwrap_or_default().to_owned();
         match note.name.as_str() {
-            "landed" => _ = self.faults.insert((field("fault"), field("shape")), true),
-            "not-landed" => _ = self.faults.entry((field("fault"), field("shape"))).or_default(),
+            "landed" => _ = self.faults.insert((field("fault"), field("shape")), Ok(())),
+            "not-landed" => self.miss((field("fault"), field("shape")), field("reason")),
             "not-healed" => self.unhealed = true,
             "end" => self.ended = true,
             name => {
                 if let Some(fault) = name.strip_prefix("start-") {
-                    self.faults.entry((fault.to_owned(), field("shape"))).or_default();
+                    self.miss((fault.to_owned(), field("shape")), String::new());
                 }
             }
+        }
+    }
+
+    fn miss(&mut self, form: (String, String), reason: String) {
+        if self.faults.get(&form) != Some(&Ok(())) {
+            self.faults.insert(form, Err(reason));
         }
     }
 
@@ -143,9 +149,12 @@ impl Coverage {
                 doubts.push(format!("no {} was started", planned.escape_debug()));
             }
         }
-        for ((fault, shape), _) in self.faults.iter().filter(|(_, landed)| !**landed) {
+        for ((fault, shape), landing) in &self.faults {
+            let Err(reason) = landing else { continue };
             let name = if shape.is_empty() { fault.clone() } else { format!("{fault} ({shape})") };
-            doubts.push(format!("the {} never landed", name.escape_debug()));
+            let why = if reason.is_empty() { String::new() } else { format!(": {reason}") };
+            let why = why.replace(char::is_control, " ");
+            doubts.push(format!("the {} never landed{why}", name.escape_debug()));
         }
         if self.unhealed {
             doubts.push("Redis did not recover from a fault".to_owned());

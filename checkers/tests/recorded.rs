@@ -49,6 +49,13 @@ fn a_run_that_proves_nothing_is_never_valid() {
             format!("{CONTENTION} {} {} {end}", fault(AIMED, "not-landed"), fault(RING, "landed")),
             "the partition (aimed) never landed",
         ),
+        (
+            10,
+            format!(
+                r#"{CONTENTION} 995 nemesis note not-landed value={{"fault":"partition","reason":"missed"}}; {end}"#
+            ),
+            "the partition never landed: missed",
+        ),
     ];
     for (grants, rest, reason) in cases {
         let finding = exclusion(run(grants, &rest));

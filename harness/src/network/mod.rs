@@ -126,7 +126,7 @@ impl Network {
         *self.trap.lock() = Some(Arc::clone(trap));
     }
 
-    /// Resets every connection that `worker` has open.
+    /// Resets every connection that `worker` has open, or is opening across a cut.
     pub fn reset(&self, worker: usize) {
         self.reset_orders[worker].notify_waiters();
     }

@@ -79,6 +79,7 @@ impl Connection<'_> {
             () = self.network.admit(self.link, self.service) => {}
             // Across a real cut this connection would never have opened, so it ends with the client.
             closed = read_until_closed(&mut client, &mut early) => return closed,
+            () = self.network.reset_ordered(self.link.0) => return client.set_zero_linger(),
         }
         let mut server = self.network.dial(self.link.0, door).await?;
         client.set_nodelay(true)?;
