@@ -127,19 +127,15 @@ impl Stake {
     pub(crate) fn release(&self) -> impl Future<Output = Result<()>> {
         let requests = self.begin_release();
         async move {
+            let line = self.part.kind.takes_turns().then(|| self.part.home().turnstiles());
+            line.inspect(|line| line.hand_on(&self.part.name));
             let votes = Votes::collect(requests, |votes| {
                 votes.carried()
                     || (votes.answered() >= votes.quorum() && self.pending_and_up(votes) == 0)
             })
             .await;
-            if self.part.kind.takes_turns() {
-                let listeners =
-                    votes.said(true).map(|(_, listeners)| listeners.unsigned_abs()).max();
-                self.part
-                    .home()
-                    .turnstiles()
-                    .note_listeners(&self.part.name, listeners.unwrap_or(0));
-            }
+            let listeners = votes.said(true).map(|(_, listeners)| listeners.unsigned_abs()).max();
+            line.inspect(|line| line.note_listeners(&self.part.name, listeners.unwrap_or(0)));
             if votes.rejected() {
                 let message =
                     format!("Redis no longer had lock {:?} under this owner", self.part.name);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use crate::error::{Error, Result};
 
@@ -18,6 +18,10 @@ struct Line {
     behind: VecDeque<oneshot::Sender<Result<()>>>,
     /// How many other clients heard this one's latest release, and have yet to be given way to.
     rivals: u64,
+    /// Whether this client alone heard it.
+    is_alone: bool,
+    /// Wakes whoever is at the front.
+    bell: Option<Arc<Notify>>,
 }
 
 /// A place in a line, given up when dropped.
@@ -48,10 +52,21 @@ impl Turnstiles {
 
     /// `listeners` heard of a release by this client, which is one of them if it has a line.
     pub(crate) fn note_listeners(&self, name: &str, listeners: u64) {
-        if listeners > 1
+        if listeners > 0
             && let Some(line) = self.0.lock().get_mut(name)
         {
-            line.rivals = listeners - 1;
+            (line.rivals, line.is_alone) = (listeners - 1, listeners == 1);
+        }
+    }
+
+    /// For a release that is about to be sent. Unless other clients wait, the next acquire follows
+    /// it at once, a round trip before the message would have come.
+    pub(crate) fn hand_on(&self, name: &str) {
+        if let Some(line) = self.0.lock().get_mut(name)
+            && std::mem::take(&mut line.is_alone)
+            && let Some(bell) = &line.bell
+        {
+            bell.notify_one();
         }
     }
 }
@@ -73,6 +88,12 @@ impl Turn<'_> {
     pub(crate) fn report_outage(&self, error: &Error) {
         if let Some(line) = self.turnstiles.0.lock().get_mut(self.name) {
             line.behind.drain(..).for_each(|waiter| _ = waiter.send(Err(error.clone())));
+        }
+    }
+
+    pub(crate) fn hang(&self, bell: &Arc<Notify>) {
+        if let Some(line) = self.turnstiles.0.lock().get_mut(self.name) {
+            line.bell = Some(Arc::clone(bell));
         }
     }
 

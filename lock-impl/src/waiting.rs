@@ -152,6 +152,7 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
         for (index, claim) in stake.claims.iter().enumerate().filter(|_| is_busy) {
             alarm.listen(index, claim.primary(), || claim.channel());
         }
+        turn.iter().for_each(|turn| turn.hang(&alarm.bell));
         match runtime::until(wait.give_up, alarm.sleep(is_busy, pause)).await {
             Some(Woken::ByMessage) => {
                 refusals = 0;

@@ -38,6 +38,9 @@ pub(super) struct Heat {
     seconds: f64,
     /// In seconds, by task.
     waits: Vec<Vec<f64>>,
+    /// The processor time of this side and of the servers, in seconds.
+    #[serde(skip)]
+    pub(super) busy: [f64; 2],
 }
 
 impl Heat {
@@ -47,6 +50,10 @@ impl Heat {
 
     pub(super) fn rate(&self) -> f64 {
         self.grants() as f64 / self.seconds
+    }
+
+    pub(super) fn micros_per_grant(&self, side: usize) -> f64 {
+        self.busy[side] * 1e6 / self.grants() as f64
     }
 
     pub(super) fn wait_ms(&self, fraction: f64) -> f64 {
@@ -112,7 +119,7 @@ impl Contestant {
         for task in Vec::from_iter(tasks) {
             waits.push(task.await??);
         }
-        Ok(Heat { seconds: began.elapsed().as_secs_f64(), waits })
+        Ok(Heat { seconds: began.elapsed().as_secs_f64(), waits, busy: [0.0; 2] })
     }
 
     /// Locks, works and unlocks. Returns how long it waited.

@@ -24,7 +24,7 @@ struct Run {
     whole: f64,
 }
 
-fn run(harness: &Path, flags: &str) -> Result<Run> {
+fn run(harness: &Path, flags: &str, outcome: &str) -> Result<Run> {
     let out = tempfile::tempdir()?;
     let printed = out.path().join("summary");
     let mut command = Command::new(harness);
@@ -49,8 +49,8 @@ fn run(harness: &Path, flags: &str) -> Result<Run> {
     let summary: Value = serde_json::from_str(&std::fs::read_to_string(printed)?)
         .with_context(|| format!("lockstorm {flags} gave no summary"))?;
     ensure!(
-        summary["outcome"] == "kept",
-        "lockstorm {flags} was not kept: {:.2000}",
+        summary["outcome"] == outcome,
+        "lockstorm {flags} was not {outcome}: {:.2000}",
         summary.to_string()
     );
     Ok(Run { summary, own: peaks.get(&pid).copied().unwrap_or(0.0), whole: peaks.values().sum() })
@@ -66,13 +66,18 @@ impl Run {
 
 pub(super) fn limits(harness: &Path) -> Result<Vec<Row>> {
     let busy = |seconds: u32| {
-        run(harness, &format!("{SIMPLEST} --concurrency 64 --keys 64 --time-limit {seconds}"))
+        run(
+            harness,
+            &format!("{SIMPLEST} --concurrency 64 --keys 64 --time-limit {seconds}"),
+            "kept",
+        )
     };
     let (short, long) = ([busy(5)?, busy(5)?, busy(5)?], busy(50)?);
     let mut rates = short.each_ref().map(Run::operations_per_second);
     let crowd = run(
         harness,
         "--lock reentrant --topology cluster --nemesis partition --concurrency 1000 --keys 64",
+        "kept",
     )?;
     let usual = middle(&mut short.each_ref().map(|run| run.own));
     Ok(vec![
@@ -118,11 +123,9 @@ pub(super) async fn overhead(arguments: &Arguments) -> Result<Vec<Row>> {
         });
         direct.push(timing.await??);
         piped.push(through_a_worker(&arguments.harness, &server)?);
-        // A second client gives the run its contention, and so its verdict; the rate keeps it rare.
-        let run = run(
-            &arguments.harness,
-            &format!("{SIMPLEST} --concurrency 2 --keys 1 --rate 2000 --time-limit 2"),
-        )?;
+        // With no contention there is no verdict, but there are latencies.
+        let flags = format!("{SIMPLEST} --concurrency 1 --keys 1 --time-limit 1");
+        let run = run(&arguments.harness, &flags, "inconclusive")?;
         recorded.push(
             run.summary["latency"]["acquire"]["p50_us"].as_f64().context("no acquire succeeded")?,
         );

@@ -1,11 +1,13 @@
 //! The locks against their peers. Contestants take turns, and a ratio is that of one round's
 //! heats, so whatever else the machine does strikes both of its sides.
 
+use std::slice;
 use std::time::Duration;
 
 use anyhow::Result;
 use lockstorm_locks::{Client, RedLock};
 use lockstorm_testbed::Server;
+use procfs::process::Process;
 use serde_json::json;
 
 use super::contestants::{Contestant, Course, HEAT, Heat};
@@ -21,6 +23,7 @@ struct Race(Vec<(&'static str, Vec<Heat>)>);
 
 impl Race {
     async fn run(
+        servers: &[Server],
         contestants: Vec<(&'static str, Contestant)>,
         course: Course,
         length: Duration,
@@ -35,7 +38,11 @@ impl Race {
         }
         for round in 0..rounds as usize {
             for index in (0..contestants.len()).map(|turn| (turn + round) % contestants.len()) {
-                race.0[index].1.push(contestants[index].1.run(course, length).await?);
+                let before = busy_seconds(servers)?;
+                let mut heat = contestants[index].1.run(course, length).await?;
+                let after = busy_seconds(servers)?;
+                heat.busy = [0, 1].map(|side| after[side] - before[side]);
+                race.0[index].1.push(heat);
             }
         }
         Ok(race)
@@ -73,11 +80,23 @@ impl Race {
                         "p50_ms": median(|heat| heat.wait_ms(0.5)),
                         "p99_ms": median(|heat| heat.wait_ms(0.99)),
                         "fairness": median(Heat::fairness),
+                        "cpu_us": median(|heat| heat.micros_per_grant(0)).round(),
+                        "server_cpu_us": median(|heat| heat.micros_per_grant(1)).round(),
                     }),
                 )
             },
         )
     }
+}
+
+/// The processor time so far: of this process with the children that have ended, and of the servers.
+fn busy_seconds(servers: &[Server]) -> Result<[f64; 2]> {
+    let own = Process::myself()?.stat()?;
+    let ticks = (own.utime + own.stime) as f64 + (own.cutime + own.cstime) as f64;
+    let fields =
+        servers.iter().flat_map(|it| ["used_cpu_user", "used_cpu_sys"].map(|f| it.info(f)));
+    let theirs = fields.map(|seconds| seconds.parse::<f64>()).sum::<Result<f64, _>>()?;
+    Ok([ticks / procfs::ticks_per_second() as f64, theirs])
 }
 
 async fn field(server: &Server, arguments: &Arguments) -> Result<Vec<(&'static str, Contestant)>> {
@@ -101,7 +120,7 @@ async fn uncontended(server: &Server, course: Course, arguments: &Arguments) -> 
     // With no retry, the two are one and the same.
     field.retain(|(name, _)| *name != RSLOCK_QUICK);
     field.push(("two bare EVALSHA", Contestant::ceiling(&server.url()).await?));
-    Race::run(field, course, HEAT, arguments.rounds).await
+    Race::run(slice::from_ref(server), field, course, HEAT, arguments.rounds).await
 }
 
 pub(super) async fn single(arguments: &Arguments) -> Result<Vec<Row>> {
@@ -130,7 +149,7 @@ pub(super) async fn contended(arguments: &Arguments) -> Result<Vec<Row>> {
     }
     field.push(("lockstorm, 8 clients", Contestant::Ours(clients)));
     let course = Course { tasks: 64, keys: 1, hold: Duration::from_millis(1) };
-    let race = Race::run(field, course, HEAT * 2, arguments.rounds).await?;
+    let race = Race::run(&[server], field, course, HEAT * 2, arguments.rounds).await?;
     let rate = Row {
         figures: Default::default(),
         ..race.row("contended-rate", 1.0, &[RSLOCK], Heat::rate)
@@ -145,7 +164,7 @@ pub(super) async fn redlock(arguments: &Arguments) -> Result<Vec<Row>> {
         (OURS, Contestant::OurRedLock(RedLock::connect(urls.clone()).await?)),
         (RSLOCK, Contestant::rslock(&urls, None)),
     ];
-    Ok(vec![Race::run(field, ALONE, HEAT, arguments.rounds).await?.row(
+    Ok(vec![Race::run(&servers, field, ALONE, HEAT, arguments.rounds).await?.row(
         "redlock",
         1.0,
         &[RSLOCK],

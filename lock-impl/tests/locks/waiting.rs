@@ -198,3 +198,20 @@ async fn a_waiter_that_gives_up_just_as_it_is_called_passes_its_turn_on() {
     guard.release().await.unwrap();
     soon(line[2].take().unwrap()).await.unwrap().release().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_client_that_alone_waits_hands_the_lock_on_without_a_message() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let lock = connect(proxy.url()).await.lock("a");
+    let first = lock.acquire().await.unwrap();
+    let second = parked(&server, lock.clone()).await;
+    let (third, before) = (spawn_acquire(lock), server.scripts_run());
+    // This release shows that no other client listens.
+    first.release().await.unwrap();
+    let second = granted(second).await;
+    eventually("the third has been refused twice", || server.scripts_run() >= before + 4).await;
+    proxy.hold_from(Way::Replies, "message");
+    second.release().await.unwrap();
+    granted(third).await.release().await.unwrap();
+}
