@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -104,9 +105,12 @@ impl Contestant {
             );
             return Ok(serde_json::from_slice(&output.stdout)?);
         }
-        let began = Instant::now();
+        // On keys of its own, since the subscriptions of the heat before linger for a moment.
+        static HEATS: AtomicU32 = AtomicU32::new(0);
+        let (heat, began) = (HEATS.fetch_add(1, Ordering::Relaxed), Instant::now());
         let tasks = (0..course.tasks).map(|task| {
-            let (mut contestant, key) = (self.clone(), format!("lock:{}", task % course.keys));
+            let (mut contestant, key) =
+                (self.clone(), format!("lock{heat}:{}", task % course.keys));
             tokio::spawn(async move {
                 let mut waits = Vec::new();
                 while waits.is_empty() || began.elapsed() < length {

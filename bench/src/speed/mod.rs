@@ -82,7 +82,7 @@ impl Row {
             format!("target {target}: {}", if *ratio >= target { "met" } else { "MISSED" })
         });
         println!(
-            "{case:<16} {ratio:>7.2}  ({low:.2} to {high:.2}) against {against:<28} {}",
+            "{case:<16} {ratio:>7.3}  ({low:.2} to {high:.2}) against {against:<28} {}",
             verdict.unwrap_or_default()
         );
         for (name, figures) in figures {
