@@ -12,15 +12,17 @@ use serde_json::Value;
 
 pub fn read_json<T: DeserializeOwned>(path: &Path, known: u64) -> Result<T> {
     let read = || -> Result<T> {
-        let value: Value =
-            serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?;
+        let text = fs::read_to_string(path)?;
+        let text = text.trim_start_matches('\u{feff}');
+        let value: Value = serde_json::from_str(text)?;
         let version =
             value["version"].as_u64().context("it needs a whole number as its `version`")?;
         ensure!(
             version == known,
             "it has version {version}, and this Lockstorm knows {known}; upgrade Lockstorm"
         );
-        Ok(serde_json::from_value(value)?)
+        // From the text again, so that an error names its line.
+        Ok(serde_json::from_str(text)?)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
