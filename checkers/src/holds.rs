@@ -16,14 +16,15 @@ use crate::deeds::Deeds;
 use crate::evidence::{Grant, Mark};
 use crate::facts::{Answer, Call, Fact, Hold, Standing};
 use crate::history::{
-    Action, Entry, Event, Function, HistoryError, Key, Note, Reader, Share, never_invoked,
-    still_open,
+    Action, Entry, Event, Function, HistoryError, Key, Note, Reader, Share, Workload,
+    never_invoked, still_open,
 };
 use crate::measures::Completion;
 
 struct Seat {
     depth: u64,
     hold: u64,
+    share: Share,
 }
 
 struct Open {
@@ -37,7 +38,9 @@ pub(crate) fn replay(
     reader: &mut Reader<impl BufRead>,
     mut emit: impl FnMut(&Fact<'_>),
 ) -> Result<(), HistoryError> {
-    let (mut holds, mut deeds) = (Holds::default(), Deeds::new(reader.header()));
+    let header = reader.header();
+    let vets_shares = !header.is_recorded() && header.workload != Workload::Lock;
+    let (mut holds, mut deeds) = (Holds { vets_shares, ..Holds::default() }, Deeds::new(header));
     while let Some(entry) = reader.next_entry()? {
         holds.advance(reader.time(), &mut emit);
         match entry {
@@ -53,6 +56,7 @@ pub(crate) fn replay(
 
 #[derive(Default)]
 struct Holds {
+    vets_shares: bool,
     now: u64,
     next_id: u64,
     /// Holds from this id on began at `now`, and have not been announced.
@@ -78,6 +82,9 @@ impl Holds {
         emit: &mut impl FnMut(&Fact<'_>),
     ) -> Result<(), HistoryError> {
         let at = Mark { line: event.line, time: event.time, process: event.process };
+        if self.vets_shares {
+            self.vet_share(&event).map_err(|cause| HistoryError::new(at.line, cause))?;
+        }
         match event.action {
             Action::Invoke(function) => self.invoke(event, at, function, emit),
             Action::Complete(function, completion) => {
@@ -86,6 +93,32 @@ impl Holds {
             Action::Note(note) => self.note(&event, at, note, emit),
         }
         .map_err(|cause| HistoryError::new(at.line, cause))
+    }
+
+    /// A reentry adds nothing to a hold and a release ends all of one, so a history that means
+    /// otherwise would be misjudged.
+    fn vet_share(&mut self, event: &Event) -> Result<(), String> {
+        let open = self.open.get(&event.process).map(|open| &open.call.keys);
+        for key in open.unwrap_or(&event.keys) {
+            let Some(seat) = self.seats.get_mut(&(event.process, key.clone())) else { continue };
+            let differs = match event.action {
+                Action::Invoke(Function::Acquire) => {
+                    event.share != seat.share || matches!(event.share, Share::Permits(_))
+                }
+                Action::Invoke(Function::Release) => event.names_share && event.share != seat.share,
+                Action::Complete(Function::Downgrade, Completion::Ok) => {
+                    seat.share = Share::Read;
+                    false
+                }
+                _ => false,
+            };
+            if differs {
+                return Err("this process holds the key already, and a hold cannot change its `mode` \
+                    or `permits`; give each hold a process number of its own, or record a `downgrade`"
+                    .to_owned());
+            }
+        }
+        Ok(())
     }
 
     fn finish(mut self, time: u64, emit: &mut impl FnMut(&Fact<'_>)) {
@@ -210,7 +243,7 @@ impl Holds {
         }
         let id = self.next_id;
         self.next_id += 1;
-        self.seats.insert(place, Seat { depth: 1, hold: id });
+        self.seats.insert(place, Seat { depth: 1, hold: id, share });
         if deadline.is_none_or(|deadline| deadline > grant.granted) {
             self.running.insert(id, Hold { id, key: key.clone(), grant, deadline, share });
             self.deadlines.extend(deadline.map(|deadline| (deadline, id)));

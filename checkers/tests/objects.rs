@@ -94,6 +94,20 @@ fn read_write() {
         (format!("{writer}{}", holds(1, 4, "write")), &[WriterOverlaps]),
         (format!("{writer}{downgrade}{}", holds(1, 4, "write")), &[WriterOverlaps]),
         (format!("{reader}{refused}"), &[ReaderRefused]),
+        (format!("{reader} 2 0 invoke downgrade; 3 0 fail downgrade error=not-owner"), &[]),
+        (format!("{writer}{downgrade}{}", holds(0, 4, "read")), &[]),
+        (
+            format!("{writer} 2 0 invoke downgrade; 3 0 fail downgrade; {}", holds(1, 4, "read")),
+            &[WriterOverlaps],
+        ),
+        (
+            format!("{writer} 2 0 invoke downgrade; {} 5 0 fail downgrade", holds(1, 4, "read")),
+            &[WriterOverlaps],
+        ),
+        (
+            format!("{writer} 1 0 invoke downgrade; 1 0 fail downgrade error=busy"),
+            &[DowngradeRefused],
+        ),
         (
             format!("{writer} 2 0 invoke downgrade; 3 0 fail downgrade error=busy"),
             &[DowngradeRefused],
@@ -130,10 +144,24 @@ fn semaphores() {
         assert_kinds("semaphore", &events, plain, &events);
         assert_kinds("expirable-semaphore", &events, expirable, &events);
     }
-    assert_eq!(
-        finding("expirable-semaphore", &format!("{unknown}{}", count(9, 1))).verdict,
-        Verdict::Unknown
-    );
+    let renewed = format!("{} 30 1 note renew valid_until=80; 35 1 note lost;", takes(1, 1));
+    for events in [format!("{unknown}{}", count(9, 1)), format!("{renewed}{}", count(60, 1))] {
+        assert_eq!(finding("expirable-semaphore", &events).verdict, Verdict::Unknown, "{events}");
+    }
+}
+
+#[test]
+fn a_hold_that_changes_its_share_is_refused() {
+    for (workload, first, second) in [
+        ("semaphore", "permits=1", "acquire permits=1"),
+        ("semaphore", "permits=2", "release permits=1"),
+        ("read-write", "mode=read", "acquire mode=write"),
+        ("read-write", "mode=write", "acquire mode=read"),
+    ] {
+        let events = format!("1 0 invoke acquire {first}; 2 0 ok acquire; 3 0 invoke {second}");
+        let error = check(history(&header(workload), &events).as_bytes()).unwrap_err();
+        assert!(error.line() == 4 && error.to_string().contains("of its own"), "{error}");
+    }
 }
 
 #[test]
@@ -184,6 +212,13 @@ fn bucket() {
             ("1-2 write-for [7,20000000]; 10-11 read = null", &[Impossible]),
             ("1-2 write-for [7,20000000]; 20-21 read = null; 22-23 read = 7", &[Impossible]),
             ("1-2 write-for [7,20000000]; 30-31 read = 7", &[StaleRead]),
+            (
+                "1-2 write-for [7,20000000] info; 50-51 read = 7; 70-71 read = 7; 80-81 read = null",
+                &[],
+            ),
+            ("1-2 write-for [7,20000000] info; 3-4 read = 7; 30-31 read = 7", &[StaleRead]),
+            ("1-2 write-for [7,20000000]; 3-4 write 8; 30-31 read = 8", &[]),
+            ("1-2 write-for [7,20000000]; 30-31 cas [null,8] = false", &[Impossible]),
         ],
     );
 }
@@ -205,7 +240,10 @@ fn maps() {
         "cached-map",
         &[
             ("1-2 write 1; 3-4 silent-write 2; 54-55 read = 1; 60-61 read = 2", &[]),
-            ("1-9 write 1; 3-4 write 2; 99-99 read = 1; 99-99 read = 2", &[]),
+            ("1-9 write 1; 3-4 write 2; 59-59 read = 2; 99-99 read = 1", &[]),
+            ("1-9 write 1; 3-4 write 2; 99-99 read = 1; 99-99 read = 2", &[StaleRead]),
+            ("1-2 write 1; 3-4 write 2 info; 5-6 read = 2; 99-99 read = 1", &[StaleRead]),
+            ("1-2 write 1 info; 3-4 read = 1; 5-6 write 2; 99-99 read = 1", &[StaleRead]),
             ("1-2 write 1 info; 3-4 write 2; 99-99 read = 1", &[]),
             ("1-2 write 1; 3-80 write 3; 4-5 silent-write 2; 56-57 read = 1", &[StaleRead]),
             ("1-2 write 1; 60-61 read = null", &[StaleRead]),
@@ -255,6 +293,11 @@ fn queues() {
                 &[LostAdd],
             ),
             ("1-2 enqueue 1; 3-4 dequeue = null; 5-6 dequeue info", &[LostAdd]),
+            ("1-2 enqueue 1; 3-4 dequeue = null; 5-6 dequeue info; 7-8 dequeue = null", &[LostAdd]),
+            (
+                "1-2 enqueue 1; 3-4 enqueue 2; 5-6 take = 2; 7-8 take info; 9-9 take = null",
+                &[LostAdd],
+            ),
             ("1-2 enqueue 1 info; 3-4 dequeue = 1; 5-6 take = 1", &[Duplicate]),
             ("1-2 enqueue 1; 3-4 enqueue 2; 5-6 dequeue = 2; 7-8 dequeue = 1", &[Reordered]),
             ("1-2 enqueue 1; 5-6 dequeue = null; 7-8 dequeue = 1", &[Reordered]),
@@ -271,6 +314,10 @@ fn queues() {
             ("1-2 enqueue [1,50000000]; 40-41 take = 1", &[Early]),
             ("1-2 enqueue [1,0]; 3-4 take = 1; 5-6 take = 1", &[Duplicate]),
             ("1-2 enqueue [1,0]; 3-4 pending = 0; 5-6 dequeue = null", &[LostAdd]),
+            (
+                "1-2 enqueue [1,0]; 3-4 pending = 0; 5-6 take = null; 7-8 take info; 9-9 take = null",
+                &[LostAdd],
+            ),
             ("3-4 take = 1", &[Unexpected]),
         ],
     );
@@ -310,11 +357,17 @@ fn a_history_that_cannot_tell_is_never_valid() {
 fn no_history_of_a_correct_object_is_invalid() {
     for seed in 0..seeds(300) {
         let mut rng = StdRng::seed_from_u64(seed);
-        let workload = ["atomic-long", "latch", "set", "list", "queue"][seed as usize % 5];
+        let workloads = ["atomic-long", "latch", "set", "list", "queue", "bucket", "cached-map"];
+        let workload = workloads[seed as usize % workloads.len()];
         let (mut number, mut items, mut text) = (0_i64, Vec::<i64>::new(), Vec::new());
+        // A register's value after each step, where 0 is none; and when a bucket's will expire.
+        let (mut past, mut expiry) = (vec![0], i64::MAX);
+        let or_null = |value: i64| if value == 0 { "null".into() } else { value.to_string() };
         for step in 0..40 {
             let (instant, fate) = (20 + step * 2, rng.random_range(0..12));
+            number = if instant > expiry { 0 } else { number };
             let (mut next, mut later, fresh) = (number, items.clone(), step + 100);
+            let mut next_expiry = expiry;
             let (call, result) = match (workload, rng.random_range(0..4)) {
                 ("atomic-long", 0 | 1) => {
                     next += 3;
@@ -333,6 +386,24 @@ fn no_history_of_a_correct_object_is_invalid() {
                     ("count-down".into(), "null".into())
                 }
                 ("atomic-long" | "latch", _) => ("read".into(), number.to_string()),
+                ("bucket", 0) => {
+                    (next, next_expiry) = (fresh, instant + 7);
+                    (format!("write-for [{fresh},7000000]"), "null".into())
+                }
+                ("bucket", 1) => {
+                    (next, next_expiry) =
+                        if number == 0 { (fresh, i64::MAX) } else { (number, expiry) };
+                    (format!("cas [null,{fresh}]"), (number == 0).to_string())
+                }
+                ("bucket", _) => ("read".into(), or_null(number)),
+                ("cached-map", 0) => {
+                    next = fresh;
+                    (format!("write {fresh}"), "null".into())
+                }
+                ("cached-map", _) => {
+                    let behind = rng.random_range(0..=25).min(past.len() - 1);
+                    ("read".into(), or_null(past[past.len() - 1 - behind]))
+                }
                 ("queue", 0 | 1) if later.is_empty() => ("dequeue".into(), "null".into()),
                 ("queue", 0 | 1) => ("dequeue".into(), later.remove(0).to_string()),
                 (_, 0) => ("read".into(), format!("{items:?}").replace(' ', "")),
@@ -358,8 +429,9 @@ fn no_history_of_a_correct_object_is_invalid() {
                 _ => format!("{from}-{to} {call} = {result}"),
             });
             if fate > 1 {
-                (number, items) = (next, later);
+                (number, items, expiry) = (next, later, next_expiry);
             }
+            past.push(number);
         }
         let finding = finding(workload, &operations(&text.join("; ")));
         assert_ne!(finding.verdict, Verdict::Invalid, "seed {seed}: {:?}", finding.evidence[0]);

@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::outcome::{Outcome, explain};
 use crate::report::Timeline;
 use crate::scenario::{
-    LockKind, Nemesis, Production, Promise, Scenario, Strength, Symptom, Topology, WorkloadKind,
+    LockKind, Nemesis, Override, Production, Promise, Scenario, Strength, Symptom, Topology,
+    WorkloadKind,
 };
 use crate::store::{Environment, Manifest, RunFolder};
 
@@ -284,6 +285,14 @@ impl Summary {
     fn judge(&mut self) {
         self.void_findings();
         self.excuse_stall();
+        for Override { property, strength, .. } in self.scenario.iter().flat_map(|it| &it.promises)
+        {
+            if *strength == Strength::MustHold && !self.properties.contains_key(property) {
+                self.doubts.push(format!(
+                    "{property} must hold, but this lock or object is not checked for it"
+                ));
+            }
+        }
         // The promises assumed that no such failover would happen, so the run tests none of them.
         let allows_failover = self.scenario.as_ref().is_none_or(Scenario::allows_failover);
         let surprise = self.timeline.first_role_change().filter(|_| !allows_failover);

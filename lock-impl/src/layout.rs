@@ -56,6 +56,12 @@ impl Layout {
         ["redisson_rwlock:", &self.tagged].concat()
     }
 
+    /// Never exists. Naming it makes Cluster refuse a script while the slot migrates, when the
+    /// readers' markers, which no call can name, may be on either node.
+    pub(crate) fn migration_stop(&self) -> String {
+        [&self.tagged, ":rwlock_timeout"].concat()
+    }
+
     pub(crate) fn semaphore_channel(&self) -> String {
         ["redisson_sc:", &self.tagged].concat()
     }

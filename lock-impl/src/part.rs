@@ -32,7 +32,8 @@ impl Kind {
             Self::Fair => vec![layout.lock.clone(), layout.queue(), layout.waiter_deadlines()],
             Self::Leased(_) => vec![layout.lock.clone(), layout.permit_deadlines()],
             Self::Counted(_) => vec![layout.lock.clone(), layout.permit_receipts()],
-            Self::Plain | Self::Quorum | Self::Read | Self::Write => vec![layout.lock.clone()],
+            Self::Read | Self::Write => vec![layout.lock.clone(), layout.migration_stop()],
+            Self::Plain | Self::Quorum => vec![layout.lock.clone()],
         }
     }
 

@@ -36,13 +36,13 @@ struct Counter {
 impl Counter {
     fn call(&self, action: &str, number: i64) -> Result<Call> {
         let layout = self.object.layout()?;
-        let keys = [layout.lock.clone()]
-            .into_iter()
-            .chain(self.is_leased.then(|| layout.permit_deadlines()));
-        let call = Call::new(&scripts::MANAGE_PERMITS, layout.slot, keys.collect())
+        let kind = if self.is_leased { Kind::Leased(0) } else { Kind::Counted(0) };
+        Ok(Call::new(&scripts::MANAGE_PERMITS, layout.slot, kind.keys(&layout))
             .bytes(action)
-            .argument(number);
-        Ok(call.bytes(layout.semaphore_channel()).bytes(self.object.client.publish_command()))
+            .argument(number)
+            .bytes(layout.semaphore_channel())
+            .bytes(self.object.client.publish_command())
+            .argument(self.is_leased))
     }
 
     async fn read(&self, figure: &str) -> Result<i64> {

@@ -59,6 +59,8 @@ pub(crate) struct Event {
     pub(crate) due: u64,
     pub(crate) refusal: Option<Refusal>,
     pub(crate) share: Share,
+    /// Whether the line itself says so.
+    pub(crate) names_share: bool,
 }
 
 /// How much of its key an acquire asks for.

@@ -124,6 +124,7 @@ impl Line<'_> {
             due,
             refusal,
             share,
+            names_share: self.mode.is_some() || self.permits.is_some(),
         })))
     }
 }

@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::Case;
-use super::expiry::earliest_expiry;
+use super::expiry::{earliest_expiry, latest_expiry};
 use crate::deeds::Deed;
 use crate::evidence::Kind;
 use crate::history::HistoryError;
@@ -34,6 +34,7 @@ enum Action {
     /// With the sum, if that is known.
     Add(i64, Option<i64>),
     CountDown,
+    Expire(i64),
 }
 
 impl Machine for Cell {
@@ -56,6 +57,7 @@ impl Machine for Cell {
             ("add", sum) => Action::Add(number(argument), sum.as_ref().map(number)),
             ("write" | "locked-write", _) => Action::Write(number(argument)),
             ("write-for", _) => Action::Write(number(&argument[0])),
+            ("expire", _) => Action::Expire(number(&argument[0])),
             _ => return Ok(None),
         }))
     }
@@ -75,6 +77,7 @@ impl Machine for Cell {
                 value.checked_add(amount).filter(|next| sum.is_none_or(|sum| sum == *next))
             }
             Action::CountDown => Some(value.saturating_sub(1).max(0)),
+            Action::Expire(old) => Some(if value == old { NIL } else { value }),
         };
         next.map(i64::cast_unsigned)
     }
@@ -104,16 +107,14 @@ fn operation(deed: &Deed) -> Operation {
     }
 }
 
-/// A value that has a time to live may vanish at any time from then on.
+/// A value that has a time to live goes when that is over, unless it has been replaced. If the
+/// write's outcome is unknown, so is the time.
 fn expiry(write: &Deed) -> Operation {
-    let place = Place { order: earliest_expiry(write), line: write.invoked.line };
+    let at = |order| Place { order, line: write.invoked.line };
     Operation {
-        f: "cas".to_owned(),
-        argument: vec![write.argument[0].clone(), Value::Null].into(),
-        result: None,
-        completion: Completion::Info,
-        invoked: place,
-        completed: place,
+        f: "expire".to_owned(),
+        invoked: at(earliest_expiry(write)),
+        completed: at(latest_expiry(write, write)),
         ..operation(write)
     }
 }

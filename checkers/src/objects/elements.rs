@@ -32,6 +32,23 @@ impl<'a> Origins<'a> {
         self.0.get(&value).copied()
     }
 
+    /// For each value, the first operation to show that it had been written: its write's success,
+    /// or one of `sightings`.
+    pub(super) fn confirmations(
+        &self,
+        sightings: impl Iterator<Item = (i64, &'a Deed)>,
+    ) -> HashMap<i64, &'a Deed> {
+        let writes = self.0.iter().map(|(value, write)| (*value, *write));
+        let mut firsts = HashMap::from_iter(writes.filter(|(_, write)| write.is_ok()));
+        for (value, seer) in sightings {
+            if self.get(value).is_some_and(|write| write.invoked.time <= seer.completed.time) {
+                let first = firsts.entry(value).or_insert(seer);
+                *first = std::cmp::min_by_key(*first, seer, |deed| deed.completed.time);
+            }
+        }
+        firsts
+    }
+
     /// Accuses `read` if nobody had offered `value` by its end.
     pub(super) fn trace(&self, case: &mut Case<'a>, value: i64, read: &Deed) -> Option<&'a Deed> {
         let origin = self.get(value).filter(|origin| origin.invoked.time <= read.completed.time);

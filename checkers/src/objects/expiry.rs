@@ -15,24 +15,27 @@ pub(super) fn earliest_expiry(write: &Deed) -> u64 {
     write.invoked.time.saturating_add(write.span().saturating_sub(leeway(write.span())))
 }
 
-/// No value is seen after its time to live.
-pub(super) fn check(case: &mut Case<'_>) -> Option<()> {
+/// The latest that its time to live can be over, if it was written by the end of `confirmation`.
+pub(super) fn latest_expiry(write: &Deed, confirmation: &Deed) -> u64 {
+    confirmation.completed.time.saturating_add(write.span()).saturating_add(leeway(write.span()))
+}
+
+/// Whether a value is seen after its time to live.
+pub(super) fn finds_outlived(case: &mut Case<'_>) -> Option<bool> {
     case.all(&["write-for"]).next()?;
     let origins = Origins::of(case, &["write", "write-for", "cas"])?;
-    for seer in case.succeeded(&["read", "cas"]) {
-        let seen =
-            if seer.result == true { seer.argument[0].as_i64() } else { seer.result.as_i64() };
-        let Some(write) = seen
-            .and_then(|value| origins.get(value))
-            .filter(|it| it.f == "write-for" && it.is_ok())
-        else {
-            continue;
-        };
-        if seer.invoked.time
-            > write.completed.time.saturating_add(write.span()).saturating_add(leeway(write.span()))
+    let sightings = case.succeeded(&["read", "cas"]).filter_map(|seer| {
+        let seen = if seer.result == true { &seer.argument[0] } else { &seer.result };
+        Some((seen.as_i64()?, seer))
+    });
+    let (confirmed, mut found) = (origins.confirmations(sightings.clone()), false);
+    for (value, seer) in sightings {
+        if let Some(write) = origins.get(value).filter(|write| write.f == "write-for")
+            && confirmed.get(&value).is_some_and(|it| seer.invoked.time > latest_expiry(write, it))
         {
             case.accuse(Kind::StaleRead, [write, seer]);
+            found = true;
         }
     }
-    Some(())
+    Some(found)
 }

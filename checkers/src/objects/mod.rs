@@ -7,6 +7,7 @@ mod cell;
 mod elements;
 mod expiry;
 mod queue;
+mod sequels;
 mod sequence;
 mod staleness;
 
@@ -78,9 +79,11 @@ impl Objects {
             Property::DelayedQueue => _ = queue::check_delayed(case),
             Property::CachedMap => _ = staleness::check_cache(case, self.staleness),
             object => {
-                cell::check(case, object);
+                // The search would find the same fault, and explain it less well.
+                if expiry::finds_outlived(case) != Some(true) {
+                    cell::check(case, object);
+                }
                 staleness::check_replicas(case);
-                expiry::check(case);
             }
         }
     }

@@ -1,14 +1,15 @@
 //! Queues: every item comes out once, and none that did not go in. A plain queue keeps their order,
 //! and a delayed one their delays.
 //!
-//! An item is lost if it never came out, although the queue was later seen empty. Each removal with
-//! an unknown outcome by then excuses one item.
+//! An item is lost if it never came out, although the queue was later seen empty or, if it is a plain
+//! one, a later item came out. Each removal with an unknown outcome by then excuses one item.
 
 use foldhash::HashMap;
 
 use super::Case;
 use super::elements::Origins;
 use super::expiry::earliest_expiry;
+use super::sequels::Sequels;
 use crate::deeds::Deed;
 use crate::evidence::Kind;
 use crate::measures::Completion;
@@ -22,9 +23,6 @@ type Passages<'a> = HashMap<i64, (&'a Deed, &'a Deed)>;
 pub(super) fn check_queue(case: &mut Case<'_>) -> Option<()> {
     let passages = passages(case)?;
     let empties = case.succeeded(REMOVALS).filter(|removal| removal.result.is_null());
-    let last_empty = empties.clone().next_back();
-    check_losses(case, &passages, last_empty.zip(last_empty));
-
     let mut ahead =
         Vec::from_iter(passages.values().copied().filter(|(enqueue, _)| enqueue.is_ok()));
     ahead.sort_by_key(|(enqueue, _)| enqueue.completed.line);
@@ -32,6 +30,8 @@ pub(super) fn check_queue(case: &mut Case<'_>) -> Option<()> {
     let mut behind =
         Vec::from_iter(passages.values().copied().chain(empties.map(|empty| (empty, empty))));
     behind.sort_by_key(|(enqueue, _)| enqueue.invoked.line);
+    check_losses(case, &passages, &Sequels::new(behind.iter().copied()));
+
     let (mut ahead, mut last_out) = (ahead.into_iter().peekable(), None);
     for (enqueue, removal) in behind {
         while let Some(passage) = ahead.next_if(|(earlier, _)| earlier.precedes(enqueue)) {
@@ -58,12 +58,11 @@ pub(super) fn check_delayed(case: &mut Case<'_>) -> Option<()> {
     );
     early.sort_by_key(|(_, removal)| removal.completed.line);
     early.into_iter().for_each(|&(enqueue, removal)| case.accuse(Kind::Early, [enqueue, removal]));
-    let last_empty = case.succeeded(REMOVALS).rfind(|removal| removal.result.is_null());
-    let all_moved = |empty| {
-        case.succeeded(&["pending"]).rfind(|count| count.result == 0 && count.precedes(empty))
-    };
-    let emptiness = last_empty.and_then(|empty| Some((all_moved(empty)?, empty)));
-    check_losses(case, &passages, emptiness);
+    let empties = case.succeeded(REMOVALS).filter(|removal| removal.result.is_null());
+    let empties = Sequels::new(empties.map(|empty| (empty, empty)));
+    let all_moved = case.succeeded(&["pending"]).filter(|count| count.result == 0);
+    let proofs = all_moved.filter_map(|count| Some((count, empties.after(Some(count))?)));
+    check_losses(case, &passages, &Sequels::new(proofs));
     Some(())
 }
 
@@ -81,21 +80,21 @@ fn passages<'a>(case: &mut Case<'a>) -> Option<Passages<'a>> {
     Some(passages)
 }
 
-/// `emptiness` is the first and the last operation of the proof that nothing was left.
-fn check_losses(case: &mut Case<'_>, passages: &Passages<'_>, emptiness: Option<(&Deed, &Deed)>) {
-    let missing = case
-        .succeeded(ENQUEUE)
-        .filter(|it| !it.element().is_some_and(|item| passages.contains_key(&item)));
-    let (overdue, unsure): (Vec<&Deed>, Vec<_>) =
-        missing.partition(|it| emptiness.is_some_and(|(first, _)| it.precedes(first)));
-    if !unsure.is_empty() {
-        case.doubt("was not emptied after its last item went in");
+/// Each of `proofs` shows that whatever went in before it is gone.
+fn check_losses(case: &mut Case<'_>, passages: &Passages<'_>, proofs: &Sequels<'_>) {
+    let mut gone = Vec::new();
+    for enqueue in case.succeeded(ENQUEUE) {
+        match proofs.after(Some(enqueue)) {
+            _ if enqueue.element().is_some_and(|item| passages.contains_key(&item)) => {}
+            Some(proof) => gone.push((enqueue, proof)),
+            None => case.doubt("was not emptied after its last item went in"),
+        }
     }
-    let Some((_, empty)) = emptiness else { return };
-    let is_excuse = |removal: &&Deed| {
-        removal.completion == Completion::Info && removal.invoked.time <= empty.completed.time
-    };
-    for lost in overdue.into_iter().skip(case.all(REMOVALS).filter(is_excuse).count()) {
-        case.accuse(Kind::LostAdd, [lost, empty]);
+    gone.sort_by_key(|(_, proof)| proof.completed.time);
+    let mut excuses = case.all(REMOVALS).filter(|it| it.completion == Completion::Info).peekable();
+    for (lost, proof) in gone {
+        if excuses.next_if(|removal| removal.invoked.time <= proof.completed.time).is_none() {
+            case.accuse(Kind::LostAdd, [lost, proof]);
+        }
     }
 }

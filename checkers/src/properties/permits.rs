@@ -12,7 +12,7 @@ use super::Checker;
 use super::weather::Weather;
 use crate::evidence::{Exhibit, Grant, Kind, Mark, Tally, Violation};
 use crate::facts::{Answer, Call, Fact, Hold};
-use crate::history::{Function, HarnessNote, Header, Key, Share};
+use crate::history::{Function, HarnessNote, Header, Key, Note, Share};
 use crate::measures::Completion;
 use crate::report::Property;
 
@@ -142,6 +142,7 @@ impl Checker for Permits {
                 self.quiet_since = at.time;
                 self.settle(call, completion);
             }
+            Fact::Noted { note: Note::Renew, at, .. } => self.quiet_since = at.time,
             Fact::Harness(note) if Weather::changes_at(note) => self.quiet_since = note.time,
             Fact::Harness(note) if note.name == "permits" => self.count(note),
             _ => {}

@@ -1,8 +1,8 @@
 //! Read-write: a writer overlaps nobody, no reader is refused among readers, and no valid writer
 //! is refused a downgrade.
 //!
-//! A hold counts as a reader's from the invocation of its downgrade, and unknown acquires start
-//! none, so every overlap is certain. Memory follows the number of running holds and waiters.
+//! A hold counts as a reader's from the invocation of its downgrade, unless that fails. Unknown
+//! acquires start none, so every overlap is certain. Memory follows the running holds and waiters.
 
 use std::collections::BTreeMap;
 
@@ -26,15 +26,16 @@ struct Room {
 
 struct Reader {
     grant: Grant,
-    was_writer: bool,
+    /// The line on which it asked, if it was a writer.
+    downgrade: Option<u64>,
 }
 
 #[derive(Default)]
 pub(crate) struct ReadWrite {
     is_recorded: bool,
     rooms: HashMap<Key, Room>,
-    /// Processes that asked for a downgrade in the very instant of their grant.
-    early_downgrades: Vec<(u64, Key)>,
+    /// Processes that asked for a downgrade in the very instant of their grant, with the line.
+    early_downgrades: HashMap<(u64, Key), u64>,
     shared: u64,
     shared_after_downgrade: u64,
     tally: Tally,
@@ -51,13 +52,12 @@ impl ReadWrite {
     }
 
     fn begin(&mut self, &Hold { ref key, grant, share, .. }: &Hold) {
-        let was_writer = self
-            .early_downgrades
-            .extract_if(.., |(process, asked)| *process == grant.process && asked == key)
-            .count()
-            > 0;
-        let (room, reads) =
-            (self.rooms.entry(key.clone()).or_default(), share == Share::Read || was_writer);
+        let downgrade = self.early_downgrades.remove(&(grant.process, key.clone()));
+        self.admit(key, grant, share == Share::Read || downgrade.is_some(), downgrade);
+    }
+
+    fn admit(&mut self, key: &Key, grant: Grant, reads: bool, downgrade: Option<u64>) {
+        let room = self.rooms.entry(key.clone()).or_default();
         let writer = room.writers.values().next().map(|writer| granted(*writer, "write"));
         let reader = || {
             room.readers
@@ -73,32 +73,40 @@ impl ReadWrite {
         if reads {
             self.shared += u64::from(!room.readers.is_empty());
             self.shared_after_downgrade +=
-                u64::from(room.readers.values().any(|reader| reader.was_writer));
-            room.readers.insert(grant.process, Reader { grant, was_writer });
+                u64::from(room.readers.values().any(|reader| reader.downgrade.is_some()));
+            room.readers.insert(grant.process, Reader { grant, downgrade });
         } else {
             room.writers.insert(grant.process, grant);
         }
     }
 
-    fn judge_refusal(
-        &mut self,
-        key: &Key,
-        &Answer { call, at, refusal, valid_grants, .. }: &Answer<'_>,
-    ) {
-        let room = self.rooms.entry(key.clone()).or_default();
-        if let (Function::Downgrade, Some(_), [grant]) = (call.function, refusal, valid_grants) {
+    /// The process has been a writer all along.
+    fn undo_downgrade(&mut self, key: &Key, &Answer { call, at, valid_grants, .. }: &Answer<'_>) {
+        let readers = &mut self.rooms.entry(key.clone()).or_default().readers;
+        let asked_here = |reader: &Reader| reader.downgrade == Some(call.at.line);
+        if readers.get(&at.process).is_some_and(asked_here) {
+            let Some(Reader { grant, .. }) = readers.remove(&at.process) else { return };
+            self.admit(key, grant, false, None);
+        } else if self.early_downgrades.remove(&(at.process, key.clone())).is_none() {
+            return;
+        }
+        if let [grant] = valid_grants {
             let events = [
                 granted(*grant, "write"),
                 call.at.cite("asked to downgrade"),
                 at.cite("was refused"),
             ];
-            return self.tally.add(|| Violation::new(Kind::DowngradeRefused, key, events));
+            self.tally.add(|| Violation::new(Kind::DowngradeRefused, key, events));
         }
+    }
+
+    fn judge_refusal(&mut self, key: &Key, &Answer { call, at, refusal, .. }: &Answer<'_>) {
+        let room = self.rooms.entry(key.clone()).or_default();
         let no_writer_asked =
             room.waiting_writers == 0 && room.writer_seen.is_none_or(|seen| seen < call.at.time);
         // A former writer's own release may be late, and until then its lock is not open.
         let held_throughout =
-            |reader: &&Reader| !reader.was_writer && reader.grant.granted < call.at.time;
+            |reader: &&Reader| reader.downgrade.is_none() && reader.grant.granted < call.at.time;
         if (call.function, call.share, refusal)
             == (Function::Acquire, Share::Read, Some(Refusal::Busy))
             && no_writer_asked
@@ -126,7 +134,7 @@ impl Checker for ReadWrite {
                 }
             }
             Fact::Left { key, process } => {
-                self.early_downgrades.retain(|early| *early != (process, key.clone()))
+                _ = self.early_downgrades.remove(&(process, key.clone()))
             }
             Fact::Invoked(call) => {
                 for key in &call.keys {
@@ -134,25 +142,24 @@ impl Checker for ReadWrite {
                         (self.rooms.entry(key.clone()).or_default(), call.at.process);
                     room.waiting_writers +=
                         u64::from(call.is_waiter() && call.share == Share::Whole);
-                    match (call.function, call.nested) {
-                        (Function::Downgrade, true) if !room.readers.contains_key(&process) => {
-                            match room.writers.remove(&process) {
-                                Some(grant) => {
-                                    _ = room
-                                        .readers
-                                        .insert(process, Reader { grant, was_writer: true })
-                                }
-                                None => self.early_downgrades.push((process, key.clone())),
-                            }
-                        }
-                        _ => {}
+                    let is_downgrade = call.function == Function::Downgrade && call.nested;
+                    if !is_downgrade || room.readers.contains_key(&process) {
+                        continue;
+                    }
+                    let line = call.at.line;
+                    if let Some(grant) = room.writers.remove(&process) {
+                        room.readers.insert(process, Reader { grant, downgrade: Some(line) });
+                    } else {
+                        self.early_downgrades.insert((process, key.clone()), line);
                     }
                 }
             }
             Fact::Completed(answer @ Answer { call, at, .. }) => {
                 for key in &call.keys {
-                    if answer.completion == Completion::Fail {
-                        self.judge_refusal(key, answer);
+                    match (answer.completion, call.function) {
+                        (Completion::Fail, Function::Downgrade) => self.undo_downgrade(key, answer),
+                        (Completion::Fail, _) => self.judge_refusal(key, answer),
+                        _ => {}
                     }
                     if let Some(room) = self
                         .rooms

@@ -55,13 +55,23 @@ pub(super) fn cells(campaign: &Campaign) -> Result<(Vec<Cell<'_>>, Vec<String>)>
         }
     }
     for rule in &campaign.rules {
-        let mut concerned = cells.iter_mut().filter(|cell| cell.is_subject_to(rule)).peekable();
+        let mut concerned = Vec::from_iter(cells.iter_mut().filter(|it| it.is_subject_to(rule)));
         ensure!(
-            concerned.peek().is_some(),
+            !concerned.is_empty(),
             "line {}: this promise applies to no run; check its values against the matrices",
             rule.line
         );
-        concerned.for_each(|cell| cell.obey(rule));
+        for (key, values) in &rule.filter {
+            if let Some(idle) =
+                values.iter().find(|value| !concerned.iter().any(|it| it.has(key, value)))
+            {
+                bail!(
+                    "line {}: this promise applies to no run whose {key} is {idle:?}; correct or remove that value",
+                    rule.line
+                );
+            }
+        }
+        concerned.iter_mut().for_each(|cell| cell.obey(rule));
     }
     Ok((cells, omissions))
 }
@@ -160,21 +170,24 @@ impl<'a> Cell<'a> {
         Self { matrix, variant, fault, scenario, settings, flags, must_break: Vec::new() }
     }
 
-    fn is_subject_to(&self, rule: &Rule) -> bool {
-        let has = |key: &str, value: &String| match key {
+    fn has(&self, key: &str, value: &str) -> bool {
+        match key {
             "name" => {
                 self.matrix.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(value))
             }
             "nemesis" => {
                 let named = Selection::from_str(value, true).map(|it| it.nemeses(&[]));
-                self.fault == *value
+                self.fault == value
                     || named.is_ok_and(|named| {
                         named.iter().any(|it| self.scenario.nemeses.contains(it))
                     })
             }
             _ => self.settings.get(key).map_or("", String::as_str).eq_ignore_ascii_case(value),
-        };
-        rule.filter.iter().all(|(key, values)| values.iter().any(|value| has(key, value)))
+        }
+    }
+
+    fn is_subject_to(&self, rule: &Rule) -> bool {
+        rule.filter.iter().all(|(key, values)| values.iter().any(|value| self.has(key, value)))
     }
 
     fn obey(&mut self, rule: &Rule) {

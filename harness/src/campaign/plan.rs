@@ -99,6 +99,9 @@ fn planned(
     let scenario = Scenario { seed, ..cell.scenario.clone() }.planned()?;
     let promises = || scenario.promises.iter().map(|promise| format!("promise={promise}"));
     let written = cell.settings.iter().map(|(key, value)| format!("{key}={value}"));
+    let files = scenario.production.redis_conf.iter().chain(&scenario.production.sentinel_conf);
+    let imported =
+        files.flat_map(|file| &file.applied).map(|(key, value)| format!("{key} {value}"));
     let fault = if cell.fault.contains(',') { "mixed" } else { &cell.fault };
     let entry = Entry {
         folder: format!(
@@ -112,7 +115,7 @@ fn planned(
         fault: cell.fault.clone(),
         nemeses: scenario.nemeses.clone(),
         seed,
-        settings: written.chain(promises()).collect(),
+        settings: written.chain(imported).chain(promises()).collect(),
         must_break: cell.must_break.clone(),
         spare: round >= seeds.len(),
     };

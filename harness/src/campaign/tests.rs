@@ -68,6 +68,10 @@ fn a_mistake_names_its_line_and_its_fix() {
             "[[promise]]\nlock = 'simple'\nmust-hold = 'exclusion'",
             "line 4: this promise applies to no run",
         ),
+        (
+            "[[promise]]\nlock = ['fair', 'fiar']\nmust-hold = 'exclusion'",
+            "line 4: this promise applies to no run whose lock is \"fiar\"",
+        ),
     ] {
         let error = planned(&format!("version = 1\nnemesis = 'none'\n{rest}"), 1).err().unwrap();
         assert!(format!("{error:#}").contains(expected), "{rest}: {error:#}");

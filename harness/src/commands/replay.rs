@@ -13,7 +13,7 @@ use crate::import;
 use crate::outcome::Failure;
 use crate::report::{self, Progress};
 use crate::runs::Refusal;
-use crate::scenario::{Name, Scenario, Symptom};
+use crate::scenario::{Name, Scenario, Strength, Symptom};
 use crate::store::{Manifest, RunFolder};
 use crate::summary::Summary;
 use crate::worker::Ready;
@@ -22,7 +22,11 @@ pub fn replay(arguments: &ReplayArguments) -> Result<ExitCode, Failure> {
     let load = || {
         let (mut scenario, original) = load(&arguments.path)?;
         scenario.reproduces = scenario.reproduces.or(original.and_then(|it| it.symptom()));
-        scenario.lock = arguments.lock.unwrap_or(scenario.lock);
+        if let Some(other) = arguments.lock.filter(|other| *other != scenario.lock) {
+            // What was waived for one lock is not for another.
+            scenario.promises.retain(|promise| promise.strength == Strength::MustHold);
+            scenario.lock = other;
+        }
         playable(scenario)
     };
     let scenario = load().map_err(Failure::BadInput)?;

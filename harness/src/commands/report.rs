@@ -18,7 +18,7 @@ pub fn report(arguments: &ReportArguments) -> Result<ExitCode, Failure> {
         (Some(out), _) | (None, [out]) => files::make_folder(out).map(|()| out.clone()),
         (None, _) => files::new_folder(Path::new("results"), "report"),
     };
-    publish(comparison, baseline, &out.map_err(Failure::BadInput)?, true)
+    publish(comparison, baseline.as_ref(), &out.map_err(Failure::BadInput)?, true)
 }
 
 pub(super) fn baseline(folder: Option<&Path>) -> Result<Option<Comparison>, Failure> {
@@ -28,11 +28,11 @@ pub(super) fn baseline(folder: Option<&Path>) -> Result<Option<Comparison>, Fail
 
 pub(super) fn publish(
     mut comparison: Comparison,
-    baseline: Option<Comparison>,
+    baseline: Option<&Comparison>,
     out: &Path,
     prints: bool,
 ) -> Result<ExitCode, Failure> {
-    if let Some(baseline) = &baseline {
+    if let Some(baseline) = baseline {
         comparison.set_against(baseline);
     }
     let index = report::write_comparison(&comparison, out)?;

@@ -169,7 +169,7 @@ impl Search<'_> {
         }
     }
 
-    /// `None` as soon as it passes once, or if there is no time to see it fail.
+    /// `None` as soon as it passes once, or if there is no time to see it fail twice.
     async fn confirm(
         &mut self,
         scenario: &Scenario,
@@ -184,7 +184,11 @@ impl Search<'_> {
                 Try::OutOfTime => break,
             }
         }
-        Ok(latest.map(|run| Find { scenario: scenario.clone(), run, failures }))
+        Ok(latest.filter(|_| failures >= TRIES).map(|run| Find {
+            scenario: scenario.clone(),
+            run,
+            failures,
+        }))
     }
 
     async fn attempt(&mut self, scenario: &Scenario) -> Result<Try, Failure> {

@@ -56,7 +56,8 @@ impl Digest {
     /// `None` if the run has yet to be played. One that was cut short after it broke a promise
     /// stands, since playing it again could hide that.
     pub fn if_finished(folder: &RunFolder) -> Result<Option<Self>> {
-        let digest = folder.exists().then(|| Self::of(folder)).transpose()?;
+        // A kill can leave a history that cannot even be read.
+        let digest = folder.read_summary()?.or_else(|| Self::of(folder).ok());
         Ok(digest.filter(|digest| !digest.interrupted || digest.outcome == Outcome::Broken))
     }
 

@@ -8,10 +8,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Comparison, Digest, State, Trial};
 use crate::scenario::{Flag, Scenario};
-use crate::store::{Entry, Roster, RunFolder};
+use crate::store::{Entry, Roster, RunFolder, UNFINISHED};
 
-/// Enough for a folder of downloads, each with a shard's folder in it.
-const DEEPEST_SEARCH: usize = 3;
+const DEEPEST_SEARCH: usize = 8;
 
 #[derive(Default)]
 struct Finds {
@@ -26,16 +25,24 @@ impl Finds {
         if !self.visited.insert(folder.canonicalize().with_context(unreadable)?) {
             return Ok(());
         }
-        if RunFolder::at(folder).exists() {
-            self.runs.push(RunFolder::at(folder));
-            return Ok(());
-        }
+        ensure!(
+            depth <= DEEPEST_SEARCH,
+            "{} is over {DEEPEST_SEARCH} folders deep; give a folder nearer to the runs",
+            folder.display()
+        );
+        let is_run = RunFolder::at(folder).exists();
+        self.runs.extend(is_run.then(|| RunFolder::at(folder)));
         let rosters = Roster::all_in(folder)?;
-        if rosters.is_empty() && depth < DEEPEST_SEARCH {
-            let entries = fs::read_dir(folder).with_context(unreadable)?.flatten();
-            let within =
-                BTreeSet::from_iter(entries.map(|entry| entry.path()).filter(|path| path.is_dir()));
-            within.iter().try_for_each(|path| self.search(path, depth + 1))?;
+        let listed = rosters.iter().flat_map(|roster| &roster.runs).map(|entry| &*entry.folder);
+        let accounted_for: HashSet<_> =
+            listed.chain([UNFINISHED]).map(|it| folder.join(it)).collect();
+        let entries = fs::read_dir(folder).with_context(unreadable)?.flatten();
+        for path in BTreeSet::from_iter(entries.map(|entry| entry.path())) {
+            // A run's own folders are not searched, but its replays may be among them.
+            let may_have_runs = if is_run { RunFolder::at(&path).exists() } else { path.is_dir() };
+            if may_have_runs && !accounted_for.contains(&path) {
+                self.search(&path, depth + 1)?;
+            }
         }
         self.rosters.extend(rosters.into_iter().map(|roster| (folder.to_owned(), roster)));
         Ok(())
@@ -67,7 +74,10 @@ impl Comparison {
 
     /// With no regard to the other shards.
     pub fn of_shard(folder: &Path, roster: &Roster) -> Result<Self> {
-        let mut comparison = Self { campaigns: vec![roster.campaign.clone()], ..Self::default() };
+        let Roster { campaign, shard, shards, .. } = roster;
+        let part = (*shards > 1).then(|| format!(", shard {shard}/{shards} only"));
+        let campaigns = vec![campaign.clone() + &part.unwrap_or_default()];
+        let mut comparison = Self { campaigns, ..Self::default() };
         for entry in &roster.runs {
             if entry.shard == roster.shard {
                 comparison.add_entry(folder, roster, entry)?;
@@ -82,7 +92,7 @@ impl Comparison {
         if !self.campaigns.contains(&plan.campaign) {
             self.campaigns.push(plan.campaign.clone());
         }
-        let mut missing = BTreeSet::new();
+        let (mut missing, first_trial) = (BTreeSet::new(), self.trials.len());
         for entry in &plan.runs {
             let mut homes =
                 shards.iter().filter(|(_, roster)| roster.shard == entry.shard).peekable();
@@ -92,10 +102,20 @@ impl Comparison {
             }
             homes.try_for_each(|(folder, roster)| self.add_entry(folder, roster, entry))?;
         }
+        // A run that never started a server belongs with those that did.
+        let trials = &mut self.trials[first_trial..];
+        let started = trials.iter().filter(|trial| !trial.server.is_empty());
+        let servers: HashMap<_, _> =
+            started.map(|it| (it.variant.clone(), it.server.clone())).collect();
+        for trial in trials.iter_mut().filter(|trial| trial.server.is_empty()) {
+            trial.server.clone_from(servers.get(&trial.variant).unwrap_or(&plan.server));
+        }
+        let server = Some(format!(" on {}", plan.server)).filter(|_| !plan.server.is_empty());
+        let server = server.unwrap_or_default();
         let first_seed = plan.runs.first().map_or(0, |entry| entry.seed);
         let name = |shard| {
             format!(
-                "shard {shard}/{} of {}, with the first seed {first_seed},",
+                "shard {shard}/{} of {}{server}, with the first seed {first_seed},",
                 plan.shards, plan.campaign
             )
         };
@@ -107,12 +127,18 @@ impl Comparison {
         let folder = RunFolder::at(home.join(&entry.folder));
         let state = match Digest::if_finished(&folder)? {
             Some(digest) => State::Finished(folder, Box::new(digest)),
-            None if entry.spare => return Ok(()),
+            None if entry.spare && (roster.out_of_time || self.has_met(entry)) => return Ok(()),
             None if roster.out_of_time => State::OutOfTime,
             None => State::Unfinished,
         };
         self.trials.push(trial(roster, entry, state));
         Ok(())
+    }
+
+    fn has_met(&self, control: &Entry) -> bool {
+        let is_alike = |it: &&Trial| it.variant == control.variant && it.fault == control.fault;
+        let digests = self.trials.iter().filter(is_alike).filter_map(Trial::digest);
+        control.must_break.iter().all(|&property| digests.clone().any(|it| it.violates(property)))
     }
 
     /// Their variants are named by the settings in which they differ.
@@ -136,12 +162,14 @@ impl Comparison {
             let details = own.map(|(flag, value)| {
                 format!(", {} {}", &flag[2..], value.unwrap_or_default()).trim_end().to_owned()
             });
+            let digest = Digest::of(folder)?;
             self.trials.push(Trial {
+                server: digest.server.clone(),
                 variant: [scenario.title()].into_iter().chain(details).collect(),
                 note: None,
                 fault: scenario.nemesis_list(),
                 seed: scenario.seed,
-                state: State::Finished(folder.clone(), Box::new(Digest::of(folder)?)),
+                state: State::Finished(folder.clone(), Box::new(digest)),
                 nemeses: scenario.nemeses.clone(),
                 must_break: Vec::new(),
                 may_be_inconclusive: false,
@@ -151,8 +179,7 @@ impl Comparison {
     }
 
     fn tell_servers_apart(&mut self) {
-        let server =
-            |trial: &Trial| Some(trial.digest()?.server.clone()).filter(|it| !it.is_empty());
+        let server = |trial: &Trial| Some(trial.server.clone()).filter(|it| !it.is_empty());
         let mut servers = HashMap::<String, HashSet<String>>::new();
         for trial in &self.trials {
             servers.entry(trial.variant.clone()).or_default().extend(server(trial));
@@ -168,6 +195,11 @@ impl Comparison {
 fn trial(roster: &Roster, entry: &Entry, state: State) -> Trial {
     let Entry { variant, note, fault, nemeses, seed, must_break, .. } = entry.clone();
     Trial {
+        server: if let State::Finished(_, digest) = &state {
+            digest.server.clone()
+        } else {
+            String::new()
+        },
         variant,
         note,
         fault,

@@ -34,6 +34,7 @@ pub struct Trial {
     pub fault: String,
     pub seed: u64,
     pub state: State,
+    server: String,
     nemeses: Vec<Nemesis>,
     must_break: Vec<Property>,
     may_be_inconclusive: bool,

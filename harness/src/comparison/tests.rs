@@ -16,6 +16,7 @@ fn trial(variant: &str, nemesis: Nemesis, outcome: &str, verdict: &str, p99_us: 
         note: None,
         fault: crate::scenario::Name(nemesis).to_string(),
         seed: 1,
+        server: String::new(),
         state: State::Finished(RunFolder::at("run"), serde_json::from_value(digest).unwrap()),
         nemeses: vec![nemesis],
         must_break: Vec::new(),

@@ -140,6 +140,8 @@ async fn stay(
             }
             order = inbox.recv() => order?,
         };
+        // A guard takes a refused downgrade for a loss, which must not excuse that refusal.
+        let may_be_excused = !matches!(order, Order::Downgrade(_)) || guard.is_lost();
         let answer = match order {
             Order::Reenter(again) => match guard.reenter().await {
                 Ok(entry) => {
@@ -162,7 +164,7 @@ async fn stay(
             },
         };
         // A loss is told before the refusal that it explains.
-        if guard.is_lost() && reported.take().is_some() {
+        if may_be_excused && guard.is_lost() && reported.take().is_some() {
             say(&Message::note(ticket.id, "lost"));
         }
         say(&answer);

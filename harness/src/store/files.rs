@@ -33,7 +33,7 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 
 /// Whoever looks, and however the writer ends, finds the whole file or none of it.
 pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    let draft = path.with_extension(format!("{}.part", std::process::id()));
+    let draft = path.with_extension(format!("{:x}.part", rand::random::<u64>()));
     let written = fs::write(&draft, contents).and_then(|()| fs::rename(&draft, path));
     written
         .inspect_err(|_| _ = fs::remove_file(&draft))

@@ -9,4 +9,4 @@ mod roster;
 pub use folder::{Environment, Manifest, RunFolder};
 pub use notes::{FaultNote, Leftover, Note, Role, RoleNote};
 pub use recorder::{Event, Keyed, Recorder};
-pub use roster::{Entry, Roster};
+pub use roster::{Entry, Roster, UNFINISHED};

@@ -13,6 +13,8 @@ use super::files;
 use crate::scenario::Nemesis;
 
 const VERSION: u64 = 1;
+/// Where the runs that were cut short go, beside the roster.
+pub const UNFINISHED: &str = "unfinished";
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Roster {
@@ -20,6 +22,8 @@ pub struct Roster {
     pub campaign: String,
     pub shard: usize,
     pub shards: usize,
+    /// The image, or such as "Redis 8.8". Empty if one had yet to be installed.
+    pub server: String,
     pub allow_inconclusive: bool,
     /// The time budget kept some runs from starting.
     pub out_of_time: bool,
@@ -37,7 +41,7 @@ pub struct Entry {
     pub fault: String,
     pub nemeses: Vec<Nemesis>,
     pub seed: u64,
-    /// As the campaign writes them, so that they are the same on every machine.
+    /// As the campaign and its imports write them, so that they are the same on every machine.
     pub settings: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub must_break: Vec<Property>,
@@ -60,6 +64,7 @@ impl Roster {
             campaign,
             shard,
             shards,
+            server: String::new(),
             allow_inconclusive,
             out_of_time: false,
             runs,
@@ -103,5 +108,6 @@ impl Roster {
 
     pub fn is_part_of_the_same_plan(&self, other: &Self) -> bool {
         (&self.campaign, self.shards, &self.runs) == (&other.campaign, other.shards, &other.runs)
+            && (self.server == other.server || self.server.is_empty() || other.server.is_empty())
     }
 }

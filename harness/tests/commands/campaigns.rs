@@ -78,6 +78,14 @@ fn three_shards_do_the_runs_of_the_whole_and_a_missing_one_is_named() {
             .all(|link| scratch.read(&format!("all/{link}")).contains("Every promise was kept"))
     );
 
+    assert!(scratch.read("shards/1/report.md").contains("shard 1/3 only"));
+    let roster = scratch.read("shards/2/shard-2-of-3.json");
+    let mut elsewhere: serde_json::Value = serde_json::from_str(&roster).unwrap();
+    elsewhere["server"] = "Other 1.0".into();
+    scratch.write("shards/2/shard-2-of-3.json", &elsewhere.to_string());
+    let mixed = scratch.run("report shards --out mixed").expect_code(3);
+    assert!(mixed.stdout.contains("shard 1/3 of c on Other 1.0"), "{}", mixed.stdout);
+
     let other = scratch.run("campaign c.toml --shard 1/3 --seed 9 --out shards/1").expect_code(2);
     assert!(other.stderr.contains("other settings, seeds or shards"), "{}", other.stderr);
 }
@@ -146,6 +154,25 @@ fn a_control_gets_up_to_five_seeds_and_a_waiver_keeps_its_reason() {
             .contains("under none: the control is not met, as exclusion did not break in 5 seeds")
     );
     scratch.run("check out").expect_code(0);
+
+    // As a kill during the last spare seed can leave it.
+    let last = runs.last().unwrap()["dir"].as_str().unwrap();
+    fs::remove_file(scratch.path().join(last).join("summary.json")).unwrap();
+    scratch.write(&format!("{last}/history.jsonl"), "{\"form");
+    assert!(scratch.run("report out").expect_code(3).stdout.contains("1 run did not finish"));
+}
+
+#[test]
+fn a_shared_folder_reports_every_shard_and_every_run_in_it() {
+    let scratch = with_campaign("lock = ['broken-flat-reentry', 'simple']");
+    scratch.run("campaign c.toml --shard 1/2 --out out").expect_code(1);
+    scratch.run("campaign c.toml --shard 2/2 --out out").expect_code(0);
+    assert!(scratch.read("out/report.md").contains("Of 2 runs: 1 kept, 1 broken"));
+
+    let unchecked = "--nemesis none --lock simple --time-limit 1 --promise set=must-hold";
+    let run = scratch.run(&format!("{unchecked} --out out/1/2/3/4")).expect_code(3);
+    assert!(run.stdout.contains("set must hold, but"), "{}", run.stdout);
+    assert!(scratch.run("report out").expect_code(1).stdout.contains("Of 3 runs"));
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn a_planted_bug_shrinks_to_a_scenario_that_fails_again_and_that_its_twin_passes
 
     let shrunk = scratch.run(&format!("shrink {run} --out least")).expect_code(0);
     let text = scratch.read("least/scenario.json");
-    let least: Value = serde_json::from_str(&text).unwrap();
+    let mut least: Value = serde_json::from_str(&text).unwrap();
     assert!(least["concurrency"].as_u64().unwrap() < 32, "{}", shrunk.stdout);
     assert_eq!(least["reproduces"]["property"], "exclusion");
 
@@ -22,9 +22,12 @@ fn a_planted_bug_shrinks_to_a_scenario_that_fails_again_and_that_its_twin_passes
     let again = scratch.run("replay committed --test-count 2");
     assert!(again.code == 1 && !again.stdout.contains("reproduced 0 of"), "{}", again.stdout);
     assert!(again.stdout.contains(" of 2\n") && again.stdout.contains("Rerun: lockstorm replay"));
-    let twin =
-        scratch.run("replay committed/scenario.json --lock simple --test-count 1").expect_code(0);
-    assert!(twin.stdout.contains("reproduced 0 of 1"), "{}", twin.stdout);
+    least["promises"] =
+        json!([{"property": "exclusion", "promise": "may-break", "reason": "a bug"}]);
+    scratch.write("waived.json", &least.to_string());
+    let twin = scratch.run("replay waived.json --lock simple --test-count 1 --json").expect_code(0);
+    assert!(twin.stderr.contains("reproduced 0 of 1"), "{}", twin.stderr);
+    assert_eq!(twin.summaries()[0]["properties"]["exclusion"]["promise"], "must-hold");
     scratch.run(&format!("shrink {run} --out least")).expect_code(2);
 }
 

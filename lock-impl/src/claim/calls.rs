@@ -84,12 +84,12 @@ impl Claim {
 
     /// `None` where Redis keeps no hold count.
     pub(super) fn set_count_call(&self, count: u32) -> Option<Call> {
-        let script = match self.kind {
+        let (script, keys) = match self.kind {
             Kind::Leased(_) | Kind::Counted(_) => return None,
-            Kind::Read => &scripts::READ_SET_COUNT,
-            _ => &scripts::SET_COUNT,
+            Kind::Read => (&scripts::READ_SET_COUNT, self.kind.keys(&self.layout)),
+            _ => (&scripts::SET_COUNT, vec![self.layout.lock.clone()]),
         };
-        Some(self.signed(self.call(script, vec![self.layout.lock.clone()]).argument(count)))
+        Some(self.signed(self.call(script, keys).argument(count)))
     }
 
     pub(super) fn release_call(&self, announce: bool, unanswered: bool) -> Call {

@@ -1,10 +1,10 @@
 //! Reading a large collection a little at a time.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::Weak;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::net::Node;
+use crate::net::Session;
 use crate::object::Object;
 
 const PAGE: u64 = 1000;
@@ -27,7 +27,7 @@ pub struct Pages<T> {
     decode: fn(&Object, &[Vec<u8>]) -> Result<T>,
     /// `None` at the end.
     cursor: Option<u64>,
-    server: Option<Arc<Node>>,
+    session: Weak<Session>,
 }
 
 impl<T> Pages<T> {
@@ -36,11 +36,11 @@ impl<T> Pages<T> {
         shape: Shape,
         decode: fn(&Object, &[Vec<u8>]) -> Result<T>,
     ) -> Self {
-        Self { object: object.clone(), shape, decode, cursor: Some(0), server: None }
+        Self { object: object.clone(), shape, decode, cursor: Some(0), session: Weak::new() }
     }
 
     /// The next items, or `None` at the end. After an error, it asks for the same page again. A
-    /// set or a map cannot be read on across a failover.
+    /// set or a map cannot be read on across a failover or a new connection.
     pub async fn next(&mut self) -> Result<Option<Vec<T>>> {
         while let Some(cursor) = self.cursor {
             let (next, strings) = match self.shape {
@@ -78,13 +78,13 @@ impl<T> Pages<T> {
         let [from, count] = [cursor, PAGE].map(|number| number.to_string());
         let mut items =
             self.object.ask(&[command, from.as_bytes(), b"COUNT", count.as_bytes()]).await?.values;
-        // Each server has an order of its own, so its cursor would make another skip items.
-        let server = self.object.client.router().primary(self.object.layout()?.slot)?;
+        // Each start of a server has an order of its own, so another's cursor would skip items.
+        let session = self.object.client.router().primary(self.object.layout()?.slot)?.session();
         if cursor == 0 {
-            self.server = Some(server);
-        } else if !self.server.as_ref().is_some_and(|first| Arc::ptr_eq(first, &server)) {
+            self.session = session;
+        } else if session.strong_count() == 0 || !self.session.ptr_eq(&session) {
             let message = format!(
-                "{:?} has moved to another server; read it from the start",
+                "the server of {:?} may have changed; read it from the start",
                 self.object.name
             );
             return Err(Error::new(ErrorKind::Refused, message));

@@ -79,7 +79,7 @@ impl Endpoint {
 
 /// A connection from its opening to its first failure. It never reconnects, so commands sent
 /// through one session are known to have shared a socket.
-pub(super) struct Session {
+pub(crate) struct Session {
     connection: MultiplexedConnection,
     endpoint: Arc<Endpoint>,
     /// Cancelled once the session is of no further use.

@@ -12,6 +12,8 @@ mod subscriber;
 
 pub(crate) use call::{Call, Reply, Script};
 pub(crate) use discovery::Deployment;
+#[cfg(feature = "collections")]
+pub(crate) use link::Session;
 pub(crate) use node::Node;
 pub(crate) use router::Router;
 #[cfg(feature = "collections")]

@@ -43,6 +43,12 @@ impl Node {
         &self.endpoint.address
     }
 
+    /// The open connection for commands, only to tell it from another.
+    #[cfg(feature = "collections")]
+    pub(crate) fn session(&self) -> std::sync::Weak<Session> {
+        self.commands.open_session().as_ref().map(Arc::downgrade).unwrap_or_default()
+    }
+
     pub(crate) fn is_down(&self) -> bool {
         self.commands.is_down()
     }

@@ -168,3 +168,13 @@ async fn after_a_lost_reply_a_read_is_sent_again_and_a_write_never() {
     lonely.shutdown().await;
     assert_eq!(kind_of(lonely.atomic_long("n").get().await), ErrorKind::Closed);
 }
+
+#[tokio::test]
+async fn a_set_is_not_read_on_through_a_new_connection() {
+    let (server, client) = server_and_client().await;
+    server.run(&format!("SADD s {}", Vec::from_iter((0..5000).map(|n| n.to_string())).join(" ")));
+    let mut pages = client.set::<u32>("s").pages();
+    pages.next().await.unwrap();
+    server.run("CLIENT KILL TYPE normal");
+    assert!(pages.next().await.unwrap_err().to_string().contains("read it from the start"));
+}

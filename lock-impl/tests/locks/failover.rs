@@ -141,6 +141,24 @@ async fn locks_follow_a_slot_while_it_migrates_and_after() {
 }
 
 #[tokio::test]
+async fn a_reader_is_not_taken_for_dead_while_its_marker_has_yet_to_migrate() {
+    let cluster = Cluster::start().await;
+    let (from, to) = (&cluster.high, &cluster.low);
+    let id = |server: &Server| server.ask::<String>("CLUSTER MYID");
+    let slot: u16 = from.ask("CLUSTER KEYSLOT a");
+    let client = on_cluster(&cluster).connect().await.unwrap();
+    let lock = client.read_lock("a");
+    let (leaving, _staying) = tokio::try_join!(lock.acquire(), lock.acquire()).unwrap();
+
+    to.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(from)));
+    from.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(to)));
+    from.run(&format!("MIGRATE {} a 0 30000", to.host_and_port()));
+    _ = leaving.release().await;
+    assert!(client.write_lock("a").try_acquire().await.is_err());
+    assert_eq!(to.ask::<u32>(&format!("CLUSTER COUNTKEYSINSLOT {slot}")), 1);
+}
+
+#[tokio::test]
 async fn a_silent_shard_starves_no_renewal_on_another() {
     let cluster = Cluster::start().await;
     let client =

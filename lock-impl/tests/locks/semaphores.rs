@@ -208,3 +208,16 @@ async fn a_key_that_holds_no_count_is_refused_and_left_alone() {
         (vec!["hash".into(), "text".into()], "1.5".into())
     );
 }
+
+#[tokio::test]
+async fn a_release_mints_nothing_after_the_semaphore_was_deleted() {
+    let (server, client) = server_and_client().await;
+    let semaphore = client.semaphore("s");
+    semaphore.try_set_permits(3).await.unwrap();
+    let (first, second) = tokio::try_join!(semaphore.acquire(1), semaphore.acquire(1)).unwrap();
+    server.run("DEL s");
+    assert_eq!(kind_of(first.release().await), ErrorKind::Lost);
+    assert!(semaphore.try_set_permits(3).await.unwrap());
+    assert_eq!(kind_of(second.release().await), ErrorKind::Lost);
+    assert_eq!(semaphore.available().await.unwrap(), 3);
+}

@@ -9,7 +9,7 @@ use crate::cli::SiteArguments;
 use crate::commands::trial;
 use crate::comparison::{Comparison, Digest, State};
 use crate::report::Program;
-use crate::store::{Roster, RunFolder, files};
+use crate::store::{Roster, RunFolder, UNFINISHED, files};
 use crate::summary::Summary;
 
 const RESULTS: &str = "results";
@@ -23,7 +23,7 @@ pub(super) fn claim(asked: Option<&Path>, roster: &Roster) -> Result<(PathBuf, F
     };
     ensure!(
         Roster::all_in(&out)?.iter().all(|found| found.is_part_of_the_same_plan(roster)),
-        "{} holds a campaign with other settings, seeds or shards; choose another --out",
+        "{} holds a campaign with other settings, seeds or shards, or another server; choose another --out",
         out.display()
     );
     let path = roster.path(&out).with_extension("lock");
@@ -61,7 +61,7 @@ pub(super) fn recover(folder: &RunFolder, site: &SiteArguments) -> Result<bool> 
         return Ok(true);
     }
     if let (true, Some(name)) = (path.exists(), path.file_name()) {
-        let aside = files::new_folder(&path.with_file_name("unfinished"), &name.to_string_lossy())?;
+        let aside = files::new_folder(&path.with_file_name(UNFINISHED), &name.to_string_lossy())?;
         fs::rename(path, aside).with_context(|| format!("cannot move {} aside", path.display()))?;
     }
     Ok(false)

@@ -55,7 +55,7 @@ pub fn campaign(arguments: &CampaignArguments) -> Result<ExitCode, Failure> {
     }
 
     super::block_on(async {
-        find_servers(&runs, arguments).await?;
+        roster.server = find_servers(&runs, arguments).await?;
         let (out, _claim) =
             home::claim(arguments.out.as_deref(), &roster).map_err(Failure::BadInput)?;
         roster.write(&out).map_err(Failure::BadInput)?;
@@ -68,7 +68,13 @@ pub fn campaign(arguments: &CampaignArguments) -> Result<ExitCode, Failure> {
             return Err(Failure::Interrupted);
         }
         roster.write(&out)?;
-        publish(Comparison::of_shard(&out, &roster)?, baseline, &out, !arguments.json)
+        let (own, baseline) = (Comparison::of_shard(&out, &roster)?, baseline.as_ref());
+        let code = publish(own, baseline, &out, !arguments.json)?;
+        // The last shard to end must not leave only its own verdict in a shared folder.
+        if Roster::all_in(&out)?.len() > 1 {
+            publish(Comparison::gather(std::slice::from_ref(&out))?, baseline, &out, false)?;
+        }
+        Ok(code)
     })
 }
 
@@ -108,14 +114,17 @@ fn forecast(runs: &[Planned], budget: Option<Duration>) -> String {
     )
 }
 
-/// A missing server would fail every one of its runs.
-async fn find_servers(runs: &[Planned], arguments: &CampaignArguments) -> Result<(), Failure> {
+/// A missing server would fail every one of its runs. Returns the one for runs that name none,
+/// without its patch number, in which the machines of one campaign may differ.
+async fn find_servers(runs: &[Planned], arguments: &CampaignArguments) -> Result<String, Failure> {
     let flags = runs.iter().flat_map(|run| &run.flags);
     let named = flags.filter_map(|flag| flag.strip_prefix("--redis-bin=")).map(Path::new);
-    for path in HashSet::<&Path>::from_iter(named.chain(arguments.site.redis_bin.path.as_deref())) {
+    for path in HashSet::<&Path>::from_iter(named) {
         Binary::find(Some(path)).await?;
     }
-    Ok(())
+    let usual = Binary::find(arguments.site.redis_bin.path.as_deref()).await?;
+    let release = usual.and_then(|usual| Some(usual.version.rsplit_once('.')?.0.to_owned()));
+    Ok(arguments.site.image.clone().or(release).unwrap_or_default())
 }
 
 /// Returns whether any run was left out for lack of time.

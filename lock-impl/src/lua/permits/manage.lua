@@ -1,10 +1,13 @@
--- For either semaphore. ARGV: action, number, channel, publish command, and for 'init' ms to live.
--- KEYS[2] is given for an expirable one only. Replies {1 or 0, a number}.
+-- For either semaphore. Replies {1 or 0, a number}.
+-- ARGV: action, number, channel, publish command, whether it is leased, and for 'init' ms to live.
 local action, number, channel, publish = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
 local leased = 0
-if KEYS[2] then
+if ARGV[5] == 'true' then
   reclaim(publish, channel)
   leased = redis.call('ZCARD', KEYS[2])
+elseif redis.call('EXISTS', KEYS[1]) == 0 then
+  -- Whoever deleted the semaphore may not have known of its receipts.
+  redis.call('DEL', KEYS[2])
 end
 local exists, before = redis.call('EXISTS', KEYS[1]) == 1, available()
 
@@ -13,8 +16,8 @@ if action == 'init' then
     return {0, 0}
   end
   redis.call('SET', KEYS[1], number)
-  if ARGV[5] then
-    redis.call('PEXPIRE', KEYS[1], ARGV[5])
+  if ARGV[6] then
+    redis.call('PEXPIRE', KEYS[1], ARGV[6])
   end
   redis.pcall(publish, channel, number)
 elseif action == 'add' then

@@ -1,6 +1,6 @@
--- KEYS[2]: latch (optional). ARGV[4]: the caller's own write hold, or ''.
+-- KEYS[3]: latch (optional). ARGV[4]: the caller's own write hold, or ''.
 -- Replies {1, 0}, or {0, ms until the writer's lease ends}.
-if withdrawn(KEYS[2]) then
+if withdrawn(KEYS[3]) then
   return {0, 0}
 end
 local remaining, is_open = redis.call('PTTL', lock), redis.call('HGET', lock, 'mode') == 'read'

@@ -1,7 +1,7 @@
--- KEYS[2]: latch (optional). Replies {1, 0} if the owner held the lock.
+-- KEYS[3]: latch (optional). Replies {1, 0} if the owner held the lock.
 local count = entries(owner)
 local in_time = is_writer(owner) or reader_lease(owner, count) > 0
-if free(KEYS[2]) == 0 then
+if free(KEYS[3]) == 0 then
   return {0, 0}
 end
 for entry = 1, is_writer(owner) and 0 or count do

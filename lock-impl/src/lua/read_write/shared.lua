@@ -1,4 +1,5 @@
--- Shared by the read-write lock's scripts. KEYS[1]: the hash. The last ARGV: its name in braces.
+-- Shared by the read-write lock's scripts. KEYS: the hash, and one that is only named.
+-- The last ARGV: the hash's name in braces.
 local function is_writer(field)
   return string.sub(field, -6) == ':write'
 end
