@@ -179,12 +179,17 @@ async fn no_lost_reply_and_no_cancelled_acquire_mints_or_leaks_a_permit() {
         () = eventually("both acquires have run", || stored() == [1, 1]) => proxy.heal(),
     }
     eventually("both are withdrawn", || stored() == [3, 3]).await;
+}
 
+#[tokio::test]
+async fn permits_whose_reply_is_lost_are_not_added_again() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let semaphore = connect(proxy.url()).await.semaphore("s");
+    semaphore.try_set_permits(3).await.unwrap();
     proxy.lose_next_reply();
-    assert_eq!(
-        (kind_of(plain.add_permits(1).await), stored()),
-        (ErrorKind::UnknownOutcome, [4, 3])
-    );
+    assert_eq!(kind_of(semaphore.add_permits(1).await), ErrorKind::UnknownOutcome);
+    assert_eq!(semaphore.available().await.unwrap(), 4);
 }
 
 #[tokio::test]
