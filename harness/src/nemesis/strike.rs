@@ -92,10 +92,18 @@ impl<'a> Strike<'a> {
 
     pub(super) fn prove(&self, landed: bool, proof: impl ToString, otherwise: impl ToString) {
         self.findings.lock().push(if landed {
-            Ok(proof.to_string())
+            Ok(self.in_the_workloads_terms(proof.to_string()))
         } else {
-            Err(otherwise.to_string())
+            Err(self.in_the_workloads_terms(otherwise.to_string()))
         });
+    }
+
+    /// Faults describe themselves in a lock's terms.
+    fn in_the_workloads_terms(&self, text: String) -> String {
+        IN_AN_OBJECTS_TERMS
+            .iter()
+            .filter(|_| self.rig.scenario.workload.is_data())
+            .fold(text, |text, (lock, object)| text.replace(lock, object))
     }
 
     /// `description` completes the sentence "the fault that ...".
@@ -103,17 +111,11 @@ impl<'a> Strike<'a> {
         self.announce_cuts(description, &Rules::default());
     }
 
-    pub(super) fn announce_cuts(&self, mut description: String, rules: &Rules) {
-        // Faults describe themselves in a lock's terms.
-        for (lock, object) in
-            IN_AN_OBJECTS_TERMS.iter().filter(|_| self.rig.scenario.workload.is_data())
-        {
-            description = description.replace(lock, object);
-        }
+    pub(super) fn announce_cuts(&self, description: String, rules: &Rules) {
         self.rig.recorder.note(&Note::Start(&FaultNote {
             fault: Name(self.fault.nemesis).to_string(),
             shape: self.fault.shape.name(),
-            description,
+            description: self.in_the_workloads_terms(description),
             cuts: cuts::by_name(rules, self.rig.scenario.layout()),
             strands: self.fault.is_harmless().then_some(false),
         }));
