@@ -29,7 +29,7 @@ pub(super) async fn install(requirements: &[String], source: &str) -> Result<Pro
     // The link to the interpreter dangles once that is upgraded away.
     if !done.exists() || !python.exists() {
         let (wanted, log) = (requirements.join(" and "), home.join("install.log"));
-        report::remark(format_args!("Installing {wanted} into {}", home.display()));
+        report::remark(format_args!("Installing Python's {wanted} into {}", home.display()));
         _ = (fs::remove_file(&done), fs::remove_file(&log));
         run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&environment), &log)
             .await

@@ -147,6 +147,7 @@ fn a_control_gets_up_to_five_seeds_and_a_waiver_keeps_its_reason() {
     let seeds_of = |lock: &str| runs.iter().filter(|run| run["lock"] == lock).count();
     assert!(seeds_of("broken-flat-reentry") < 5 && seeds_of("simple") == 5);
     assert_eq!(runs[0]["properties"]["lost-updates"]["promise_reason"], "bug 12");
+    assert_eq!(finished.stderr.matches("kept; caught, as a control must be: exclusion").count(), 1);
     let markdown = scratch.read("out/report.md");
     assert_eq!(markdown.matches("the control is not met").count(), 1, "{markdown}");
     assert!(

@@ -101,6 +101,8 @@ fn an_older_redis_py_has_two_holders_although_the_failover_outlasts_its_lease() 
     let summary = &run(&scratch, "redis-py", flags).expect_code(0).summaries()[0];
     assert_eq!(exclusion(summary), ["invalid", "may-break"]);
     assert_eq!(summary["driver_version"], "redis 5.2.1");
+    let report = scratch.read(&format!("{}/report.html", summary["dir"].as_str().unwrap()));
+    assert!(report.contains("send WAIT") && !report.contains("(--replica-acks all)"));
 
     // It tells no deadline, so each counts from its invocation, and waits are kept short.
     let history = scratch.history(summary);

@@ -17,7 +17,7 @@ use super::{report::baseline, report::publish, setting};
 use crate::campaign::{self, Campaign, Planned};
 use crate::cli::CampaignArguments;
 use crate::comparison::{Comparison, Digest};
-use crate::outcome::Failure;
+use crate::outcome::{Failure, Outcome};
 use crate::report::{self, Progress, count, plain, roughly};
 use crate::scenario::Name;
 use crate::site::binary::Binary;
@@ -106,8 +106,12 @@ fn forecast(runs: &[Planned], budget: Option<Duration>) -> String {
     let time: Duration = sure().map(|run| run.estimate).sum();
     let excess = budget.filter(|budget| *budget < time);
     let excess = excess.map(|budget| format!(", which is over the budget of {}", roughly(budget)));
+    let spares = match runs.len() - sure().count() {
+        0 => String::new(),
+        count => format!(" Controls may need up to {count} more."),
+    };
     format!(
-        "{}, in about {}{}.",
+        "{}, in about {}{}.{spares}",
         count(sure().count() as u64, "run"),
         roughly(time),
         excess.unwrap_or_default()
@@ -164,14 +168,17 @@ async fn play_all(
         let news = format!("  {} {}", Name(digest.outcome), digest.cause());
         let violated = digest.properties.keys().filter(|&&property| digest.violates(property));
         let violated = Vec::from_iter(violated.map(Property::to_string)).join(", ");
-        report::remark(
-            plain(news.trim_end())
-                + if violated.is_empty() { "" } else { "; violated: " }
-                + &violated,
-        );
-        met.extend(
-            entry.must_break.iter().filter(|&&property| digest.violates(property)).map(control),
-        );
+        let is_met = |&property: &Property| digest.violates(property);
+        let label = match digest.outcome {
+            _ if violated.is_empty() => "",
+            Outcome::Kept if entry.must_break.iter().any(is_met) => {
+                "; caught, as a control must be: "
+            }
+            Outcome::Kept => "; violated, as allowed: ",
+            _ => "; violated: ",
+        };
+        report::remark(plain(news.trim_end()) + label + &violated);
+        met.extend(entry.must_break.iter().filter(|it| is_met(it)).map(control));
         if arguments.json {
             folder.read_summary::<Value>()?.iter().try_for_each(report::print_json)?;
         }

@@ -90,7 +90,7 @@ fn properties(summary: &Summary) -> Markup {
     html! {
         h2 { "Properties" }
         div.wide { table {
-            thead { tr { th { "property" } th { "verdict" } th { "violations" } th { "promise" } th { "why" } } }
+            thead { tr { th { "property" } th { "verdict" } th { "violations" } th { "promise" } th { "reason for the promise" } } }
             tbody { @for (property, judged @ Judged { finding, promise }) in &summary.properties { tr {
                 th scope="row" { (property) }
                 td class=(Name(tone(judged))) { (finding.verdict) }

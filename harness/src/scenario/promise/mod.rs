@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use overrides::{Override, property_named};
 
 use super::{Nemesis, Scenario};
+use crate::worker::protocol::Capability;
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -55,6 +56,10 @@ impl Hazard {
         fencing: true,
         reason: "a failover can promote a replica that never saw the grant",
         fix: "wait for every replica (--replica-acks all), or use RedLock on independent servers",
+    };
+    const UNAWAITED_REPLICA: Self = Self {
+        fix: "have the lock send WAIT for every replica after each grant, or use a RedLock on independent servers",
+        ..Self::STALE_REPLICA
     };
     const EMPTY_RESTART: Self = Self {
         exclusion: true,
@@ -172,7 +177,8 @@ impl Scenario {
             Nemesis::KillServerEmpty => Some(Hazard::EMPTY_RESTART),
             Nemesis::KillServerAof if !self.production.is_durable() => Some(Hazard::UNSYNCED),
             _ if nemesis.can_cause_failover() && self.may_lose_grants() => {
-                Some(Hazard::STALE_REPLICA)
+                let has_flag = self.lock.family().is_none() && !self.lacks(Capability::ReplicaAcks);
+                Some(if has_flag { Hazard::STALE_REPLICA } else { Hazard::UNAWAITED_REPLICA })
             }
             Nemesis::KillServerDelayed => Some(Hazard::LOST_COUNTERS),
             Nemesis::ClockServer => Some(Hazard::CLOCK_JUMP),
