@@ -41,7 +41,7 @@ The same command resumes a campaign that was interrupted.";
 const REPORT_EXAMPLES: &str = "\
 Examples:
   lockstorm report results
-  lockstorm report shard-1 shard-2 shard-3 --out tonight --baseline last-night";
+  lockstorm report shard-1 shard-2 shard-3 --out tonight --baseline last-nights-shards";
 
 const REPLAY_EXAMPLES: &str = "\
 Examples:
