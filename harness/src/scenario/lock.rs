@@ -75,6 +75,10 @@ impl LockKind {
         })
     }
 
+    pub fn can_wait_for_replicas(self) -> bool {
+        self.family().is_none()
+    }
+
     pub fn takes_a_majority(self) -> bool {
         self == Self::Redlock || self.family() == Some(Family::Quorum)
     }

@@ -235,7 +235,7 @@ impl Scenario {
             Name(topology)
         );
         ensure!(
-            knobs.replica_acks == 0 || lock.family().is_none(),
+            knobs.replica_acks == 0 || lock.can_wait_for_replicas(),
             "--lock {} cannot wait for replicas; leave --replica-acks out",
             Name(lock)
         );

@@ -113,17 +113,26 @@ async fn a_hold_survives_a_planned_cluster_failover() {
     let _guard = granted(waiter).await;
 }
 
+fn node_id(server: &Server) -> String {
+    server.ask("CLUSTER MYID")
+}
+
+/// Returns the slot of `key`. No key has moved yet.
+fn start_migrating(key: &str, from: &Server, to: &Server) -> u16 {
+    let slot = from.ask(&format!("CLUSTER KEYSLOT {key}"));
+    to.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", node_id(from)));
+    from.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", node_id(to)));
+    slot
+}
+
 #[tokio::test]
 async fn locks_follow_a_slot_while_it_migrates_and_after() {
     let cluster = Cluster::start().await;
     let (from, to) = (&cluster.high, &cluster.low);
-    let id = |server: &Server| server.ask::<String>("CLUSTER MYID");
-    let slot: u16 = from.ask("CLUSTER KEYSLOT a");
     let client = on_cluster(&cluster).poll_interval(BRIEFLY).connect().await.unwrap();
     let guard = client.lock("a").lease(SHORT_LEASE).acquire().await.unwrap();
 
-    to.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(from)));
-    from.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(to)));
+    let slot = start_migrating("a", from, to);
     assert_eq!(kind_of(client.lock("a").try_acquire().await), ErrorKind::Busy);
     from.run(&format!("MIGRATE {} a 0 30000", to.host_and_port()));
     outlive_lease(&guard, SHORT_LEASE).await;
@@ -134,7 +143,7 @@ async fn locks_follow_a_slot_while_it_migrates_and_after() {
     let waiter = spawn_acquire(client.lock("a").fenced());
     guard.release().await.unwrap();
     for server in [to, from] {
-        server.run(&format!("CLUSTER SETSLOT {slot} NODE {}", id(to)));
+        server.run(&format!("CLUSTER SETSLOT {slot} NODE {}", node_id(to)));
     }
     let guard = granted(waiter).await;
     assert_eq!((guard.token(), to.lock_keys()), (Some(1), vec!["a".into()]));
@@ -144,14 +153,11 @@ async fn locks_follow_a_slot_while_it_migrates_and_after() {
 async fn a_reader_is_not_taken_for_dead_while_its_marker_has_yet_to_migrate() {
     let cluster = Cluster::start().await;
     let (from, to) = (&cluster.high, &cluster.low);
-    let id = |server: &Server| server.ask::<String>("CLUSTER MYID");
-    let slot: u16 = from.ask("CLUSTER KEYSLOT a");
     let client = on_cluster(&cluster).connect().await.unwrap();
     let lock = client.read_lock("a");
     let (leaving, _staying) = tokio::try_join!(lock.acquire(), lock.acquire()).unwrap();
 
-    to.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(from)));
-    from.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(to)));
+    let slot = start_migrating("a", from, to);
     from.run(&format!("MIGRATE {} a 0 30000", to.host_and_port()));
     _ = leaving.release().await;
     assert!(client.write_lock("a").try_acquire().await.is_err());

@@ -168,17 +168,15 @@ async fn play_all(
         let news = format!("  {} {}", Name(digest.outcome), digest.cause());
         let violated = digest.properties.keys().filter(|&&property| digest.violates(property));
         let violated = Vec::from_iter(violated.map(Property::to_string)).join(", ");
-        let is_met = |&property: &Property| digest.violates(property);
+        let caught = Vec::from_iter(entry.must_break.iter().filter(|&&it| digest.violates(it)));
         let label = match digest.outcome {
             _ if violated.is_empty() => "",
-            Outcome::Kept if entry.must_break.iter().any(is_met) => {
-                "; caught, as a control must be: "
-            }
+            Outcome::Kept if !caught.is_empty() => "; caught, as a control must be: ",
             Outcome::Kept => "; violated, as allowed: ",
             _ => "; violated: ",
         };
         report::remark(plain(news.trim_end()) + label + &violated);
-        met.extend(entry.must_break.iter().filter(|it| is_met(it)).map(control));
+        met.extend(caught.into_iter().map(control));
         if arguments.json {
             folder.read_summary::<Value>()?.iter().try_for_each(report::print_json)?;
         }

@@ -177,7 +177,8 @@ impl Scenario {
             Nemesis::KillServerEmpty => Some(Hazard::EMPTY_RESTART),
             Nemesis::KillServerAof if !self.production.is_durable() => Some(Hazard::UNSYNCED),
             _ if nemesis.can_cause_failover() && self.may_lose_grants() => {
-                let has_flag = self.lock.family().is_none() && !self.lacks(Capability::ReplicaAcks);
+                let has_flag =
+                    self.lock.can_wait_for_replicas() && !self.lacks(Capability::ReplicaAcks);
                 Some(if has_flag { Hazard::STALE_REPLICA } else { Hazard::UNAWAITED_REPLICA })
             }
             Nemesis::KillServerDelayed => Some(Hazard::LOST_COUNTERS),
