@@ -1,0 +1,225 @@
+//! The notes that the harness writes, as process `nemesis`.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::lenient;
+
+/// The name of a fault that Jepsen's plain `start` or `stop` stands for.
+const UNNAMED_FAULT: &str = "fault";
+
+/// A note by the harness.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    /// A fault is about to be injected.
+    Start(FaultNote),
+    /// The fault was seen to take effect.
+    Landed {
+        /// The fault's name.
+        fault: String,
+        /// The fault's shape.
+        shape: String,
+        /// What was seen.
+        proof: String,
+    },
+    /// The fault was not seen to take effect.
+    NotLanded {
+        /// The fault's name.
+        fault: String,
+        /// The fault's shape.
+        shape: String,
+        /// What was seen instead.
+        reason: String,
+    },
+    /// The fault is being undone.
+    Stop {
+        /// The fault's name.
+        fault: String,
+    },
+    /// Redis is whole again.
+    Healed,
+    /// Redis did not become whole in time.
+    NotHealed {
+        /// What was still wrong.
+        reason: String,
+    },
+    /// A node's first role, or a change of it.
+    Role(RoleNote),
+    /// The harness was kept from running until now.
+    Stall {
+        /// For how long.
+        duration: u64,
+    },
+    /// A worker's process ended unasked.
+    WorkerExit {
+        /// The worker's name.
+        worker: String,
+    },
+    /// What is still in Redis at the end, or why nobody could look.
+    Residue(Result<Vec<Leftover>, String>),
+    /// A count of a semaphore's available permits, made while its clients were idle.
+    Permits {
+        /// The semaphore.
+        key: String,
+        /// The count, if it could be made.
+        available: Option<i64>,
+    },
+    /// The driver failed, so what it said cannot be trusted.
+    Void,
+    /// The last event of a run that finished.
+    End,
+}
+
+/// The details of a fault's start.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct FaultNote {
+    /// The fault's name.
+    #[serde(deserialize_with = "lenient")]
+    pub fault: String,
+    /// Which of the fault's variants this is.
+    #[serde(deserialize_with = "lenient")]
+    pub shape: String,
+    /// What is done, for people to read.
+    #[serde(deserialize_with = "lenient")]
+    pub description: String,
+    /// For each node and worker, the nodes that it cannot reach.
+    #[serde(deserialize_with = "lenient", skip_serializing_if = "BTreeMap::is_empty")]
+    pub cuts: BTreeMap<String, Vec<String>>,
+    /// `false` if the fault cannot leave a key in Redis with no holder.
+    #[serde(deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
+    pub strands: Option<bool>,
+}
+
+/// Something of a lock that is still in Redis.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Leftover {
+    /// The lock that it belongs to.
+    pub key: String,
+    /// The node that has it.
+    pub node: String,
+    /// What it is, for people to read.
+    pub what: String,
+}
+
+/// A node's part in replication.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(from = "Value", rename_all = "kebab-case")]
+pub enum Role {
+    /// It takes writes.
+    Primary,
+    /// It copies a primary.
+    Replica,
+    /// Another program's word for a role.
+    #[default]
+    Other,
+}
+
+impl From<Value> for Role {
+    fn from(value: Value) -> Self {
+        match value.as_str() {
+            Some("primary") => Self::Primary,
+            Some("replica") => Self::Replica,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// The details of a node's role.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct RoleNote {
+    /// The node's name.
+    #[serde(deserialize_with = "lenient")]
+    pub node: String,
+    /// Its role from now on.
+    pub role: Role,
+    /// Its role until now. The first note on each node has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub was: Option<Role>,
+    /// The workload's keys that it stores.
+    #[serde(deserialize_with = "lenient")]
+    pub keys: Vec<String>,
+}
+
+impl Note {
+    /// The event's `f` and `value`.
+    #[must_use]
+    pub fn parts(&self) -> (String, Option<Value>) {
+        let (f, value) = match self {
+            Self::Start(note) => return (format!("start-{}", note.fault), Some(json!(note))),
+            Self::Stop { fault } => return (format!("stop-{fault}"), None),
+            Self::Landed { fault, shape, proof } => {
+                ("landed", json!({"fault": fault, "shape": shape, "proof": proof}))
+            }
+            Self::NotLanded { fault, shape, reason } => {
+                ("not-landed", json!({"fault": fault, "shape": shape, "reason": reason}))
+            }
+            Self::Healed => ("healed", Value::Null),
+            Self::NotHealed { reason } => ("not-healed", json!({"reason": reason})),
+            Self::Role(note) => ("role", json!(note)),
+            Self::Stall { duration } => ("stall", json!({"duration": duration})),
+            Self::WorkerExit { worker } => ("worker-exit", json!({"worker": worker})),
+            Self::Residue(Ok(left)) => ("residue", json!({"left": left})),
+            Self::Residue(Err(reason)) => ("residue", json!({"reason": reason})),
+            Self::Permits { key, available } => {
+                ("permits", json!({"key": key, "available": available}))
+            }
+            Self::Void => ("void", Value::Null),
+            Self::End => ("end", Value::Null),
+        };
+        (f.to_owned(), Some(value).filter(|value| !value.is_null()))
+    }
+
+    /// The note with this `f`, in lower case, or `None` if it is of an unknown kind. A detail that
+    /// is missing or malformed is read as empty.
+    #[must_use]
+    pub fn parse(f: &str, value: &Value) -> Option<Self> {
+        let text = |name: &str| field::<String>(value, name).unwrap_or_default();
+        let fault_after = |verb: &str| match f.strip_prefix(verb)? {
+            "" => Some(UNNAMED_FAULT.to_owned()),
+            rest => rest.strip_prefix('-').map(str::to_owned),
+        };
+        if let Some(fault) = fault_after("start") {
+            return Some(Self::Start(FaultNote { fault, ..details(value) }));
+        }
+        if let Some(fault) = fault_after("stop") {
+            return Some(Self::Stop { fault });
+        }
+        Some(match f {
+            "landed" => {
+                Self::Landed { fault: text("fault"), shape: text("shape"), proof: text("proof") }
+            }
+            "not-landed" => Self::NotLanded {
+                fault: text("fault"),
+                shape: text("shape"),
+                reason: text("reason"),
+            },
+            "healed" => Self::Healed,
+            "not-healed" => Self::NotHealed { reason: text("reason") },
+            "role" => Self::Role(details(value)),
+            "stall" => Self::Stall { duration: field(value, "duration")? },
+            "worker-exit" => Self::WorkerExit { worker: text("worker") },
+            "residue" => Self::Residue(field(value, "left").ok_or_else(|| text("reason"))),
+            "permits" => {
+                let key = field::<String>(value, "key");
+                let available = key.as_ref().and(field(value, "available"));
+                Self::Permits { key: key.unwrap_or_default(), available }
+            }
+            "void" => Self::Void,
+            "end" => Self::End,
+            _ => return None,
+        })
+    }
+}
+
+fn field<T: DeserializeOwned>(value: &Value, name: &str) -> Option<T> {
+    T::deserialize(&value[name]).ok()
+}
+
+fn details<T: DeserializeOwned + Default>(value: &Value) -> T {
+    value.as_object().and_then(|fields| T::deserialize(fields).ok()).unwrap_or_default()
+}
