@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use crate::facts::Fact;
-use crate::history::{HarnessNote, Header, Key, Workload};
+use crate::history::{HarnessNote, Header, Key, Note, Schema};
+use crate::replay::Fact;
 
 const FEWEST_GRANTS: u64 = 10;
 
 #[derive(Default)]
 pub(crate) struct Coverage {
     recorded: bool,
-    is_of_data: bool,
+    is_data: bool,
     planned_faults: Vec<String>,
     acquired: bool,
     grants: u64,
@@ -24,14 +24,14 @@ pub(crate) struct Coverage {
     faults: BTreeMap<(String, String), Result<(), String>>,
     unhealed: bool,
     ended: bool,
-    first_stray: Option<u64>,
+    first_late_reentry: Option<u64>,
 }
 
 impl Coverage {
-    pub(crate) fn new(header: &Header) -> Self {
+    pub(crate) fn new(header: &Header, schema: Schema) -> Self {
         Self {
             recorded: header.is_recorded(),
-            is_of_data: matches!(header.workload, Workload::Data(_)),
+            is_data: matches!(schema, Schema::Data(_)),
             planned_faults: header.params.faults.clone(),
             ..Self::default()
         }
@@ -40,17 +40,17 @@ impl Coverage {
     pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
             Fact::Acquired { .. } => self.acquired = true,
-            Fact::Began(hold) => self.count(hold.grant.process),
-            Fact::Did(deed) if deed.is_ok() => {
+            Fact::HoldBegan(hold) => self.count(hold.grant.process),
+            Fact::ObjectOp(op) if op.is_ok() => {
                 self.acquired = true;
-                self.count(deed.invoked.process);
+                self.count(op.invoked.process);
                 if !self.contended {
                     let first_user =
-                        *self.interest.entry(deed.key.clone()).or_insert(deed.invoked.process);
-                    self.contended = first_user != deed.invoked.process;
+                        *self.interest.entry(op.key.clone()).or_insert(op.invoked.process);
+                    self.contended = first_user != op.invoked.process;
                 }
             }
-            Fact::Stray(at) => _ = self.first_stray.get_or_insert(at.line),
+            Fact::LateReentry(at) => _ = self.first_late_reentry.get_or_insert(at.line),
             Fact::Harness(note) => self.note(note),
             _ => {}
         }
@@ -70,9 +70,9 @@ impl Coverage {
     fn look_for_contention(&mut self, fact: &Fact<'_>) {
         let (arriving, leaving): (&[Key], &[Key]) = match *fact {
             Fact::Invoked(call) if call.is_waiter() => (&call.keys, &[]),
-            Fact::Completed(answer) if answer.call.is_waiter() => (&[], &answer.call.keys),
-            Fact::Began(hold) => (std::slice::from_ref(&hold.key), &[]),
-            Fact::Ended(hold, _) => (&[], std::slice::from_ref(&hold.key)),
+            Fact::Completed(response) if response.call.is_waiter() => (&[], &response.call.keys),
+            Fact::HoldBegan(hold) => (std::slice::from_ref(&hold.key), &[]),
+            Fact::HoldEnded(hold, _) => (&[], std::slice::from_ref(&hold.key)),
             _ => return,
         };
         for key in arriving {
@@ -86,23 +86,26 @@ impl Coverage {
     }
 
     fn note(&mut self, note: &HarnessNote) {
-        let field = |name: &str| note.value[name].as_str().unwrap_or_default().to_owned();
-        match note.name.as_str() {
-            "landed" => _ = self.faults.insert((field("fault"), field("shape")), Ok(())),
-            "not-landed" => self.miss((field("fault"), field("shape")), field("reason")),
-            "not-healed" => self.unhealed = true,
-            "end" => self.ended = true,
-            name => {
-                if let Some(fault) = name.strip_prefix("start-") {
-                    self.miss((fault.to_owned(), field("shape")), String::new());
-                }
+        match note.parsed.clone() {
+            Some(Note::Landed { fault, shape, .. }) => {
+                _ = self.faults.insert((fault, shape), Ok(()))
             }
+            Some(Note::NotLanded { fault, shape, reason }) => {
+                self.record_miss((fault, shape), reason)
+            }
+            // Jepsen's plain `start` names no fault that could be said to land.
+            Some(Note::Start(start)) if note.name != "start" => {
+                self.record_miss((start.fault, start.shape), String::new());
+            }
+            Some(Note::NotHealed { .. }) => self.unhealed = true,
+            Some(Note::End) => self.ended = true,
+            _ => {}
         }
     }
 
-    fn miss(&mut self, form: (String, String), reason: String) {
-        if self.faults.get(&form) != Some(&Ok(())) {
-            self.faults.insert(form, Err(reason));
+    fn record_miss(&mut self, fault: (String, String), reason: String) {
+        if self.faults.get(&fault) != Some(&Ok(())) {
+            self.faults.insert(fault, Err(reason));
         }
     }
 
@@ -112,7 +115,7 @@ impl Coverage {
 
     /// The harness releases all that it acquires; other writers may let a lease run out.
     pub(crate) fn warning(&self) -> Option<String> {
-        let line = self.first_stray.filter(|_| !self.recorded)?;
+        let line = self.first_late_reentry.filter(|_| !self.recorded)?;
         Some(format!(
             "line {line}: an acquire by a process that has not released counts as a reentry, and \
              starts no hold; to have it checked, record a release or use a new process number"
@@ -122,7 +125,7 @@ impl Coverage {
     pub(crate) fn doubts(&self) -> Vec<String> {
         if !self.recorded {
             let doubt = match (self.acquired, self.grants) {
-                (false, _) if self.is_of_data => "no operation succeeded",
+                (false, _) if self.is_data => "no operation succeeded",
                 (false, _) => "no acquire succeeded",
                 (true, 0) => {
                     "every hold was empty; `valid_until` is a time, on the clock of `time`"
@@ -133,7 +136,7 @@ impl Coverage {
         }
         let mut doubts = Vec::new();
         let (successes, thing) =
-            if self.is_of_data { ("operations", "object") } else { ("grants", "lock") };
+            if self.is_data { ("operations", "object") } else { ("grants", "lock") };
         if !self.ended {
             doubts.push("the run did not reach its end".to_owned());
         }

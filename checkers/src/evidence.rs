@@ -1,13 +1,11 @@
 //! The few events that prove a violation.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::history::HarnessNote;
-use crate::report::{Finding, Property, Verdict};
+use crate::history::EventRef;
 
-const VIOLATIONS_KEPT: usize = 10;
+const LONGEST_QUOTE: usize = 200;
 
 /// One breach of a property. Times are the history's nanoseconds.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -146,15 +144,7 @@ pub struct Grant {
     pub token: Option<u64>,
 }
 
-/// Where a client's event stands in a history.
-#[derive(Clone, Copy)]
-pub(crate) struct Mark {
-    pub(crate) line: u64,
-    pub(crate) time: u64,
-    pub(crate) process: u64,
-}
-
-impl Mark {
+impl EventRef {
     pub(crate) fn cite(self, what: impl Into<String>) -> Exhibit {
         let Self { line, time, process } = self;
         Exhibit { line, time: Some(time), process: Some(process), what: what.into() }
@@ -163,7 +153,7 @@ impl Mark {
 
 impl Grant {
     pub(crate) fn cite(self) -> Exhibit {
-        let mark = Mark { line: self.line, time: self.granted, process: self.process };
+        let mark = EventRef { line: self.line, time: self.granted, process: self.process };
         match self.token {
             Some(token) => mark.cite(format!("was granted the lock, with token {token}")),
             None => mark.cite("was granted the lock"),
@@ -172,16 +162,16 @@ impl Grant {
 }
 
 impl Violation {
-    /// It happened at the last of `events`.
+    /// The violation's time is that of the last of `events`.
     pub(crate) fn new(kind: Kind, key: &str, events: impl IntoIterator<Item = Exhibit>) -> Self {
         let mut events = Vec::from_iter(events);
         events.sort_by_key(|event| event.line);
         let last = events.last();
         let time = last.and_then(|last| last.time);
-        let culprit = last.and_then(|last| last.process).map(|process| format!(":p{process}"));
+        let process = last.and_then(|last| last.process).map(|process| format!(":p{process}"));
         let moment = time.map(|time| format!("@{time}"));
         Self {
-            id: format!("{key}{}{}", culprit.unwrap_or_default(), moment.unwrap_or_default()),
+            id: format!("{key}{}{}", process.unwrap_or_default(), moment.unwrap_or_default()),
             kind,
             key: key.to_owned(),
             time,
@@ -200,56 +190,11 @@ impl Violation {
     }
 }
 
-/// Counts every violation of one property, and keeps the first few.
-#[derive(Default)]
-pub(crate) struct Tally {
-    pub(crate) count: u64,
-    pub(crate) evidence: Vec<Violation>,
-    pub(crate) figures: BTreeMap<&'static str, u64>,
-    /// Why the lack of a violation proves nothing.
-    pub(crate) doubt: Option<String>,
-}
-
-impl Tally {
-    pub(crate) fn add(&mut self, violation: impl FnOnce() -> Violation) {
-        self.count += 1;
-        if self.evidence.len() < VIOLATIONS_KEPT {
-            self.evidence.push(violation());
-        }
+/// A value as JSON, shortened to fit a message.
+pub(crate) fn quote(value: &Value) -> String {
+    let text = value.to_string();
+    match text.char_indices().nth(LONGEST_QUOTE) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text,
     }
-
-    /// `doubts` are those on the history as a whole.
-    pub(crate) fn judge(
-        mut self,
-        property: Property,
-        doubts: &[String],
-        notes: &[HarnessNote],
-    ) -> Finding {
-        for index in 0..self.evidence.len() {
-            let (before, [violation, ..]) = self.evidence.split_at_mut(index) else { break };
-            let id = format!("{property}:{}", violation.id);
-            let is_taken = before.iter().any(|other| other.id == id);
-            violation.id = if is_taken { format!("{id}#{}", index + 1) } else { id };
-            violation.fault = violation.time.and_then(|time| fault_at(notes, time));
-        }
-        let (verdict, reason) = match (self.count, doubts, self.doubt) {
-            (1.., ..) => (Verdict::Invalid, None),
-            (0, [], None) => (Verdict::Valid, None),
-            (0, [], doubt) => (Verdict::Unknown, doubt),
-            (0, ..) => (Verdict::Unknown, Some(doubts.join("; "))),
-        };
-        let Self { count: violations, figures, evidence, .. } = self;
-        Finding { verdict, violations, reason, figures, evidence }
-    }
-}
-
-fn fault_at(notes: &[HarnessNote], time: u64) -> Option<FaultContext> {
-    let mut in_force = true;
-    for note in notes[..notes.partition_point(|note| note.time <= time)].iter().rev() {
-        in_force &= note.stopped().is_none();
-        if let Some(name) = note.started() {
-            return Some(FaultContext { name: name.to_owned(), line: note.line, in_force });
-        }
-    }
-    None
 }

@@ -8,16 +8,16 @@ use std::io::BufRead;
 
 use foldhash::HashMap;
 
-use crate::facts::Fact;
-use crate::history::{Function, HistoryError, Key, Reader, Workload};
-use crate::holds;
+use crate::history::{Function, HistoryError, Key, Schema};
+use crate::replay::{Fact, replay};
+use crate::workloads;
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Stage {
     Waiting,
     /// Nobody knows yet whether the hold is empty.
     Granted,
-    Seated,
+    Holding,
 }
 
 struct Exporter<W> {
@@ -38,14 +38,14 @@ pub fn export_edn(
 ) -> Result<(), HistoryError> {
     let (stages, indices) = Default::default();
     let mut exporter = Exporter { write, now: 0, stages, indices };
-    let mut reader = Reader::open(history)?;
-    if reader.header().workload != Workload::Lock {
+    let (mut reader, workload) = workloads::open(history)?;
+    if !matches!(workload.schema, Schema::Exclusive) {
         return Ok(());
     }
-    holds::replay(&mut reader, |fact| exporter.observe(fact))?;
+    replay(&mut reader, workload.schema, |fact| exporter.observe(fact))?;
     let mut unfinished = Vec::from_iter(exporter.stages.drain());
     unfinished.sort_by(|(one, _), (other, _)| one.cmp(other));
-    for ((process, key), _) in unfinished.iter().filter(|(_, stage)| *stage != Stage::Seated) {
+    for ((process, key), _) in unfinished.iter().filter(|(_, stage)| *stage != Stage::Holding) {
         exporter.event(key, *process, exporter.now, "fail", "acquire");
     }
     Ok(())
@@ -65,24 +65,24 @@ impl<W: FnMut(&str, &str)> Exporter<W> {
             Fact::Acquired { key, grant, reentry: false } => {
                 self.stages.insert((grant.process, key.clone()), Stage::Granted);
             }
-            Fact::Completed(answer) => {
-                for key in &answer.call.keys {
-                    if self.stage(answer.at.process, key) == Some(Stage::Waiting) {
-                        self.stages.remove(&(answer.at.process, key.clone()));
-                        self.event(key, answer.at.process, answer.at.time, "fail", "acquire");
+            Fact::Completed(response) => {
+                for key in &response.call.keys {
+                    if self.stage(response.at.process, key) == Some(Stage::Waiting) {
+                        self.stages.remove(&(response.at.process, key.clone()));
+                        self.event(key, response.at.process, response.at.time, "fail", "acquire");
                     }
                 }
             }
-            Fact::Began(hold) => {
-                self.stages.insert((hold.grant.process, hold.key.clone()), Stage::Seated);
+            Fact::HoldBegan(hold) => {
+                self.stages.insert((hold.grant.process, hold.key.clone()), Stage::Holding);
                 self.event(&hold.key, hold.grant.process, hold.grant.granted, "ok", "acquire");
             }
-            Fact::Ended(hold, time) => {
+            Fact::HoldEnded(hold, time) => {
                 for kind in ["invoke", "ok"] {
                     self.event(&hold.key, hold.grant.process, time, kind, "release");
                 }
             }
-            Fact::Left { key, process } => {
+            Fact::Released { key, process } => {
                 let stage = self.stages.remove(&(process, key.clone()));
                 if stage == Some(Stage::Granted) {
                     self.event(key, process, self.now, "fail", "acquire");

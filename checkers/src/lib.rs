@@ -30,34 +30,31 @@ macro_rules! display_as_serialized {
 }
 
 mod coverage;
-mod deeds;
 mod evidence;
 mod export;
-mod facts;
 mod history;
-mod holds;
 mod jepsen;
 mod measures;
 mod models;
-mod objects;
 mod properties;
+mod replay;
 mod report;
+mod tally;
+mod workloads;
 
 use std::io::BufRead;
 use std::time::Duration;
 
 pub use evidence::{Exhibit, FaultContext, Grant, Kind, Violation};
 pub use export::export_edn;
-pub use history::{HarnessNote, HistoryError};
-pub use measures::{Completion, Latencies, Latency, Operation, Phase, Sample, samples};
+pub use history::{Completion, HarnessNote, HistoryError, Operation};
+pub use measures::{Latencies, Latency, Phase, Sample, samples};
 pub use models::{InitialError, Model, ModelCheck};
 pub use report::{Finding, Property, Report, Verdict};
 
 use coverage::Coverage;
-use facts::Fact;
-use history::Reader;
 use measures::{Availability, LatencyMeter};
-use properties::Suite;
+use replay::{Fact, replay};
 
 /// Checks a history in one pass.
 ///
@@ -65,13 +62,13 @@ use properties::Suite;
 /// Fails, naming the line, if the history cannot be read or breaks the rules of its format. A
 /// last line that a crash cut short is only a [warning](Report::warnings).
 pub fn check(history: impl BufRead) -> Result<Report, HistoryError> {
-    let mut reader = Reader::open(history)?;
-    let mut checkers = Suite::new(reader.header());
-    let mut coverage = Coverage::new(reader.header());
+    let (mut reader, workload) = workloads::open(history)?;
+    let mut checkers = (workload.checkers)(reader.header());
+    let mut coverage = Coverage::new(reader.header(), workload.schema);
     let mut latency = LatencyMeter::default();
     let mut availability = Availability::default();
     let mut notes = Vec::new();
-    holds::replay(&mut reader, |fact| {
+    replay(&mut reader, workload.schema, |fact| {
         checkers.observe(fact);
         coverage.observe(fact);
         latency.observe(fact);
@@ -85,7 +82,7 @@ pub fn check(history: impl BufRead) -> Result<Report, HistoryError> {
     let findings = checkers
         .finish()
         .into_iter()
-        .map(|(property, tally)| (property, tally.judge(property, &doubts, &notes)));
+        .map(|(property, tally)| (property, tally.into_finding(property, &doubts, &notes)));
     Ok(Report {
         properties: findings.collect(),
         grants: coverage.grants(),

@@ -105,3 +105,14 @@ fn damage_is_refused_with_its_line_and_cause() {
         assert!(error.line() == line && error.to_string().contains(cause), "{cause}: {error}");
     }
 }
+
+#[test]
+fn a_property_knows_whether_it_is_a_workloads_own() {
+    use lockstorm_checkers::Property::*;
+    assert!(
+        [Linearizable, Set, ReadWrite, ExpirableSemaphore, DelayedQueue]
+            .iter()
+            .all(|it| it.is_workloads_own())
+    );
+    assert!(![Exclusion, Fencing, Liveness, Cleanup].iter().any(|it| it.is_workloads_own()));
+}

@@ -2,11 +2,10 @@
 
 use std::rc::Rc;
 
+use lockstorm_protocol::history::{ClientNote, Note};
+use serde::Serialize;
 use serde_json::Value;
 use smallvec::SmallVec;
-
-use crate::evidence::Mark;
-use crate::measures::Completion;
 
 pub(crate) type Key = Rc<str>;
 pub(crate) type Keys = SmallVec<[Key; 1]>;
@@ -23,23 +22,52 @@ pub struct HarnessNote {
     pub name: String,
     /// The details, or null.
     pub value: Value,
+    /// The same note, typed. `None` if it is of an unknown kind.
+    pub parsed: Option<Note>,
 }
 
-impl HarnessNote {
-    /// The fault that this note starts. Jepsen's plain `start` names none.
-    pub(crate) fn started(&self) -> Option<&str> {
-        self.name.strip_prefix("start-").or((self.name == "start").then_some("fault"))
-    }
-
-    pub(crate) fn stopped(&self) -> Option<&str> {
-        self.name.strip_prefix("stop-").or((self.name == "stop").then_some("fault"))
-    }
-
-    /// For a `stall`, how long the harness had been kept from running.
-    pub(crate) fn stall(&self) -> Option<u64> {
-        self.value["duration"].as_u64().filter(|_| self.name == "stall")
-    }
+/// Identifies a client's event.
+#[derive(Clone, Copy)]
+pub(crate) struct EventRef {
+    pub(crate) line: u64,
+    pub(crate) time: u64,
+    pub(crate) process: u64,
 }
+
+/// What was timed: to its completion, from when it was `due` or else from its invocation.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Operation {
+    /// An outermost acquire, waiting included.
+    Acquire,
+    /// The release that frees the lock.
+    Release,
+    /// An acquire by the holder.
+    Reentry,
+    /// A release that leaves the lock held.
+    InnerRelease,
+    /// A writer's change into a reader.
+    Downgrade,
+    /// On a data object, anything that changes nothing.
+    Read,
+    /// On a data object, anything else.
+    Write,
+}
+
+/// How an operation ended.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Completion {
+    /// It happened.
+    Ok,
+    /// The caller was refused.
+    Fail,
+    /// Unknown.
+    Info,
+}
+
+display_as_serialized!(Operation, Completion);
 
 pub(crate) enum Entry {
     Client(Event),
@@ -48,9 +76,7 @@ pub(crate) enum Entry {
 }
 
 pub(crate) struct Event {
-    pub(crate) line: u64,
-    pub(crate) time: u64,
-    pub(crate) process: u64,
+    pub(crate) at: EventRef,
     pub(crate) action: Action,
     pub(crate) keys: Keys,
     pub(crate) tokens: SmallVec<[Option<u64>; 1]>,
@@ -59,7 +85,7 @@ pub(crate) struct Event {
     pub(crate) due: u64,
     pub(crate) refusal: Option<Refusal>,
     pub(crate) share: Share,
-    /// Whether the line itself says so.
+    /// Whether the line has a `mode` or `permits`.
     pub(crate) names_share: bool,
 }
 
@@ -72,7 +98,7 @@ pub(crate) enum Share {
 }
 
 pub(crate) struct ObjectEvent {
-    pub(crate) at: Mark,
+    pub(crate) at: EventRef,
     pub(crate) stage: Stage,
     pub(crate) f: String,
     pub(crate) key: Option<Key>,
@@ -99,17 +125,7 @@ pub(crate) enum Function {
 pub(crate) enum Action {
     Invoke(Function),
     Complete(Function, Completion),
-    Note(Note),
-}
-
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub(crate) enum Note {
-    Renew,
-    Lost,
-    Queued,
-    Cancel,
-    Read,
-    Write,
+    Note(ClientNote),
 }
 
 /// The errors that have a fixed meaning.

@@ -4,15 +4,15 @@ mod event;
 mod header;
 mod line;
 mod reader;
+mod schema;
 
-pub use event::HarnessNote;
 pub(crate) use event::{
-    Action, Entry, Event, Function, Key, Keys, Note, ObjectEvent, Refusal, Share, Stage,
+    Action, Entry, Event, EventRef, Function, Key, Keys, ObjectEvent, Refusal, Share, Stage,
 };
-pub(crate) use header::{FORMAT, Header, Workload};
+pub use event::{Completion, HarnessNote, Operation};
+pub(crate) use lockstorm_protocol::history::{ClientNote, FORMAT, Header, Note};
 pub(crate) use reader::Reader;
-
-use crate::evidence::Mark;
+pub(crate) use schema::{Schema, Shape, Signature};
 
 /// A history that cannot be read, or that breaks the rules of its format.
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +34,7 @@ impl HistoryError {
     }
 }
 
-pub(crate) fn still_open(Mark { process, line, .. }: Mark) -> String {
+pub(crate) fn still_open(EventRef { process, line, .. }: EventRef) -> String {
     format!(
         "process {process} still has the operation of line {line} open; complete it with ok, fail or \
          info, or go on under a new process number"

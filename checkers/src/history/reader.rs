@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
 
-use super::line::{Line, Meaning};
-use super::{Entry, Header, HistoryError, describe};
+use super::line::{Line, Parsed, interpret};
+use super::{Entry, Header, HistoryError, Schema, describe, header};
 
 const LONGEST_LINE: u64 = 1 << 20;
 const MOST_UNKNOWN_NOTES: usize = 10;
@@ -33,7 +33,7 @@ impl<R: BufRead> Reader<R> {
             cut_short: false,
         };
         if reader.next_line()? {
-            reader.header = Header::parse(&reader.text).map_err(|cause| reader.error(cause))?;
+            reader.header = header::parse(&reader.text).map_err(|cause| reader.error(cause))?;
         }
         Ok(reader)
     }
@@ -51,7 +51,7 @@ impl<R: BufRead> Reader<R> {
         self.first_time.map_or(0, |first| self.time - first)
     }
 
-    pub(crate) fn next_entry(&mut self) -> Result<Option<Entry>, HistoryError> {
+    pub(crate) fn next_entry(&mut self, schema: Schema) -> Result<Option<Entry>, HistoryError> {
         while self.next_line()? {
             if !self.text.trim_ascii_start().starts_with(b"{") {
                 return Err(self.error("an event must be a JSON object, with one on each line"));
@@ -77,15 +77,12 @@ impl<R: BufRead> Reader<R> {
             }
             self.time = line.time;
             self.first_time.get_or_insert(line.time);
-            match line
-                .interpret(self.line, self.header.workload)
-                .map_err(|cause| self.error(cause))?
-            {
-                Meaning::Entry(entry) => return Ok(Some(entry)),
-                Meaning::UnknownNote(name) if self.unknown_notes.len() < MOST_UNKNOWN_NOTES => {
+            match interpret(line, self.line, schema).map_err(|cause| self.error(cause))? {
+                Parsed::Entry(entry) => return Ok(Some(entry)),
+                Parsed::UnknownNote(name) if self.unknown_notes.len() < MOST_UNKNOWN_NOTES => {
                     self.unknown_notes.entry(name).or_insert(self.line);
                 }
-                Meaning::UnknownNote(_) => {}
+                Parsed::UnknownNote(_) => {}
             }
         }
         Ok(None)
@@ -122,7 +119,7 @@ impl<R: BufRead> Reader<R> {
         }
     }
 
-    fn error(&self, cause: impl Into<String>) -> HistoryError {
+    pub(crate) fn error(&self, cause: impl Into<String>) -> HistoryError {
         HistoryError::new(self.line, cause)
     }
 }

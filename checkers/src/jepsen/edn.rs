@@ -6,11 +6,11 @@
 use serde_json::{Map, Number, Value};
 
 const DEEPEST: usize = 128;
-/// A key becomes text, and each map that it is a key of doubles its escapes.
+/// A map's key becomes a string, and nested keys double their escapes, so their size is limited.
 const LONGEST_KEY: usize = 1 << 14;
 
 /// Why no value could be read, and at which byte.
-pub(crate) struct Flaw {
+pub(crate) struct SyntaxError {
     pub(crate) offset: usize,
     pub(crate) cause: String,
     /// More text might have made it whole.
@@ -42,38 +42,42 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub(crate) fn value(&mut self) -> Result<Value, Flaw> {
+    pub(crate) fn value(&mut self) -> Result<Value, SyntaxError> {
         self.nested(0)
     }
 
-    pub(crate) fn flaw(&self, cause: impl Into<String>) -> Flaw {
-        Flaw { offset: self.offset, cause: cause.into(), is_unfinished: self.rest().is_empty() }
+    pub(crate) fn error(&self, cause: impl Into<String>) -> SyntaxError {
+        SyntaxError {
+            offset: self.offset,
+            cause: cause.into(),
+            is_unfinished: self.rest().is_empty(),
+        }
     }
 
-    fn nested(&mut self, depth: usize) -> Result<Value, Flaw> {
+    fn nested(&mut self, depth: usize) -> Result<Value, SyntaxError> {
         if depth > DEEPEST {
-            return Err(self.flaw(format!("values nest deeper than the limit of {DEEPEST}")));
+            return Err(self.error(format!("values nest deeper than the limit of {DEEPEST}")));
         }
         match self.peek() {
-            None => Err(self.flaw("the text ends where a value should be")),
+            None => Err(self.error("the text ends where a value should be")),
             Some(b'[') => self.items(b']', depth).map(Value::Array),
             Some(b'(') => self.items(b')', depth).map(Value::Array),
             Some(b'{') => self.map(depth),
             Some(b'"') => self.string().map(Value::String),
             Some(b'#') => self.dispatch(depth),
             Some(byte @ (b']' | b')' | b'}')) => {
-                Err(self.flaw(format!("`{}` closes nothing that is open", char::from(byte))))
+                Err(self.error(format!("`{}` closes nothing that is open", char::from(byte))))
             }
             Some(_) => Ok(atom(self.word())),
         }
     }
 
-    fn items(&mut self, close: u8, depth: usize) -> Result<Vec<Value>, Flaw> {
+    fn items(&mut self, close: u8, depth: usize) -> Result<Vec<Value>, SyntaxError> {
         self.offset += 1;
         let mut items = Vec::new();
         loop {
             match self.peek() {
-                None => return Err(self.flaw(format!("`{}` is missing", char::from(close)))),
+                None => return Err(self.error(format!("`{}` is missing", char::from(close)))),
                 Some(byte) if byte == close => {
                     self.offset += 1;
                     return Ok(items);
@@ -85,7 +89,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Passes a value that `#_` comments out, if one is next.
-    pub(crate) fn discard(&mut self, depth: usize) -> Result<bool, Flaw> {
+    pub(crate) fn discard(&mut self, depth: usize) -> Result<bool, SyntaxError> {
         let is_next = self.rest().starts_with("#_");
         if is_next {
             self.offset += 2;
@@ -94,23 +98,24 @@ impl<'a> Cursor<'a> {
         Ok(is_next)
     }
 
-    fn map(&mut self, depth: usize) -> Result<Value, Flaw> {
+    fn map(&mut self, depth: usize) -> Result<Value, SyntaxError> {
         let offset = self.offset;
         let mut items = self.items(b'}', depth)?.into_iter();
         let mut map = Map::new();
         while let Some(key) = items.next() {
-            let flaw = |cause: &str| Flaw { offset, cause: cause.into(), is_unfinished: false };
-            let value = items.next().ok_or_else(|| flaw("a map has a key without a value"))?;
+            let error =
+                |cause: &str| SyntaxError { offset, cause: cause.into(), is_unfinished: false };
+            let value = items.next().ok_or_else(|| error("a map has a key without a value"))?;
             let name = name(&key);
             if name.len() > LONGEST_KEY {
-                return Err(flaw("a map's key passes the limit of 16 KiB"));
+                return Err(error("a map's key passes the limit of 16 KiB"));
             }
             map.insert(name, value);
         }
         Ok(Value::Object(map))
     }
 
-    fn dispatch(&mut self, depth: usize) -> Result<Value, Flaw> {
+    fn dispatch(&mut self, depth: usize) -> Result<Value, SyntaxError> {
         if self.discard(depth)? {
             return self.nested(depth + 1);
         }
@@ -127,13 +132,13 @@ impl<'a> Cursor<'a> {
                 self.word();
                 self.nested(depth + 1)
             }
-            _ => Err(self.flaw("`#` must begin a tag or a set")),
+            _ => Err(self.error("`#` must begin a tag or a set")),
         }
     }
 
-    fn string(&mut self) -> Result<String, Flaw> {
+    fn string(&mut self) -> Result<String, SyntaxError> {
         let (start, mut string) = (self.offset, String::new());
-        let unclosed = || Flaw {
+        let unclosed = || SyntaxError {
             offset: start,
             cause: "a string is never closed".into(),
             is_unfinished: true,

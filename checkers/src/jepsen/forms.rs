@@ -2,7 +2,7 @@
 
 use serde_json::{Deserializer, Value};
 
-use super::edn::{Cursor, Flaw};
+use super::edn::{Cursor, SyntaxError};
 use super::{Pairing, line_of};
 use crate::history::{HistoryError, describe};
 
@@ -26,34 +26,34 @@ pub(super) fn read(text: &str, pairing: &mut Pairing) -> Result<(), HistoryError
         counted = cursor.offset;
         let event = match next {
             None if close.is_none() => return Ok(()),
-            None => Err(cursor.flaw("the list of events is never closed")),
+            None => Err(cursor.error("the list of events is never closed")),
             _ if next == close => {
                 cursor.offset += 1;
                 match cursor.peek() {
                     None => return Ok(()),
-                    Some(_) => Err(cursor.flaw("text follows the list of events")),
+                    Some(_) => Err(cursor.error("text follows the list of events")),
                 }
             }
             _ if is_json => json(&mut cursor),
             _ => match cursor.discard(0) {
                 Ok(true) => continue,
                 Ok(false) => cursor.value(),
-                Err(flaw) => Err(flaw),
+                Err(error) => Err(error),
             },
         };
         match event {
             Ok(event) => pairing.add(line, event)?,
             // An event that began on an earlier line may have swallowed the whole ones after it.
-            Err(Flaw { is_unfinished: true, .. })
+            Err(SyntaxError { is_unfinished: true, .. })
                 if !text[counted..].contains('\n') && !text.ends_with('\n') && line > 1 =>
             {
                 pairing.note_cut(line);
                 return Ok(());
             }
-            Err(Flaw { is_unfinished: true, cause, .. }) => {
+            Err(SyntaxError { is_unfinished: true, cause, .. }) => {
                 return Err(HistoryError::new(line, cause));
             }
-            Err(Flaw { offset, cause, .. }) => {
+            Err(SyntaxError { offset, cause, .. }) => {
                 return Err(HistoryError::new(line_of(text.as_bytes(), offset), cause));
             }
         }
@@ -71,20 +71,20 @@ fn open_wrapper(cursor: &mut Cursor<'_>) -> Option<u8> {
     Some(close)
 }
 
-fn json(cursor: &mut Cursor<'_>) -> Result<Value, Flaw> {
+fn json(cursor: &mut Cursor<'_>) -> Result<Value, SyntaxError> {
     let mut values = Deserializer::from_str(cursor.rest()).into_iter();
     let value = values.next().transpose().map_err(|error| {
         let lines_before = cursor.rest().split_inclusive('\n').take(error.line().saturating_sub(1));
         let offset = cursor.offset + lines_before.map(str::len).sum::<usize>();
-        Flaw { offset, cause: describe(&error), is_unfinished: error.is_eof() }
+        SyntaxError { offset, cause: describe(&error), is_unfinished: error.is_eof() }
     })?;
     if value.as_ref().is_some_and(is_rounded) {
         return Err(
-            cursor.flaw("a number passes 64 bits, and would be rounded; write it as a string")
+            cursor.error("a number passes 64 bits, and would be rounded; write it as a string")
         );
     }
     cursor.offset += values.byte_offset();
-    value.ok_or_else(|| cursor.flaw("an event is missing"))
+    value.ok_or_else(|| cursor.error("an event is missing"))
 }
 
 fn is_rounded(value: &Value) -> bool {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Pairing;
-use super::edn::{Cursor, Flaw};
+use super::edn::{Cursor, SyntaxError};
 use crate::history::HistoryError;
 
 const LOGGERS: [&str; 2] = ["jepsen.util", "jepsen.print"];
@@ -41,7 +41,7 @@ pub(super) fn read(text: &str, pairing: &mut Pairing) -> Result<(), HistoryError
                 pairing.add(line, event)?;
             }
             _ if is_cut => pairing.note_cut(line),
-            Some(Err(flaw)) => return Err(HistoryError::new(line, flaw.cause)),
+            Some(Err(error)) => return Err(HistoryError::new(line, error.cause)),
             None if logged.is_some() && columns.starts_with(|c: char| c.is_ascii_digit()) => {
                 return Err(HistoryError::new(line, EXPECTED));
             }
@@ -65,7 +65,7 @@ fn begins_event(text: &str) -> bool {
 }
 
 /// Also returns whether an error follows.
-fn event(columns: &str) -> Result<(Value, bool), Flaw> {
+fn event(columns: &str) -> Result<(Value, bool), SyntaxError> {
     let mut cursor = Cursor::new(columns);
     let [process, kind, f, value] = [(); 4].map(|()| cursor.value());
     let event = json!({"process": process?, "type": kind?, "f": f?, "value": value?});

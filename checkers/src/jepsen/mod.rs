@@ -12,12 +12,10 @@ use serde_json::Value;
 
 pub(crate) use edn::{Cursor, name};
 
-use crate::evidence::Exhibit;
-use crate::history::{FORMAT, HistoryError};
-use crate::measures::Completion;
+use crate::evidence::{Exhibit, quote};
+use crate::history::{Completion, FORMAT, HistoryError};
 
 const LARGEST_FILE: u64 = 512 << 20;
-const LONGEST_QUOTE: usize = 200;
 
 #[derive(Default)]
 pub(crate) struct History {
@@ -34,14 +32,14 @@ pub(crate) struct Operation {
     /// The value of an `ok`, unless that is nil.
     pub(crate) result: Option<Value>,
     pub(crate) completion: Completion,
-    pub(crate) invoked: Place,
-    /// The invocation's, if it never completed.
-    pub(crate) completed: Place,
+    pub(crate) invoked: EventOrder,
+    /// This equals `invoked` if the operation never completed.
+    pub(crate) completed: EventOrder,
 }
 
-/// Several events may share a line.
+/// An event's position. Several events may share a line, so the line is not enough.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct EventOrder {
     pub(crate) order: u64,
     pub(crate) line: u64,
 }
@@ -56,7 +54,7 @@ impl Operation {
         HistoryError::new(self.invoked.line, cause)
     }
 
-    pub(crate) fn cite(&self, place: Place, what: String) -> Exhibit {
+    pub(crate) fn cite(&self, place: EventOrder, what: String) -> Exhibit {
         Exhibit { line: place.line, time: None, process: Some(self.process), what }
     }
 
@@ -66,14 +64,6 @@ impl Operation {
             Value::Null => self.f.clone(),
             value => format!("{} {}", self.f, quote(value)),
         }
-    }
-}
-
-pub(crate) fn quote(value: &Value) -> String {
-    let text = value.to_string();
-    match text.char_indices().nth(LONGEST_QUOTE) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text,
     }
 }
 
@@ -127,11 +117,11 @@ impl Pairing {
 
     fn add(&mut self, line: u64, event: Value) -> Result<(), HistoryError> {
         self.events += 1;
-        self.pair(Place { order: self.events, line }, event)
+        self.pair(EventOrder { order: self.events, line }, event)
             .map_err(|cause| HistoryError::new(line, cause))
     }
 
-    fn pair(&mut self, place: Place, event: Value) -> Result<(), String> {
+    fn pair(&mut self, place: EventOrder, event: Value) -> Result<(), String> {
         let Value::Object(mut event) = event else { return Err("an event must be a map".into()) };
         let mut field = |name: &str| event.remove(name).unwrap_or_default();
         if field("format") == FORMAT {

@@ -9,21 +9,20 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::Completion;
-use crate::facts::{Answer, Fact};
-use crate::history::{Key, Refusal};
+use crate::history::{Completion, Key, Refusal};
+use crate::replay::{Fact, Response};
 
 const LONGEST_HANDOVER: u64 = 250_000_000;
 
 #[derive(Default)]
 pub(crate) struct Availability {
-    keys: HashMap<Key, Use>,
+    keys: HashMap<Key, KeyState>,
     /// Disjoint intervals, from start to end.
     outages: BTreeMap<u64, u64>,
 }
 
 #[derive(Default)]
-struct Use {
+struct KeyState {
     holders: u64,
     free_since: u64,
 }
@@ -31,29 +30,30 @@ struct Use {
 impl Availability {
     pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
-            Fact::Began(hold) => self.keys.entry(hold.key.clone()).or_default().holders += 1,
-            Fact::Ended(hold, time) => {
+            Fact::HoldBegan(hold) => self.keys.entry(hold.key.clone()).or_default().holders += 1,
+            Fact::HoldEnded(hold, time) => {
                 if let Some(key) = self.keys.get_mut(&hold.key) {
                     key.holders -= 1;
                     key.free_since = time;
                 }
             }
-            Fact::Completed(&Answer { call, at, completion, refusal, .. }) if call.is_waiter() => {
+            Fact::Completed(&Response { call, at, completion, refusal, .. })
+                if call.is_waiter() =>
+            {
                 let (time, busy) = (at.time, refusal == Some(Refusal::Busy));
-                let uses = call.keys.iter().filter_map(|key| self.keys.get(key));
+                let states = call.keys.iter().filter_map(|key| self.keys.get(key));
                 let free_since =
-                    uses.map(|key| if key.holders > 0 { time } else { key.free_since });
+                    states.map(|key| if key.holders > 0 { time } else { key.free_since });
                 let start = free_since.fold(call.at.time, u64::max);
                 let errored = completion != Completion::Ok && !busy;
                 if time - start >= LONGEST_HANDOVER || (errored && time > start) {
                     self.add_outage(start, time);
                 }
             }
-            Fact::Did(deed) => {
-                let (start, end) = (deed.invoked.time, deed.completed.time);
-                let overdue = (end - start).saturating_sub(deed.wait.unwrap_or(0));
-                if overdue >= LONGEST_HANDOVER || (deed.completion != Completion::Ok && end > start)
-                {
+            Fact::ObjectOp(op) => {
+                let (start, end) = (op.invoked.time, op.completed.time);
+                let overdue = (end - start).saturating_sub(op.wait.unwrap_or(0));
+                if overdue >= LONGEST_HANDOVER || (op.completion != Completion::Ok && end > start) {
                     self.add_outage(start, end);
                 }
             }

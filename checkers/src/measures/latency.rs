@@ -7,43 +7,11 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-use crate::facts::{Answer, Fact};
+use crate::history::{Completion, Note, Operation};
+use crate::replay::{Fact, Response};
 
 /// Clients need a moment to notice that Redis is whole again.
 const SETTLING: u64 = 1_000_000_000;
-
-/// What was timed: to its completion, from when it was `due` or else from its invocation.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Operation {
-    /// An outermost acquire, waiting included.
-    Acquire,
-    /// The release that frees the lock.
-    Release,
-    /// An acquire by the holder.
-    Reentry,
-    /// A release that leaves the lock held.
-    InnerRelease,
-    /// A writer's change into a reader.
-    Downgrade,
-    /// On a data object, anything that changes nothing.
-    Read,
-    /// On a data object, anything else.
-    Write,
-}
-
-/// How an operation ended.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Completion {
-    /// It happened.
-    Ok,
-    /// The caller was refused.
-    Fail,
-    /// Unknown.
-    Info,
-}
 
 /// The worst conditions that an operation ran through.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
@@ -58,7 +26,7 @@ pub enum Phase {
     Recovery,
 }
 
-display_as_serialized!(Operation, Completion, Phase);
+display_as_serialized!(Phase);
 
 /// A distribution of durations, to the microsecond and to three significant digits.
 #[derive(Clone, Debug)]
@@ -140,19 +108,20 @@ pub(crate) struct LatencyMeter {
 impl LatencyMeter {
     pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
-            Fact::Harness(note) if note.started().is_some() => self.faults_in_force += 1,
-            Fact::Harness(note) if note.stopped().is_some() => {
-                self.faults_in_force = self.faults_in_force.saturating_sub(1);
-                (self.last_stop, self.recovery_end) = (note.time, u64::MAX);
-            }
-            Fact::Harness(note) if note.name == "healed" => {
-                self.recovery_end = note.time.saturating_add(SETTLING)
-            }
-            Fact::Completed(&Answer { call, at, completion, .. }) => {
+            Fact::Harness(note) => match note.parsed {
+                Some(Note::Start(_)) => self.faults_in_force += 1,
+                Some(Note::Stop { .. }) => {
+                    self.faults_in_force = self.faults_in_force.saturating_sub(1);
+                    (self.last_stop, self.recovery_end) = (note.time, u64::MAX);
+                }
+                Some(Note::Healed) => self.recovery_end = note.time.saturating_add(SETTLING),
+                _ => {}
+            },
+            Fact::Completed(&Response { call, at, completion, .. }) => {
                 self.record(call.operation(), completion, call.due, at.time);
             }
-            Fact::Did(deed) => {
-                self.record(deed.operation(), deed.completion, deed.due, deed.completed.time)
+            Fact::ObjectOp(op) => {
+                self.record(op.operation, op.completion, op.due, op.completed.time)
             }
             _ => {}
         }

@@ -6,5 +6,5 @@ mod samples;
 
 pub(crate) use availability::Availability;
 pub(crate) use latency::LatencyMeter;
-pub use latency::{Completion, Latencies, Latency, Operation, Phase};
+pub use latency::{Latencies, Latency, Phase};
 pub use samples::{Sample, samples};

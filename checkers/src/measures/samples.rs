@@ -2,11 +2,10 @@
 
 use std::io::BufRead;
 
-use super::{Completion, Operation};
 use crate::evidence::Grant;
-use crate::facts::Fact;
-use crate::history::{HistoryError, Reader};
-use crate::holds;
+use crate::history::{Completion, HistoryError, Operation};
+use crate::replay::{Fact, replay};
+use crate::workloads;
 
 /// Something to plot. Times are the history's nanoseconds.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -48,27 +47,28 @@ pub fn samples(
     history: impl BufRead,
     mut take: impl FnMut(Sample<'_>),
 ) -> Result<(), HistoryError> {
-    holds::replay(&mut Reader::open(history)?, |fact| match *fact {
-        Fact::Ended(hold, time) => {
+    let (mut reader, workload) = workloads::open(history)?;
+    replay(&mut reader, workload.schema, |fact| match *fact {
+        Fact::HoldEnded(hold, time) => {
             take(Sample::Hold { key: &hold.key, grant: Grant { ended: Some(time), ..hold.grant } });
         }
-        Fact::Completed(answer) => take(Sample::Timing {
-            key: &answer.call.keys[0],
-            process: answer.at.process,
-            operation: answer.call.operation(),
-            completion: answer.completion,
-            due: answer.call.due,
-            invoked: answer.call.at.time,
-            completed: answer.at.time,
+        Fact::Completed(response) => take(Sample::Timing {
+            key: &response.call.keys[0],
+            process: response.at.process,
+            operation: response.call.operation(),
+            completion: response.completion,
+            due: response.call.due,
+            invoked: response.call.at.time,
+            completed: response.at.time,
         }),
-        Fact::Did(deed) => take(Sample::Timing {
-            key: &deed.key,
-            process: deed.invoked.process,
-            operation: deed.operation(),
-            completion: deed.completion,
-            due: deed.due,
-            invoked: deed.invoked.time,
-            completed: deed.completed.time,
+        Fact::ObjectOp(op) => take(Sample::Timing {
+            key: &op.key,
+            process: op.invoked.process,
+            operation: op.operation,
+            completion: op.completion,
+            due: op.due,
+            invoked: op.invoked.time,
+            completed: op.completed.time,
         }),
         _ => {}
     })

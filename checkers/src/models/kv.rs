@@ -6,9 +6,8 @@
 use serde_json::Value;
 
 use super::machine::{Machine, State, unknown_function};
-use crate::history::HistoryError;
+use crate::history::{Completion, HistoryError};
 use crate::jepsen::{Operation, name};
-use crate::measures::Completion;
 
 const NEVER_READ: State = State::MAX;
 

@@ -1,4 +1,4 @@
-//! Searches every key in turns, so that a hard one hides no other's violation, within one budget.
+//! Searches all keys in turn on one budget, so that a hard key cannot hide another's violation.
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -6,9 +6,10 @@ use std::time::Instant;
 use super::machine::Machine;
 use super::search::{Outcome, Search};
 use super::{ModelCheck, Partitions};
-use crate::evidence::{Kind, Tally, Violation};
+use crate::evidence::{Kind, Violation};
 use crate::history::HistoryError;
 use crate::jepsen::Operation;
+use crate::tally::Tally;
 
 const STEPS_PER_TURN: usize = 1000;
 

@@ -17,9 +17,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::history::HistoryError;
+use crate::history::{Completion, HistoryError};
 use crate::jepsen::{self, Cursor, Operation};
-use crate::measures::Completion;
 use crate::report::{Property, Report};
 
 /// Operations by key, each key's in order of invocation.
@@ -139,7 +138,7 @@ impl ModelCheck {
         tally.figures.insert("operations", count);
         let property =
             if self.model == Model::Set { Property::Set } else { Property::Linearizable };
-        let properties = [(property, tally.judge(property, &doubts, &[]))].into();
+        let properties = [(property, tally.into_finding(property, &doubts, &[]))].into();
         Ok(Report { properties, doubts, warnings, ..Report::default() })
     }
 

@@ -5,14 +5,13 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::machine::{Machine, Numbering, State, unknown_function};
-use crate::history::HistoryError;
+use crate::history::{Completion, HistoryError};
 use crate::jepsen::{Operation, name};
-use crate::measures::Completion;
 
 const EXPECTED: &str = "a txn needs a value such as [[:read :x 1] [:write :y 2]]";
 
 pub(super) struct Registers {
-    /// Of every register, or a map by name.
+    /// One initial value for all registers, or a map from their names to values.
     initial: Value,
     names: Numbering<String>,
     values: Numbering<Value>,

@@ -8,9 +8,8 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::machine::{Machine, Numbering};
-use crate::history::HistoryError;
+use crate::history::{Completion, HistoryError};
 use crate::jepsen::Operation;
-use crate::measures::Completion;
 
 pub(super) struct Schedule<'a, A> {
     pub(super) actions: Vec<A>,
@@ -30,7 +29,7 @@ pub(super) struct Certain<'a> {
     /// The first turn at which it is open.
     pub(super) arrives: u32,
     /// The operation with the same action that completes last before it.
-    pub(super) twin: Option<u32>,
+    pub(super) previous_equal: Option<u32>,
 }
 
 impl<'a, A: Clone + Eq + std::hash::Hash> Schedule<'a, A> {
@@ -66,14 +65,14 @@ impl<'a, A: Clone + Eq + std::hash::Hash> Schedule<'a, A> {
                 operation,
                 action,
                 arrives,
-                twin: latest.insert(action, number),
+                previous_equal: latest.insert(action, number),
             });
         }
         let (open, uncertain) = (arrivals[0].clone(), uncertain.into_iter().collect());
         Ok(Self { actions: actions.items, certain, uncertain, arrivals, turn: 0, open })
     }
 
-    /// Makes [`Self::open`] speak of `turn`, at a cost that follows the distance moved.
+    /// Moves [`Self::open`] to `turn`, in time proportional to the distance.
     pub(super) fn seek(&mut self, turn: u32) {
         while self.turn < turn {
             self.open.remove(0);

@@ -36,7 +36,7 @@ struct Frame {
     /// The states that unknown outcomes can lead to from here, cheapest first. The first is the
     /// position's own.
     detours: SmallVec<[(State, Spent); 1]>,
-    /// The same, but for the first, by state.
+    /// The detours after the first, indexed by state.
     reached: HashMap<State, SmallVec<[Spent; 1]>>,
     detour: usize,
     /// Which open operation to try next after that detour.
@@ -67,7 +67,7 @@ impl<'a, M: Machine> Search<'a, M> {
         Ok(search)
     }
 
-    /// Goes on for a bounded while. `None` if it needs more.
+    /// Searches for about `steps` steps, and returns `None` if it needs more.
     pub(crate) fn resume(&mut self, steps: usize) -> Option<Outcome<'a>> {
         let mut work = 0;
         while work < steps {
@@ -85,7 +85,7 @@ impl<'a, M: Machine> Search<'a, M> {
         None
     }
 
-    /// A table that grows is, for a moment, there three times over.
+    /// The table counts three times, since it needs that much while it grows.
     pub(crate) fn bytes(&self) -> usize {
         let table = self.seen.capacity() * size_of::<(Position, SmallVec<[Spent; 1]>)>();
         let stack = self.stack.capacity() * size_of::<Frame>();
@@ -112,12 +112,12 @@ impl<'a, M: Machine> Search<'a, M> {
 
     fn place(&mut self, from: &Position, state: State, number: u32) -> Option<Position> {
         let certain = &self.schedule.certain;
-        let goes_first = |twin: u32| {
-            (certain[twin as usize].arrives..=twin).contains(&from.turn)
-                && from.early.binary_search(&twin).is_err()
+        let goes_first = |previous_equal: u32| {
+            (certain[previous_equal as usize].arrives..=previous_equal).contains(&from.turn)
+                && from.early.binary_search(&previous_equal).is_err()
         };
         let index = from.early.binary_search(&number).err()?;
-        if certain[number as usize].twin.is_some_and(goes_first) {
+        if certain[number as usize].previous_equal.is_some_and(goes_first) {
             return None;
         }
         let state = self.machine.step(state, self.schedule.action_of(number))?;

@@ -5,10 +5,10 @@ use serde_json::Value;
 
 use super::Partitions;
 use super::machine::unknown_function;
-use crate::evidence::{Kind, Tally, Violation};
-use crate::history::HistoryError;
-use crate::jepsen::{Operation, quote};
-use crate::measures::Completion;
+use crate::evidence::{Kind, Violation, quote};
+use crate::history::{Completion, HistoryError};
+use crate::jepsen::Operation;
+use crate::tally::Tally;
 
 pub(super) fn check(partitions: &Partitions) -> Result<Tally, HistoryError> {
     let mut tally = Tally::default();

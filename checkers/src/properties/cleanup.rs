@@ -2,38 +2,30 @@
 //!
 //! The harness looks, and lists what it found in a `residue` note. Each item is one violation.
 
-use serde::Deserialize;
+use lockstorm_protocol::history::Leftover;
 
-use super::Checker;
-use super::weather::Weather;
-use crate::evidence::{Exhibit, Kind, Tally, Violation};
-use crate::facts::Fact;
-use crate::history::{HarnessNote, Header};
-
-#[derive(Deserialize)]
-struct Leftover {
-    /// The lock that it belongs to.
-    key: String,
-    node: String,
-    what: String,
-}
+use super::{Checker, FaultWindows};
+use crate::evidence::{Exhibit, Kind, Violation};
+use crate::history::{HarnessNote, Header, Note};
+use crate::replay::Fact;
+use crate::tally::Tally;
 
 #[derive(Default)]
 pub(crate) struct Cleanup {
     lease: Option<u64>,
     quiet_since: u64,
-    /// `None` until somebody has looked.
+    /// This is `None` until a `residue` note comes.
     tally: Option<Tally>,
 }
 
 impl Cleanup {
-    pub(super) fn new(header: &Header) -> Self {
+    pub(crate) fn new(header: &Header) -> Self {
         Self { lease: header.params.lease, ..Self::default() }
     }
 
-    fn inspect(&mut self, note: &HarnessNote) {
+    fn inspect(&mut self, note: &HarnessNote, left: Option<&[Leftover]>) {
         let tally = self.tally.get_or_insert_default();
-        let Ok(leftovers) = Vec::<Leftover>::deserialize(&note.value["left"]) else {
+        let Some(leftovers) = left else {
             tally.doubt =
                 Some(format!("the note on line {} does not say what was left", note.line));
             return;
@@ -48,7 +40,7 @@ impl Cleanup {
             tally.add(|| {
                 let (line, time, what) = (note.line, note.time, format!("found {what} on {node}"));
                 let found = Exhibit { line, time: Some(time), process: None, what };
-                Violation::new(Kind::Residue, &key, [found])
+                Violation::new(Kind::Residue, key, [found])
             });
         }
     }
@@ -58,9 +50,11 @@ impl Checker for Cleanup {
     fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
             Fact::Invoked(call) => self.quiet_since = call.at.time,
-            Fact::Completed(answer) => self.quiet_since = answer.at.time,
-            Fact::Harness(note) if Weather::changes_at(note) => self.quiet_since = note.time,
-            Fact::Harness(note) if note.name == "residue" => self.inspect(note),
+            Fact::Completed(response) => self.quiet_since = response.at.time,
+            Fact::Harness(note) if FaultWindows::changes_at(note) => self.quiet_since = note.time,
+            Fact::Harness(note @ HarnessNote { parsed: Some(Note::Residue(left)), .. }) => {
+                self.inspect(note, left.as_deref().ok());
+            }
             _ => {}
         }
     }

@@ -9,21 +9,22 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::Checker;
-use crate::evidence::{Grant, Kind, Tally, Violation};
-use crate::facts::Fact;
+use crate::evidence::{Grant, Kind, Violation};
 use crate::history::{Header, Key};
+use crate::replay::Fact;
+use crate::tally::Tally;
 
 #[derive(Default)]
-pub(super) struct Exclusion {
+pub(crate) struct Exclusion {
     lease: u64,
-    /// By hold, each with whether it has a deadline.
+    /// Each key's running holds by id, and whether each has a deadline.
     running: HashMap<Key, BTreeMap<u64, (Grant, bool)>>,
     closed: u64,
     tally: Tally,
 }
 
 impl Exclusion {
-    pub(super) fn new(header: &Header) -> Self {
+    pub(crate) fn new(header: &Header) -> Self {
         Self { lease: header.params.lease.unwrap_or(0), ..Self::default() }
     }
 }
@@ -31,7 +32,7 @@ impl Exclusion {
 impl Checker for Exclusion {
     fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
-            Fact::Began(hold) => {
+            Fact::HoldBegan(hold) => {
                 let holders = self.running.entry(hold.key.clone()).or_default();
                 if let Some(&(oldest, has_deadline)) = holders.values().next() {
                     let in_first_lease = hold.grant.granted - oldest.invoked < self.lease;
@@ -43,7 +44,7 @@ impl Checker for Exclusion {
                 }
                 holders.insert(hold.id, (hold.grant, hold.deadline.is_some()));
             }
-            Fact::Ended(hold, time) => {
+            Fact::HoldEnded(hold, time) => {
                 if let Some(holders) = self.running.get_mut(&hold.key) {
                     holders.remove(&hold.id);
                     if holders.is_empty() {
@@ -57,7 +58,7 @@ impl Checker for Exclusion {
                     grant.ended = Some(time);
                 }
             }
-            Fact::Closed(time) => self.closed = time,
+            Fact::HistoryEnded(time) => self.closed = time,
             _ => {}
         }
     }

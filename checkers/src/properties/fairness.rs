@@ -11,14 +11,14 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::Checker;
-use super::weather::{STALL_NOTICE, Weather};
-use crate::evidence::{Grant, Kind, Mark, Tally, Violation};
-use crate::facts::{Answer, Fact};
-use crate::history::{Header, Key, Note, Refusal};
-use crate::measures::Completion;
+use super::fault_windows::{FaultWindows, STALL_NOTICE};
+use crate::evidence::{Grant, Kind, Violation};
+use crate::history::{ClientNote, Completion, EventRef, Header, Key, Note, Refusal};
+use crate::replay::{Fact, Response};
+use crate::tally::Tally;
 
 struct Waiter {
-    invoked: Mark,
+    invoked: EventRef,
     gives_up: Option<u64>,
     /// The keys in whose lines it stands, each with the line of its `queued` note.
     places: Vec<(Key, u64)>,
@@ -28,40 +28,40 @@ struct Waiter {
 struct Overtaking {
     key: Key,
     waiting_since: u64,
-    queued: Mark,
+    queued: EventRef,
     newcomer: Grant,
 }
 
 #[derive(Default)]
-pub(super) struct Fairness {
-    weather: Weather,
+pub(crate) struct Fairness {
+    faults: FaultWindows,
     last_stall: u64,
     waiters: HashMap<u64, Waiter>,
     /// For each key, its `queued` notes by line.
-    lines: HashMap<Key, BTreeMap<u64, Mark>>,
-    /// Certain, unless a stall is noted.
-    suspects: VecDeque<Overtaking>,
+    queues: HashMap<Key, BTreeMap<u64, EventRef>>,
+    /// These are violations unless a stall is noted soon.
+    candidates: VecDeque<Overtaking>,
     anyone_queued: bool,
     tally: Tally,
 }
 
 impl Fairness {
-    pub(super) fn new(header: &Header) -> Self {
-        Self { weather: Weather::new(header), ..Self::default() }
+    pub(crate) fn new(header: &Header) -> Self {
+        Self { faults: FaultWindows::new(header), ..Self::default() }
     }
 
-    fn queue(&mut self, key: &Key, at: Mark) {
+    fn queue(&mut self, key: &Key, at: EventRef) {
         let Some(waiter) = self.waiters.get_mut(&at.process) else { return };
         self.anyone_queued = true;
         if !waiter.places.iter().any(|(queued_for, _)| queued_for == key) {
             waiter.places.push((key.clone(), at.line));
-            self.lines.entry(key.clone()).or_default().insert(at.line, at);
+            self.queues.entry(key.clone()).or_default().insert(at.line, at);
         }
     }
 
     fn grant(&mut self, key: &Key, newcomer: Grant) {
-        let Some(line) = self.lines.get_mut(key) else { return };
-        let calm_since = self.weather.calm_since().map(|since| since.max(self.last_stall));
+        let Some(line) = self.queues.get_mut(key) else { return };
+        let calm_since = self.faults.calm_since().map(|since| since.max(self.last_stall));
         while let Some(first) = line.first_entry().filter(|it| it.get().time < newcomer.invoked) {
             let queued = first.remove();
             let Some(waiter) = self.waiters.get_mut(&queued.process) else { continue };
@@ -75,28 +75,30 @@ impl Fairness {
         }
     }
 
-    /// `stood` says whether the waiter is known to have stayed in line until now.
-    fn leave(&mut self, at: Mark, stood: impl FnOnce(&Waiter) -> bool) {
+    /// `stayed` says whether the waiter is known to have stayed in line until now.
+    fn leave(&mut self, at: EventRef, stayed: impl FnOnce(&Waiter) -> bool) {
         let Some(waiter) = self.waiters.remove(&at.process) else { return };
         for (key, place) in &waiter.places {
-            if let Some(line) = self.lines.get_mut(key) {
+            if let Some(line) = self.queues.get_mut(key) {
                 line.remove(place);
                 if line.is_empty() {
-                    self.lines.remove(key);
+                    self.queues.remove(key);
                 }
             }
         }
-        if stood(&waiter) {
-            self.suspects.extend(waiter.passed);
+        if stayed(&waiter) {
+            self.candidates.extend(waiter.passed);
         }
-        self.convict(at.time.saturating_sub(STALL_NOTICE));
+        self.confirm(at.time.saturating_sub(STALL_NOTICE));
     }
 
-    fn complete(&mut self, answer: &Answer<'_>) {
-        let is_busy = answer.refusal == Some(Refusal::Busy);
-        self.leave(answer.at, |waiter| match answer.completion {
+    fn complete(&mut self, response: &Response<'_>) {
+        let is_busy = response.refusal == Some(Refusal::Busy);
+        self.leave(response.at, |waiter| match response.completion {
             Completion::Ok => true,
-            Completion::Fail => waiter.gives_up.is_some_and(|end| is_busy || end <= answer.at.time),
+            Completion::Fail => {
+                waiter.gives_up.is_some_and(|end| is_busy || end <= response.at.time)
+            }
             Completion::Info => false,
         });
     }
@@ -106,13 +108,13 @@ impl Fairness {
         let touched = |it: &mut Overtaking| {
             it.newcomer.granted >= stall_start && it.waiting_since < stall_end
         };
-        self.suspects.retain_mut(|suspect| !touched(suspect));
+        self.candidates.retain_mut(|candidate| !touched(candidate));
         self.waiters.values_mut().for_each(|waiter| _ = waiter.passed.take_if(touched));
     }
 
-    fn convict(&mut self, granted_by: u64) {
-        while self.suspects.front().is_some_and(|it| it.newcomer.granted <= granted_by) {
-            let Some(Overtaking { key, queued, newcomer, .. }) = self.suspects.pop_front() else {
+    fn confirm(&mut self, granted_by: u64) {
+        while self.candidates.front().is_some_and(|it| it.newcomer.granted <= granted_by) {
+            let Some(Overtaking { key, queued, newcomer, .. }) = self.candidates.pop_front() else {
                 break;
             };
             self.tally.add(|| {
@@ -134,20 +136,22 @@ impl Checker for Fairness {
                     Waiter { invoked: call.at, gives_up, places: Vec::new(), passed: None };
                 self.waiters.insert(call.at.process, waiter);
             }
-            Fact::Noted { note: Note::Queued, key, at, .. } => self.queue(key, at),
-            Fact::Noted { note: Note::Cancel, at, .. } => self.leave(at, |_| true),
+            Fact::Noted { note: ClientNote::Queued, key, at, .. } => self.queue(key, at),
+            Fact::Noted { note: ClientNote::Cancel, at, .. } => self.leave(at, |_| true),
             Fact::Acquired { key, grant, reentry: false } => self.grant(key, grant),
-            Fact::Completed(answer) if answer.call.is_waiter() => self.complete(answer),
-            Fact::Harness(note) => match note.stall() {
-                Some(duration) => self.excuse(note.time.saturating_sub(duration), note.time),
-                None => self.weather.observe(note),
+            Fact::Completed(response) if response.call.is_waiter() => self.complete(response),
+            Fact::Harness(note) => match note.parsed {
+                Some(Note::Stall { duration }) => {
+                    self.excuse(note.time.saturating_sub(duration), note.time)
+                }
+                _ => self.faults.observe(note),
             },
             _ => {}
         }
     }
 
     fn finish(mut self) -> Option<Tally> {
-        self.tally.doubt = self.weather.doubt();
+        self.tally.doubt = self.faults.doubt();
         if self.waiters.values().any(|it| it.passed.is_some() && it.gives_up.is_none()) {
             let doubt =
                 "a waiter that was passed has no `wait` and no completion, and may have died";
@@ -156,8 +160,8 @@ impl Checker for Fairness {
         let passed = self.waiters.drain().filter_map(|(_, it)| it.gives_up.and(it.passed));
         let mut still_waiting = Vec::from_iter(passed);
         still_waiting.sort_by_key(|overtaking| overtaking.queued.line);
-        self.suspects.extend(still_waiting);
-        self.convict(u64::MAX);
+        self.candidates.extend(still_waiting);
+        self.confirm(u64::MAX);
         self.anyone_queued.then_some(self.tally)
     }
 }

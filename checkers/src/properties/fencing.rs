@@ -10,25 +10,26 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::high_water::HighWater;
-use super::token_runs::TokenRuns;
+use super::highest_token::HighestToken;
+use super::token_ranges::TokenRanges;
 use super::{Checker, TokenUse};
-use crate::evidence::{Grant, Kind, Tally, Violation};
-use crate::facts::{Answer, Fact};
+use crate::evidence::{Grant, Kind, Violation};
 use crate::history::{Function, Header, Key};
+use crate::replay::{Fact, Response};
+use crate::tally::Tally;
 
 /// How many of a key's highest tokens keep their grants, as evidence.
 const RECENT: usize = 1024;
 
 #[derive(Default)]
-pub(super) struct Fencing {
+pub(crate) struct Fencing {
     tokens: TokenUse,
     keys: HashMap<Key, Tokens>,
     tally: Tally,
 }
 
 impl Fencing {
-    pub(super) fn new(header: &Header) -> Self {
+    pub(crate) fn new(header: &Header) -> Self {
         Self { tokens: TokenUse::new(header), ..Self::default() }
     }
 
@@ -47,17 +48,18 @@ impl Fencing {
 
 #[derive(Default)]
 struct Tokens {
-    highest: HighWater,
+    highest: HighestToken,
     /// For each token, its grants to at most two different processes.
     given: BTreeMap<u64, (Grant, Option<Grant>)>,
-    /// Given to processes that cannot get them again without falling below a floor.
-    older: TokenRuns,
-    /// The size of `given` after it was last thinned.
-    thinned_to: usize,
+    /// Older tokens, without their grants. Their owners cannot repeat them unnoticed.
+    older: TokenRanges,
+    /// The size of `given` after it was last compacted.
+    compacted_to: usize,
     floors: HashMap<u64, Floor>,
     floors_by_token: BTreeSet<(Option<u64>, u64)>,
 }
 
+/// The lowest token that a process may be given next.
 #[derive(Clone, Copy)]
 enum Floor {
     /// The highest token when the process invoked its acquire.
@@ -95,14 +97,14 @@ impl Tokens {
         let token = grant.token?;
         let floor = self.floors.get(&grant.process).and_then(|floor| floor.grant());
         let (first, second) = self.given.entry(token).or_insert((grant, None));
-        let twin = if first.process == grant.process {
+        let repeated = if first.process == grant.process {
             *second
         } else {
             second.get_or_insert(grant);
             Some(*first)
         };
         self.highest.add(grant);
-        floor.filter(|floor| floor.token > grant.token).or(twin)
+        floor.filter(|floor| floor.token > grant.token).or(repeated)
     }
 
     fn forget_below_floors(&mut self, now: u64) {
@@ -115,12 +117,12 @@ impl Tokens {
             oldest.remove();
         }
         self.older.forget_below(lowest);
-        if self.given.len() > 2 * self.thinned_to.max(RECENT) {
-            self.thin(next_floor);
+        if self.given.len() > 2 * self.compacted_to.max(RECENT) {
+            self.compact(next_floor);
         }
     }
 
-    fn thin(&mut self, next_floor: Option<u64>) {
+    fn compact(&mut self, next_floor: Option<u64>) {
         let recent = self.given.keys().nth_back(RECENT).copied().min(next_floor);
         self.given.retain(|&token, (first, _)| {
             let floor = self.floors.get(&first.process);
@@ -130,7 +132,7 @@ impl Tokens {
             }
             stays
         });
-        self.thinned_to = self.given.len();
+        self.compacted_to = self.given.len();
     }
 }
 
@@ -161,17 +163,17 @@ impl Checker for Fencing {
                 }
                 tokens.forget_below_floors(grant.granted);
             }
-            Fact::Completed(Answer { call, .. }) if call.function == Function::Acquire => {
+            Fact::Completed(Response { call, .. }) if call.function == Function::Acquire => {
                 for key in &call.keys {
                     self.drop_floor(key, call.at.process, |it| matches!(it, Floor::Waiting(_)));
                 }
             }
-            Fact::Left { key, process } => self.drop_floor(key, process, |_| true),
+            Fact::Released { key, process } => self.drop_floor(key, process, |_| true),
             _ => {}
         }
     }
 
     fn finish(self) -> Option<Tally> {
-        self.tokens.admit(self.tally)
+        self.tokens.finish(self.tally)
     }
 }

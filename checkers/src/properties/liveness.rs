@@ -5,18 +5,20 @@
 //! have stranded it. A client gives up long before the bound, so the waits for one set of keys add
 //! up until one of those keys is granted. Overlapping waits count once, and stalls not at all.
 //! An acquire with an unknown outcome may have taken the key at any time since its invocation.
-//! Each such spell is one violation. Memory follows the keys that are waited for or in doubt.
+//! Each such interval is one violation. Memory follows the keys that are waited for or in doubt.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
 
 use super::Checker;
-use super::weather::{STALL_NOTICE, Weather};
-use crate::evidence::{Kind, Mark, Tally, Violation};
-use crate::facts::{Answer, Call, Fact, Standing};
-use crate::history::{Function, HarnessNote, Header, Key, Keys, Note};
-use crate::measures::Completion;
+use super::fault_windows::{FaultWindows, STALL_NOTICE};
+use crate::evidence::{Kind, Violation};
+use crate::history::{
+    ClientNote, Completion, EventRef, Function, HarnessNote, Header, Key, Keys, Note,
+};
+use crate::replay::{Call, Fact, HoldStatus, Response};
+use crate::tally::Tally;
 
 #[derive(Default)]
 struct KeyState {
@@ -25,24 +27,24 @@ struct KeyState {
     /// When the last hold is gone from Redis at the latest.
     expires: u64,
     doubted_until: u64,
-    /// The sets of keys with a spell that include this one.
+    /// The sets of keys with an interval that include this one.
     wanted_in: Vec<Keys>,
 }
 
-/// The waiting for one set of keys, since the last news of any of them.
+/// The waiting for one set of keys, since any of them last changed.
 #[derive(Default)]
-struct Spell {
+struct WaitInterval {
     waiters: u64,
     counted_until: u64,
-    latest_invocation: Option<Mark>,
+    latest_invocation: Option<EventRef>,
     wait: Option<Wait>,
 }
 
 #[derive(Clone, Copy)]
 struct Wait {
     total: u64,
-    first: Mark,
-    last: Mark,
+    first: EventRef,
+    last: EventRef,
     end: u64,
 }
 
@@ -53,36 +55,36 @@ impl Wait {
     }
 }
 
-struct Suspect {
+struct Candidate {
     set: Keys,
     wait: Wait,
     since: u64,
 }
 
 #[derive(Default)]
-pub(super) struct Liveness {
+pub(crate) struct Liveness {
     /// `None` if the header lacks it, or the lease.
     bound: Option<u64>,
     lease: u64,
     /// How long a stranded key, or a dead waiter after it, can stand in the way.
     stranded_for: u64,
-    weather: Weather,
+    faults: FaultWindows,
     all_doubted_until: u64,
     keys: HashMap<Key, KeyState>,
-    spells: HashMap<Keys, Spell>,
+    intervals: HashMap<Keys, WaitInterval>,
     /// The acquires under way, by line: when each was invoked, and on which keys.
     open: BTreeMap<u64, (u64, Keys)>,
-    /// Certain, unless a stall is noted or an acquire under way ends unknown.
-    suspects: VecDeque<Suspect>,
+    /// These are violations unless a stall is noted or an acquire under way ends unknown.
+    candidates: VecDeque<Candidate>,
     tally: Tally,
 }
 
 impl Liveness {
-    pub(super) fn new(header: &Header) -> Self {
-        let (params, weather) = (&header.params, Weather::new(header));
+    pub(crate) fn new(header: &Header) -> Self {
+        let (params, faults) = (&header.params, FaultWindows::new(header));
         let (bound, lease) = (params.lease.and(params.liveness_bound), params.lease.unwrap_or(0));
         let stranded_for = lease.saturating_add(params.waiter_timeout);
-        Self { bound, lease, stranded_for, weather, ..Self::default() }
+        Self { bound, lease, stranded_for, faults, ..Self::default() }
     }
 
     fn state(&mut self, key: &Key) -> &mut KeyState {
@@ -90,13 +92,13 @@ impl Liveness {
     }
 
     /// Adds the time up to `now` in which somebody waited for `set` although it was free.
-    fn count(&mut self, set: &Keys, now: u64) -> Option<&mut Spell> {
-        let spell = self.spells.get_mut(set)?;
-        let since = std::mem::replace(&mut spell.counted_until, now);
+    fn count(&mut self, set: &Keys, now: u64) -> Option<&mut WaitInterval> {
+        let interval = self.intervals.get_mut(set)?;
+        let since = std::mem::replace(&mut interval.counted_until, now);
         let (1.., Some(calm_since), Some(last)) =
-            (spell.waiters, self.weather.calm_since(), spell.latest_invocation)
+            (interval.waiters, self.faults.calm_since(), interval.latest_invocation)
         else {
-            return Some(spell);
+            return Some(interval);
         };
         let free_from =
             set.iter().filter_map(|key| self.keys.get(key)).map(|key| match key.holders {
@@ -105,42 +107,42 @@ impl Liveness {
             });
         let start = free_from.fold(since.max(calm_since).max(self.all_doubted_until), u64::max);
         if start < now {
-            let wait = spell.wait.get_or_insert(Wait { total: 0, first: last, last, end: now });
+            let wait = interval.wait.get_or_insert(Wait { total: 0, first: last, last, end: now });
             *wait = Wait { total: wait.total + (now - start), last, end: now, ..*wait };
         }
-        Some(spell)
+        Some(interval)
     }
 
-    fn end_spell(&mut self, set: &Keys, now: u64) {
-        let Some(spell) = self.count(set, now) else { return };
-        let (wait, is_idle) = (spell.wait.take(), spell.waiters == 0);
+    fn end_interval(&mut self, set: &Keys, now: u64) {
+        let Some(interval) = self.count(set, now) else { return };
+        let (wait, is_idle) = (interval.wait.take(), interval.waiters == 0);
         if let Some(wait) = wait.filter(|wait| Some(wait.total) > self.bound) {
-            self.suspects.push_back(Suspect { set: set.clone(), wait, since: now });
+            self.candidates.push_back(Candidate { set: set.clone(), wait, since: now });
         }
         if is_idle {
-            self.spells.remove(set);
+            self.intervals.remove(set);
             set.iter().for_each(|key| self.state(key).wanted_in.retain(|other| other != set));
         }
     }
 
-    /// Ends the spells that involve `key`, before anything changes what is known of it.
-    fn news_of(&mut self, key: &Key, now: u64) -> &mut KeyState {
+    /// Ends the intervals that involve `key`, before anything changes what is known of it.
+    fn before_change(&mut self, key: &Key, now: u64) -> &mut KeyState {
         let mut index = self.state(key).wanted_in.len();
         while index > 0 {
             index -= 1;
             let set = self.state(key).wanted_in[index].clone();
-            self.end_spell(&set, now);
+            self.end_interval(&set, now);
         }
-        if !self.suspects.is_empty() {
+        if !self.candidates.is_empty() {
             let oldest = self.open.values().next().map_or(now, |(invoked, _)| *invoked);
-            self.convict(oldest.min(now.saturating_sub(STALL_NOTICE)));
+            self.confirm(oldest.min(now.saturating_sub(STALL_NOTICE)));
         }
         self.state(key)
     }
 
     fn doubt(&mut self, key: &Key, now: u64) {
         let until = now.saturating_add(self.stranded_for);
-        self.news_of(key, now).doubted_until = until;
+        self.before_change(key, now).doubted_until = until;
     }
 
     fn arrive(&mut self, call: &Call) {
@@ -149,18 +151,18 @@ impl Liveness {
             set.iter().for_each(|key| self.state(key).wanted_in.push(set.clone()));
         }
         self.open.insert(call.at.line, (call.at.time, set.clone()));
-        let spell = self.spells.entry(set).or_default();
-        spell.waiters += 1;
-        (spell.counted_until, spell.latest_invocation) = (call.at.time, Some(call.at));
+        let interval = self.intervals.entry(set).or_default();
+        interval.waiters += 1;
+        (interval.counted_until, interval.latest_invocation) = (call.at.time, Some(call.at));
     }
 
-    fn complete(&mut self, &Answer { call, at, completion, .. }: &Answer<'_>) {
+    fn complete(&mut self, &Response { call, at, completion, .. }: &Response<'_>) {
         if call.is_waiter() {
             let set = sorted(&call.keys);
-            if let Some(spell) = self.count(&set, at.time) {
-                spell.waiters -= 1;
-                if spell.wait.is_none() && spell.waiters == 0 {
-                    self.end_spell(&set, at.time);
+            if let Some(interval) = self.count(&set, at.time) {
+                interval.waiters -= 1;
+                if interval.wait.is_none() && interval.waiters == 0 {
+                    self.end_interval(&set, at.time);
                 }
             }
         }
@@ -177,13 +179,16 @@ impl Liveness {
     }
 
     fn excuse(&mut self, keys: &Keys, from: u64) {
-        let recent = self.suspects.iter_mut().rev().take_while(|suspect| suspect.since > from);
-        for suspect in recent.filter(|suspect| suspect.set.iter().any(|key| keys.contains(key))) {
-            suspect.wait.excuse_from(from);
+        let recent =
+            self.candidates.iter_mut().rev().take_while(|candidate| candidate.since > from);
+        for candidate in
+            recent.filter(|candidate| candidate.set.iter().any(|key| keys.contains(key)))
+        {
+            candidate.wait.excuse_from(from);
         }
     }
 
-    fn free(&mut self, key: &Key, at: Mark) {
+    fn free(&mut self, key: &Key, at: EventRef) {
         let Some(state) = self.keys.get_mut(key) else { return };
         if state.last_holder.take_if(|holder| *holder == at.process).is_some() {
             state.expires = state.expires.min(at.time);
@@ -194,22 +199,26 @@ impl Liveness {
     }
 
     fn harness(&mut self, note: &HarnessNote) {
-        if note.stall().is_none() && !Weather::changes_at(note) {
+        let stall = match note.parsed {
+            Some(Note::Stall { duration }) => Some(duration),
+            _ => None,
+        };
+        if stall.is_none() && !FaultWindows::changes_at(note) {
             return;
         }
         let sets = self.sets();
         sets.iter().for_each(|set| _ = self.count(set, note.time));
-        if let Some(stall) = note.stall() {
-            let open = self.spells.values_mut().filter_map(|spell| spell.wait.as_mut());
-            for wait in open.chain(self.suspects.iter_mut().map(|it| &mut it.wait)) {
+        if let Some(stall) = stall {
+            let open = self.intervals.values_mut().filter_map(|interval| interval.wait.as_mut());
+            for wait in open.chain(self.candidates.iter_mut().map(|it| &mut it.wait)) {
                 if wait.end >= note.time.saturating_sub(stall) {
                     wait.total = wait.total.saturating_sub(stall);
                 }
             }
         } else {
-            self.weather.observe(note);
-            sets.iter().for_each(|set| self.end_spell(set, note.time));
-            if self.weather.may_have_stranded() {
+            self.faults.observe(note);
+            sets.iter().for_each(|set| self.end_interval(set, note.time));
+            if self.faults.may_have_stranded() {
                 self.all_doubted_until = note.time.saturating_add(self.stranded_for);
             }
         }
@@ -217,19 +226,19 @@ impl Liveness {
 
     /// In a fixed order, so that the evidence is the same in every check.
     fn sets(&self) -> Vec<Keys> {
-        let mut sets = Vec::from_iter(self.spells.keys().cloned());
+        let mut sets = Vec::from_iter(self.intervals.keys().cloned());
         sets.sort();
         sets
     }
 
-    fn is_too_long(&self, suspect: &Suspect) -> bool {
-        Some(suspect.wait.total) > self.bound
+    fn is_too_long(&self, candidate: &Candidate) -> bool {
+        Some(candidate.wait.total) > self.bound
     }
 
-    fn convict(&mut self, ended_by: u64) {
-        while self.suspects.front().is_some_and(|suspect| suspect.wait.end <= ended_by) {
-            if let Some(suspect) = self.suspects.pop_front().filter(|it| self.is_too_long(it)) {
-                self.tally.add(|| stuck(&suspect.set, suspect.wait));
+    fn confirm(&mut self, ended_by: u64) {
+        while self.candidates.front().is_some_and(|candidate| candidate.wait.end <= ended_by) {
+            if let Some(candidate) = self.candidates.pop_front().filter(|it| self.is_too_long(it)) {
+                self.tally.add(|| stuck(&candidate.set, candidate.wait));
             }
         }
     }
@@ -255,37 +264,41 @@ impl Checker for Liveness {
         let lease = self.lease;
         match *fact {
             Fact::Invoked(call) if call.is_waiter() => self.arrive(call),
-            Fact::Completed(answer) => self.complete(answer),
+            Fact::Completed(response) => self.complete(response),
             Fact::Acquired { key, grant, .. } => {
-                let state = self.news_of(key, grant.granted);
+                let state = self.before_change(key, grant.granted);
                 state.last_holder = Some(grant.process);
                 state.expires = grant.granted.saturating_add(lease);
             }
-            Fact::Began(hold) => self.state(&hold.key).holders += 1,
-            Fact::Ended(hold, time) => {
+            Fact::HoldBegan(hold) => self.state(&hold.key).holders += 1,
+            Fact::HoldEnded(hold, time) => {
                 let state = self.state(&hold.key);
                 state.holders -= 1;
                 state.expires = time.saturating_add(lease);
             }
             // A renewal that comes too late for its hold has still renewed the key.
-            Fact::Noted { note: Note::Renew, standing: Standing::Outside, key, at, .. }
-            | Fact::Noted { note: Note::Cancel, key, at, .. } => self.doubt(key, at.time),
+            Fact::Noted {
+                note: ClientNote::Renew, status: HoldStatus::Outside, key, at, ..
+            }
+            | Fact::Noted { note: ClientNote::Cancel, key, at, .. } => self.doubt(key, at.time),
             Fact::Harness(note) => self.harness(note),
-            Fact::Closed(time) => self.sets().iter().for_each(|set| self.end_spell(set, time)),
+            Fact::HistoryEnded(time) => {
+                self.sets().iter().for_each(|set| self.end_interval(set, time))
+            }
             _ => {}
         }
     }
 
     fn finish(mut self) -> Option<Tally> {
-        self.tally.doubt = self.weather.doubt();
-        if self.suspects.iter().any(|suspect| self.is_too_long(suspect)) {
+        self.tally.doubt = self.faults.doubt();
+        if self.candidates.iter().any(|candidate| self.is_too_long(candidate)) {
             let doubt = "clients were kept waiting, perhaps by an acquire that never completed";
             self.tally.doubt = Some(doubt.to_owned());
         }
         for (invoked, keys) in std::mem::take(&mut self.open).into_values() {
             self.excuse(&keys, invoked);
         }
-        self.convict(u64::MAX);
+        self.confirm(u64::MAX);
         self.bound.map(|_| self.tally)
     }
 }

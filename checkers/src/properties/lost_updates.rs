@@ -8,15 +8,16 @@
 use foldhash::HashMap;
 
 use super::Checker;
-use crate::evidence::{Kind, Mark, Tally, Violation};
-use crate::facts::{Fact, Standing};
-use crate::history::{Header, Key, Note};
+use crate::evidence::{Kind, Violation};
+use crate::history::{ClientNote, EventRef, Header, Key};
+use crate::replay::{Fact, HoldStatus};
+use crate::tally::Tally;
 
 /// A `read` or `write` note.
 #[derive(Clone, Copy)]
 pub(super) struct Access {
-    pub(super) at: Mark,
-    pub(super) standing: Standing,
+    pub(super) at: EventRef,
+    pub(super) status: HoldStatus,
 }
 
 #[derive(Default)]
@@ -27,24 +28,24 @@ struct Counter {
 }
 
 struct Reading {
-    at: Mark,
+    at: EventRef,
     value: u64,
     writes: u64,
 }
 
 #[derive(Default)]
-pub(super) struct LostUpdates {
+pub(crate) struct LostUpdates {
     counters: HashMap<Key, Counter>,
     readings: HashMap<(u64, Key), Reading>,
     tally: Tally,
 }
 
 impl LostUpdates {
-    pub(super) fn new(_: &Header) -> Self {
+    pub(crate) fn new(_: &Header) -> Self {
         Self::default()
     }
 
-    pub(super) fn read(&mut self, key: &Key, at: Mark) {
+    pub(super) fn read(&mut self, key: &Key, at: EventRef) {
         let (value, writes) = self.counters.get(key).map_or((0, 0), |it| (it.value, it.writes));
         self.readings.insert((at.process, key.clone()), Reading { at, value, writes });
     }
@@ -66,14 +67,14 @@ impl LostUpdates {
 }
 
 fn stale_write(key: &Key, read: &Reading, rival: Access, write: Access) -> Violation {
-    let kind = match [rival.standing, write.standing] {
-        [Standing::Holding(Some(_)), Standing::Holding(Some(_))] => Kind::TwoLeases,
-        [Standing::Holding(_), Standing::Holding(_)] => Kind::NoDeadline,
+    let kind = match [rival.status, write.status] {
+        [HoldStatus::Holding(Some(_)), HoldStatus::Holding(Some(_))] => Kind::TwoLeases,
+        [HoldStatus::Holding(_), HoldStatus::Holding(_)] => Kind::NoDeadline,
         _ => Kind::Overran,
     };
-    let cite = |access: Access, deed: &str| match access.standing {
-        Standing::Outside => access.at.cite(format!("{deed}, though its hold had ended")),
-        Standing::Holding(_) => access.at.cite(deed),
+    let cite = |access: Access, what: &str| match access.status {
+        HoldStatus::Outside => access.at.cite(format!("{what}, though its hold had ended")),
+        HoldStatus::Holding(_) => access.at.cite(what),
     };
     let events = [
         read.at.cite(format!("read {}", read.value)),
@@ -86,9 +87,9 @@ fn stale_write(key: &Key, read: &Reading, rival: Access, write: Access) -> Viola
 impl Checker for LostUpdates {
     fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
-            Fact::Noted { note: Note::Read, key, at, .. } => self.read(key, at),
-            Fact::Noted { note: Note::Write, key, at, standing, .. } => {
-                self.write(key, Access { at, standing });
+            Fact::Noted { note: ClientNote::Read, key, at, .. } => self.read(key, at),
+            Fact::Noted { note: ClientNote::Write, key, at, status, .. } => {
+                self.write(key, Access { at, status });
             }
             _ => {}
         }

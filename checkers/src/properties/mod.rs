@@ -1,114 +1,40 @@
-//! One checker per property. Each makes one pass over the facts, with no search.
+//! One checker for each property of a lock. Each makes one pass over the facts, with no search.
 
 mod cleanup;
 mod exclusion;
 mod fairness;
+mod fault_windows;
 mod fencing;
-mod high_water;
+mod highest_token;
 mod liveness;
 mod lost_updates;
 mod lost_updates_fenced;
-mod permits;
-mod read_write;
 mod reentrancy;
 mod token_order;
-mod token_runs;
-mod weather;
+mod token_ranges;
 
-use crate::evidence::Tally;
-use crate::facts::Fact;
-use crate::history::{Header, Workload};
-use crate::objects::Objects;
-use crate::report::Property;
+pub(crate) use cleanup::Cleanup;
+pub(crate) use exclusion::Exclusion;
+pub(crate) use fairness::Fairness;
+pub(crate) use fault_windows::FaultWindows;
+pub(crate) use fencing::Fencing;
+pub(crate) use liveness::Liveness;
+pub(crate) use lost_updates::LostUpdates;
+pub(crate) use lost_updates_fenced::LostUpdatesFenced;
+pub(crate) use reentrancy::Reentrancy;
+pub(crate) use token_order::TokenOrder;
+
+use crate::history::Header;
+use crate::replay::Fact;
+use crate::tally::Tally;
 
 pub(crate) trait Checker {
     fn observe(&mut self, fact: &Fact<'_>);
-    /// `None` if the history cannot speak to the property.
+    /// Returns `None` if the property does not apply to this history.
     fn finish(self) -> Option<Tally>;
 }
 
-/// Fields, not trait objects: most facts concern few checkers, and the rest then cost nothing.
-macro_rules! checkers {
-    ($($module:ident :: $name:ident),+) => {
-        pub(crate) struct Checkers {
-            $($module: $module::$name,)+
-        }
-
-        impl Checkers {
-            pub(crate) fn new(header: &Header) -> Self {
-                Self { $($module: $module::$name::new(header),)+ }
-            }
-
-            pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
-                $(self.$module.observe(fact);)+
-            }
-
-            pub(crate) fn finish(self) -> impl Iterator<Item = (Property, Tally)> {
-                let tallies = [$((Property::$name, self.$module.finish()),)+];
-                tallies.into_iter().filter_map(|(property, tally)| Some((property, tally?)))
-            }
-        }
-    };
-}
-
-checkers!(
-    exclusion::Exclusion,
-    fencing::Fencing,
-    token_order::TokenOrder,
-    lost_updates::LostUpdates,
-    lost_updates_fenced::LostUpdatesFenced,
-    reentrancy::Reentrancy,
-    fairness::Fairness,
-    liveness::Liveness,
-    cleanup::Cleanup
-);
-
-/// The checkers of one workload.
-pub(crate) enum Suite {
-    Lock(Box<Checkers>),
-    ReadWrite(Box<(read_write::ReadWrite, cleanup::Cleanup)>),
-    Permits(Property, permits::Permits),
-    Data(Property, Objects),
-}
-
-impl Suite {
-    pub(crate) fn new(header: &Header) -> Self {
-        match header.workload {
-            Workload::Lock => Self::Lock(Checkers::new(header).into()),
-            Workload::ReadWrite => Self::ReadWrite(
-                (read_write::ReadWrite::new(header), cleanup::Cleanup::new(header)).into(),
-            ),
-            Workload::Permits(own) => Self::Permits(own, permits::Permits::new(header, own)),
-            Workload::Data(own) => Self::Data(own, Objects::new(header, own)),
-        }
-    }
-
-    pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
-        match self {
-            Self::Lock(checkers) => checkers.observe(fact),
-            Self::ReadWrite(both) => {
-                both.0.observe(fact);
-                both.1.observe(fact);
-            }
-            Self::Permits(_, checker) => checker.observe(fact),
-            Self::Data(_, checker) => checker.observe(fact),
-        }
-    }
-
-    pub(crate) fn finish(self) -> Vec<(Property, Tally)> {
-        let tallies = match self {
-            Self::Lock(checkers) => return checkers.finish().collect(),
-            Self::ReadWrite(both) => {
-                vec![(Property::ReadWrite, both.0.finish()), (Property::Cleanup, both.1.finish())]
-            }
-            Self::Permits(own, checker) => vec![(own, checker.finish())],
-            Self::Data(own, checker) => vec![(own, checker.finish())],
-        };
-        tallies.into_iter().filter_map(|(property, tally)| Some((property, tally?))).collect()
-    }
-}
-
-/// Whether a history can speak to a property of tokens.
+/// The token properties apply only if the driver declared tokens, or a grant had one.
 #[derive(Default)]
 struct TokenUse {
     declared: bool,
@@ -120,7 +46,7 @@ impl TokenUse {
         Self { declared: header.declares("tokens"), seen: false }
     }
 
-    fn admit(self, tally: Tally) -> Option<Tally> {
+    fn finish(self, tally: Tally) -> Option<Tally> {
         let doubt = (!self.seen).then(|| "no grant carried a token".to_owned());
         (self.seen || self.declared).then_some(Tally { doubt, ..tally })
     }

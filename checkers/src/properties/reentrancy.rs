@@ -4,31 +4,31 @@
 //! A refusal of several keys counts once, and only if the caller held them all.
 
 use super::Checker;
-use crate::evidence::{Kind, Tally, Violation};
-use crate::facts::Fact;
+use crate::evidence::{Kind, Violation};
 use crate::history::{Function, Header, Refusal};
+use crate::replay::Fact;
+use crate::tally::Tally;
 
 #[derive(Default)]
-pub(super) struct Reentrancy {
-    /// A driver that is not reentrant promises neither.
-    disclaimed: bool,
+pub(crate) struct Reentrancy {
+    is_not_reentrant: bool,
     reentered: bool,
     tally: Tally,
 }
 
 impl Reentrancy {
-    pub(super) fn new(header: &Header) -> Self {
-        let disclaimed = header.is_recorded() && !header.declares("reentrant");
-        Self { disclaimed, ..Self::default() }
+    pub(crate) fn new(header: &Header) -> Self {
+        let is_not_reentrant = header.is_recorded() && !header.declares("reentrant");
+        Self { is_not_reentrant, ..Self::default() }
     }
 }
 
 impl Checker for Reentrancy {
     fn observe(&mut self, fact: &Fact<'_>) {
-        let Fact::Completed(answer) = *fact else { return };
-        let call = answer.call;
+        let Fact::Completed(response) = *fact else { return };
+        let call = response.call;
         self.reentered |= call.function == Function::Acquire && call.nested;
-        let (kind, request, reply) = match (call.function, answer.refusal) {
+        let (kind, request, reply) = match (call.function, response.refusal) {
             (Function::Acquire, Some(Refusal::Busy)) => {
                 (Kind::ReentryRefused, "asked to reenter", "was told that the lock is busy")
             }
@@ -37,16 +37,19 @@ impl Checker for Reentrancy {
             }
             _ => return,
         };
-        if answer.valid_grants.len() == call.keys.len() {
+        if response.valid_grants.len() == call.keys.len() {
             self.tally.add(|| {
-                let events =
-                    [answer.valid_grants[0].cite(), call.at.cite(request), answer.at.cite(reply)];
+                let events = [
+                    response.valid_grants[0].cite(),
+                    call.at.cite(request),
+                    response.at.cite(reply),
+                ];
                 Violation::new(kind, &call.keys[0], events)
             });
         }
     }
 
     fn finish(self) -> Option<Tally> {
-        (!self.disclaimed && (self.reentered || self.tally.count > 0)).then_some(self.tally)
+        (!self.is_not_reentrant && (self.reentered || self.tally.count > 0)).then_some(self.tally)
     }
 }

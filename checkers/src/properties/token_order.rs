@@ -4,21 +4,22 @@
 
 use foldhash::HashMap;
 
-use super::high_water::HighWater;
+use super::highest_token::HighestToken;
 use super::{Checker, TokenUse};
-use crate::evidence::{Kind, Tally, Violation};
-use crate::facts::Fact;
+use crate::evidence::{Kind, Violation};
 use crate::history::{Header, Key};
+use crate::replay::Fact;
+use crate::tally::Tally;
 
 #[derive(Default)]
-pub(super) struct TokenOrder {
+pub(crate) struct TokenOrder {
     tokens: TokenUse,
-    highest: HashMap<Key, HighWater>,
+    highest: HashMap<Key, HighestToken>,
     tally: Tally,
 }
 
 impl TokenOrder {
-    pub(super) fn new(header: &Header) -> Self {
+    pub(crate) fn new(header: &Header) -> Self {
         Self { tokens: TokenUse::new(header), ..Self::default() }
     }
 }
@@ -27,7 +28,7 @@ impl Checker for TokenOrder {
     fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
             Fact::Acquired { grant, .. } => self.tokens.seen |= grant.token.is_some(),
-            Fact::Began(hold) if hold.grant.token.is_some() => {
+            Fact::HoldBegan(hold) if hold.grant.token.is_some() => {
                 let (key, grant) = (&hold.key, hold.grant);
                 let highest = self.highest.entry(key.clone()).or_default();
                 if let Some(earlier) =
@@ -42,6 +43,6 @@ impl Checker for TokenOrder {
     }
 
     fn finish(self) -> Option<Tally> {
-        self.tokens.admit(self.tally)
+        self.tokens.finish(self.tally)
     }
 }

@@ -8,24 +8,24 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::Checker;
-use super::weather::Weather;
-use crate::evidence::{Exhibit, Grant, Kind, Mark, Tally, Violation};
-use crate::facts::{Answer, Call, Fact, Hold};
-use crate::history::{Function, HarnessNote, Header, Key, Note, Share};
-use crate::measures::Completion;
-use crate::report::Property;
+use crate::evidence::{Exhibit, Grant, Kind, Violation};
+use crate::history::{
+    ClientNote, Completion, EventRef, Function, HarnessNote, Header, Key, Note, Share,
+};
+use crate::properties::{Checker, FaultWindows};
+use crate::replay::{Call, Fact, Hold, Response};
+use crate::tally::Tally;
 
 const MOST_CITED: usize = 10;
 
 #[derive(Default)]
-struct Pool {
-    /// By process.
+struct Semaphore {
+    /// Each holder's grant and its number of permits, by process.
     holders: BTreeMap<u64, (Grant, i64)>,
     held: i64,
     /// What each process has been granted, until it is known to have given it back.
     granted: HashMap<u64, i64>,
-    /// All that may be out.
+    /// The most permits that can be taken, counting unknown outcomes.
     out_at_most: i64,
 }
 
@@ -35,7 +35,7 @@ pub(crate) struct Permits {
     expire: bool,
     lease: Option<u64>,
     is_recorded: bool,
-    pools: HashMap<Key, Pool>,
+    semaphores: HashMap<Key, Semaphore>,
     quiet_since: u64,
     was_exhausted: bool,
     was_counted: bool,
@@ -47,10 +47,23 @@ fn size_of(share: Share) -> i64 {
 }
 
 impl Permits {
-    pub(super) fn new(header: &Header, own: Property) -> Self {
+    pub(crate) fn validate(header: &Header) -> Result<(), &'static str> {
+        let lack = r#"a semaphore's history needs its size, as in "params":{"permits":3}"#;
+        header.params.permits.map(drop).ok_or(lack)
+    }
+
+    pub(crate) fn without_leases(header: &Header) -> Self {
+        Self::new(header, false)
+    }
+
+    pub(crate) fn with_leases(header: &Header) -> Self {
+        Self::new(header, true)
+    }
+
+    fn new(header: &Header, expire: bool) -> Self {
         Self {
             size: header.params.permits.unwrap_or(0).into(),
-            expire: own == Property::ExpirableSemaphore,
+            expire,
             lease: header.params.lease,
             is_recorded: header.is_recorded(),
             ..Self::default()
@@ -58,42 +71,44 @@ impl Permits {
     }
 
     fn begin(&mut self, Hold { key, grant, share, .. }: &Hold) {
-        let pool = self.pools.entry(key.clone()).or_default();
-        pool.held += size_of(*share);
-        pool.holders.insert(grant.process, (*grant, size_of(*share)));
-        self.was_exhausted |= pool.held >= self.size;
-        if pool.held > self.size {
+        let semaphore = self.semaphores.entry(key.clone()).or_default();
+        semaphore.held += size_of(*share);
+        semaphore.holders.insert(grant.process, (*grant, size_of(*share)));
+        self.was_exhausted |= semaphore.held >= self.size;
+        if semaphore.held > self.size {
             let cite = |(grant, count): &(Grant, i64)| {
                 let Grant { line, granted: time, process, .. } = *grant;
-                Mark { line, time, process }
+                EventRef { line, time, process }
                     .cite(format!("was granted {count} of {} permits", self.size))
             };
-            let others = pool.holders.values().filter(|(other, _)| other != grant).take(MOST_CITED);
-            let events = others.chain([&pool.holders[&grant.process]]).map(cite);
+            let others =
+                semaphore.holders.values().filter(|(other, _)| other != grant).take(MOST_CITED);
+            let events = others.chain([&semaphore.holders[&grant.process]]).map(cite);
             self.tally.add(|| Violation::new(Kind::TooManyHolders, key, events));
         }
     }
 
     fn settle(&mut self, call: &Call, completion: Completion) {
         for key in call.keys.iter().filter(|_| !call.nested) {
-            let (pool, process) = (self.pools.entry(key.clone()).or_default(), call.at.process);
+            let (semaphore, process) =
+                (self.semaphores.entry(key.clone()).or_default(), call.at.process);
             match (call.function, completion) {
                 (Function::Acquire, Completion::Ok) => {
-                    _ = pool.granted.insert(process, size_of(call.share))
+                    _ = semaphore.granted.insert(process, size_of(call.share))
                 }
-                (Function::Acquire, Completion::Fail) => pool.out_at_most -= size_of(call.share),
+                (Function::Acquire, Completion::Fail) => {
+                    semaphore.out_at_most -= size_of(call.share)
+                }
                 (Function::Release, Completion::Ok) => {
-                    pool.out_at_most -= pool.granted.remove(&process).unwrap_or(0)
+                    semaphore.out_at_most -= semaphore.granted.remove(&process).unwrap_or(0)
                 }
-                _ => _ = pool.granted.remove(&process),
+                _ => _ = semaphore.granted.remove(&process),
             }
         }
     }
 
-    fn count(&mut self, note: &HarnessNote) {
-        let (Some(key), Some(available)) =
-            (note.value["key"].as_str(), note.value["available"].as_i64())
-        else {
+    fn count(&mut self, note: &HarnessNote, key: &str, available: Option<i64>) {
+        let Some(available) = available else {
             self.tally.doubt = Some(format!(
                 "the note on line {} does not say how many permits were available",
                 note.line
@@ -101,7 +116,7 @@ impl Permits {
             return;
         };
         self.was_counted = true;
-        let Pool { held, out_at_most, .. } = *self.pools.entry(key.into()).or_default();
+        let Semaphore { held, out_at_most, .. } = *self.semaphores.entry(key.into()).or_default();
         let has_settled = self.lease.map(|lease| note.time - self.quiet_since >= lease);
         let least = self.size - if self.expire { held } else { out_at_most };
         let kind = match has_settled.unwrap_or(!self.expire) {
@@ -126,25 +141,31 @@ impl Permits {
 impl Checker for Permits {
     fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
-            Fact::Began(hold) => self.begin(hold),
-            Fact::Ended(Hold { key, grant, .. }, _) => {
-                if let Some(pool) = self.pools.get_mut(key) {
-                    pool.held -= pool.holders.remove(&grant.process).map_or(0, |(_, count)| count);
+            Fact::HoldBegan(hold) => self.begin(hold),
+            Fact::HoldEnded(Hold { key, grant, .. }, _) => {
+                if let Some(semaphore) = self.semaphores.get_mut(key) {
+                    semaphore.held -=
+                        semaphore.holders.remove(&grant.process).map_or(0, |(_, count)| count);
                 }
             }
             Fact::Invoked(call) => {
                 self.quiet_since = call.at.time;
                 for key in call.keys.iter().filter(|_| call.is_waiter()) {
-                    self.pools.entry(key.clone()).or_default().out_at_most += size_of(call.share);
+                    self.semaphores.entry(key.clone()).or_default().out_at_most +=
+                        size_of(call.share);
                 }
             }
-            Fact::Completed(&Answer { call, at, completion, .. }) => {
+            Fact::Completed(&Response { call, at, completion, .. }) => {
                 self.quiet_since = at.time;
                 self.settle(call, completion);
             }
-            Fact::Noted { note: Note::Renew, at, .. } => self.quiet_since = at.time,
-            Fact::Harness(note) if Weather::changes_at(note) => self.quiet_since = note.time,
-            Fact::Harness(note) if note.name == "permits" => self.count(note),
+            Fact::Noted { note: ClientNote::Renew, at, .. } => self.quiet_since = at.time,
+            Fact::Harness(note) if FaultWindows::changes_at(note) => self.quiet_since = note.time,
+            Fact::Harness(note) => {
+                if let Some(Note::Permits { key, available }) = &note.parsed {
+                    self.count(note, key, *available);
+                }
+            }
             _ => {}
         }
     }

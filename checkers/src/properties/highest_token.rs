@@ -4,12 +4,12 @@ use crate::evidence::Grant;
 
 /// Grants with equal times are in no order, so one counts only for questions about a later time.
 #[derive(Default)]
-pub(super) struct HighWater {
+pub(super) struct HighestToken {
     settled: Option<Grant>,
     latest: Option<Grant>,
 }
 
-impl HighWater {
+impl HighestToken {
     /// Times must not decrease from one call to the next.
     pub(super) fn before(&mut self, time: u64) -> Option<Grant> {
         if let Some(latest) = self.latest.take_if(|latest| latest.granted < time) {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::history::{HarnessNote, Header};
+use crate::history::{HarnessNote, Header, Note};
 
-/// A stall is noted only after it has ended, so a suspicion waits this long for one.
+/// A stall is noted only after it has ended, so a violation is confirmed only after this long.
 pub(super) const STALL_NOTICE: u64 = 1_000_000_000;
 
 #[derive(Default)]
-pub(super) struct Weather {
+pub(crate) struct FaultWindows {
     /// The harness notes when Redis is whole again; other writers may only note the stop.
     awaits_healing: bool,
     faults_in_force: BTreeSet<String>,
@@ -18,32 +18,35 @@ pub(super) struct Weather {
     harmless: bool,
 }
 
-impl Weather {
+impl FaultWindows {
     pub(super) fn new(header: &Header) -> Self {
         Self { awaits_healing: header.is_recorded(), ..Self::default() }
     }
 
     /// Whether the note starts, stops or heals a fault, or changes a node's role.
-    pub(super) fn changes_at(note: &HarnessNote) -> bool {
-        let changes_role = note.name == "role" && !note.value["was"].is_null();
-        changes_role || note.name == "healed" || note.started().or(note.stopped()).is_some()
+    pub(crate) fn changes_at(note: &HarnessNote) -> bool {
+        match &note.parsed {
+            Some(Note::Role(role)) => role.was.is_some(),
+            parsed => matches!(parsed, Some(Note::Start(_) | Note::Stop { .. } | Note::Healed)),
+        }
     }
 
     pub(super) fn observe(&mut self, note: &HarnessNote) {
         if !Self::changes_at(note) {
             return;
         }
-        if let Some(fault) = note.started() {
-            let none_before = self.calm_since().is_some() || self.harmless;
-            self.harmless = none_before && note.value["strands"] == false;
-            self.faults_in_force.insert(fault.to_owned());
-        } else if let Some(fault) = note.stopped() {
-            self.faults_in_force.remove(fault);
-            self.recovering = self.awaits_healing;
-        } else if note.name == "healed" {
-            self.recovering = false;
-        } else {
-            self.harmless = false;
+        match &note.parsed {
+            Some(Note::Start(start)) => {
+                let none_before = self.calm_since().is_some() || self.harmless;
+                self.harmless = none_before && start.strands == Some(false);
+                self.faults_in_force.insert(start.fault.clone());
+            }
+            Some(Note::Stop { fault }) => {
+                self.faults_in_force.remove(fault);
+                self.recovering = self.awaits_healing;
+            }
+            Some(Note::Healed) => self.recovering = false,
+            _ => self.harmless = false,
         }
         self.calm_since = note.time;
     }

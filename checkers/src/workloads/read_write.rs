@@ -8,15 +8,25 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::Checker;
-use crate::evidence::{Exhibit, Grant, Kind, Mark, Tally, Violation};
-use crate::facts::{Answer, Fact, Hold};
-use crate::history::{Function, Header, Key, Refusal, Share};
-use crate::measures::Completion;
+use super::{Suite, Workload, needs_nothing};
+use crate::evidence::{Exhibit, Grant, Kind, Violation};
+use crate::history::{Completion, EventRef, Function, Header, Key, Refusal, Schema, Share};
+use crate::properties::{Checker, Cleanup};
+use crate::replay::{Fact, Hold, Response};
+use crate::report::Property;
+use crate::tally::Tally;
+
+pub(super) const WORKLOAD: Workload =
+    Workload { name: "read-write", schema: Schema::Modes, validate: needs_nothing, checkers };
+
+fn checkers(header: &Header) -> Box<dyn Suite> {
+    let own = (Property::ReadWrite, ReadWrite::new(header));
+    Box::new(own.and(Property::Cleanup, Cleanup::new(header)))
+}
 
 #[derive(Default)]
-struct Room {
-    /// By process.
+struct LockState {
+    /// Both maps are keyed by process.
     writers: BTreeMap<u64, Grant>,
     readers: BTreeMap<u64, Reader>,
     waiting_writers: u64,
@@ -26,14 +36,14 @@ struct Room {
 
 struct Reader {
     grant: Grant,
-    /// The line on which it asked, if it was a writer.
+    /// The line of its downgrade, if it was a writer.
     downgrade: Option<u64>,
 }
 
 #[derive(Default)]
-pub(crate) struct ReadWrite {
+struct ReadWrite {
     is_recorded: bool,
-    rooms: HashMap<Key, Room>,
+    locks: HashMap<Key, LockState>,
     /// Processes that asked for a downgrade in the very instant of their grant, with the line.
     early_downgrades: HashMap<(u64, Key), u64>,
     shared: u64,
@@ -42,12 +52,12 @@ pub(crate) struct ReadWrite {
 }
 
 fn granted(grant: Grant, side: &str) -> Exhibit {
-    Mark { line: grant.line, time: grant.granted, process: grant.process }
+    EventRef { line: grant.line, time: grant.granted, process: grant.process }
         .cite(format!("was granted the lock, to {side}"))
 }
 
 impl ReadWrite {
-    pub(super) fn new(header: &Header) -> Self {
+    fn new(header: &Header) -> Self {
         Self { is_recorded: header.is_recorded(), ..Self::default() }
     }
 
@@ -57,10 +67,10 @@ impl ReadWrite {
     }
 
     fn admit(&mut self, key: &Key, grant: Grant, reads: bool, downgrade: Option<u64>) {
-        let room = self.rooms.entry(key.clone()).or_default();
-        let writer = room.writers.values().next().map(|writer| granted(*writer, "write"));
+        let lock = self.locks.entry(key.clone()).or_default();
+        let writer = lock.writers.values().next().map(|writer| granted(*writer, "write"));
         let reader = || {
-            room.readers
+            lock.readers
                 .values()
                 .next()
                 .filter(|_| !reads)
@@ -71,18 +81,22 @@ impl ReadWrite {
             self.tally.add(|| Violation::new(Kind::WriterOverlaps, key, [other, own]));
         }
         if reads {
-            self.shared += u64::from(!room.readers.is_empty());
+            self.shared += u64::from(!lock.readers.is_empty());
             self.shared_after_downgrade +=
-                u64::from(room.readers.values().any(|reader| reader.downgrade.is_some()));
-            room.readers.insert(grant.process, Reader { grant, downgrade });
+                u64::from(lock.readers.values().any(|reader| reader.downgrade.is_some()));
+            lock.readers.insert(grant.process, Reader { grant, downgrade });
         } else {
-            room.writers.insert(grant.process, grant);
+            lock.writers.insert(grant.process, grant);
         }
     }
 
-    /// The process has been a writer all along.
-    fn undo_downgrade(&mut self, key: &Key, &Answer { call, at, valid_grants, .. }: &Answer<'_>) {
-        let readers = &mut self.rooms.entry(key.clone()).or_default().readers;
+    /// A failed downgrade means that the process has been a writer all along.
+    fn undo_downgrade(
+        &mut self,
+        key: &Key,
+        &Response { call, at, valid_grants, .. }: &Response<'_>,
+    ) {
+        let readers = &mut self.locks.entry(key.clone()).or_default().readers;
         let asked_here = |reader: &Reader| reader.downgrade == Some(call.at.line);
         if readers.get(&at.process).is_some_and(asked_here) {
             let Some(Reader { grant, .. }) = readers.remove(&at.process) else { return };
@@ -100,10 +114,10 @@ impl ReadWrite {
         }
     }
 
-    fn judge_refusal(&mut self, key: &Key, &Answer { call, at, refusal, .. }: &Answer<'_>) {
-        let room = self.rooms.entry(key.clone()).or_default();
+    fn judge_refusal(&mut self, key: &Key, &Response { call, at, refusal, .. }: &Response<'_>) {
+        let lock = self.locks.entry(key.clone()).or_default();
         let no_writer_asked =
-            room.waiting_writers == 0 && room.writer_seen.is_none_or(|seen| seen < call.at.time);
+            lock.waiting_writers == 0 && lock.writer_seen.is_none_or(|seen| seen < call.at.time);
         // A former writer's own release may be late, and until then its lock is not open.
         let held_throughout =
             |reader: &&Reader| reader.downgrade.is_none() && reader.grant.granted < call.at.time;
@@ -111,7 +125,7 @@ impl ReadWrite {
             == (Function::Acquire, Share::Read, Some(Refusal::Busy))
             && no_writer_asked
             && call.keys.len() == 1
-            && let Some(reader) = room.readers.values().find(held_throughout)
+            && let Some(reader) = lock.readers.values().find(held_throughout)
         {
             let events = [
                 granted(reader.grant, "read"),
@@ -126,48 +140,50 @@ impl ReadWrite {
 impl Checker for ReadWrite {
     fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
-            Fact::Began(hold) => self.begin(hold),
-            Fact::Ended(Hold { key, grant, .. }, _) => {
-                if let Some(room) = self.rooms.get_mut(key) {
-                    room.writers.remove(&grant.process);
-                    room.readers.remove(&grant.process);
+            Fact::HoldBegan(hold) => self.begin(hold),
+            Fact::HoldEnded(Hold { key, grant, .. }, _) => {
+                if let Some(lock) = self.locks.get_mut(key) {
+                    lock.writers.remove(&grant.process);
+                    lock.readers.remove(&grant.process);
                 }
             }
-            Fact::Left { key, process } => {
+            Fact::Released { key, process } => {
                 _ = self.early_downgrades.remove(&(process, key.clone()))
             }
             Fact::Invoked(call) => {
                 for key in &call.keys {
-                    let (room, process) =
-                        (self.rooms.entry(key.clone()).or_default(), call.at.process);
-                    room.waiting_writers +=
+                    let (lock, process) =
+                        (self.locks.entry(key.clone()).or_default(), call.at.process);
+                    lock.waiting_writers +=
                         u64::from(call.is_waiter() && call.share == Share::Whole);
                     let is_downgrade = call.function == Function::Downgrade && call.nested;
-                    if !is_downgrade || room.readers.contains_key(&process) {
+                    if !is_downgrade || lock.readers.contains_key(&process) {
                         continue;
                     }
                     let line = call.at.line;
-                    if let Some(grant) = room.writers.remove(&process) {
-                        room.readers.insert(process, Reader { grant, downgrade: Some(line) });
+                    if let Some(grant) = lock.writers.remove(&process) {
+                        lock.readers.insert(process, Reader { grant, downgrade: Some(line) });
                     } else {
                         self.early_downgrades.insert((process, key.clone()), line);
                     }
                 }
             }
-            Fact::Completed(answer @ Answer { call, at, .. }) => {
+            Fact::Completed(response @ Response { call, at, .. }) => {
                 for key in &call.keys {
-                    match (answer.completion, call.function) {
-                        (Completion::Fail, Function::Downgrade) => self.undo_downgrade(key, answer),
-                        (Completion::Fail, _) => self.judge_refusal(key, answer),
+                    match (response.completion, call.function) {
+                        (Completion::Fail, Function::Downgrade) => {
+                            self.undo_downgrade(key, response)
+                        }
+                        (Completion::Fail, _) => self.judge_refusal(key, response),
                         _ => {}
                     }
-                    if let Some(room) = self
-                        .rooms
+                    if let Some(lock) = self
+                        .locks
                         .get_mut(key)
                         .filter(|_| call.is_waiter() && call.share == Share::Whole)
                     {
-                        (room.waiting_writers, room.writer_seen) =
-                            (room.waiting_writers - 1, Some(at.time));
+                        (lock.waiting_writers, lock.writer_seen) =
+                            (lock.waiting_writers - 1, Some(at.time));
                     }
                 }
             }

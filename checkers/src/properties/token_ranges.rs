@@ -1,12 +1,12 @@
-//! A set of tokens as runs of consecutive ones, since most come from a counter.
+//! A set of tokens stored as ranges, since most come from a counter.
 
 use std::collections::BTreeMap;
 
-/// From each run's first token to its last.
+/// Maps each range's first token to its last.
 #[derive(Default)]
-pub(super) struct TokenRuns(BTreeMap<u64, u64>);
+pub(super) struct TokenRanges(BTreeMap<u64, u64>);
 
-impl TokenRuns {
+impl TokenRanges {
     pub(super) fn insert(&mut self, token: u64) {
         match self.0.range_mut(..=token).next_back() {
             Some((_, last)) if token <= last.saturating_add(1) => *last = token.max(*last),
@@ -19,8 +19,8 @@ impl TokenRuns {
     }
 
     pub(super) fn forget_below(&mut self, token: Option<u64>) {
-        while let Some(run) = self.0.first_entry().filter(|run| Some(*run.get()) < token) {
-            run.remove();
+        while let Some(range) = self.0.first_entry().filter(|range| Some(*range.get()) < token) {
+            range.remove();
         }
     }
 }

@@ -7,68 +7,50 @@
 //! moved past its start.
 
 use std::collections::BTreeSet;
-use std::io::BufRead;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use crate::deeds::Deeds;
-use crate::evidence::{Grant, Mark};
-use crate::facts::{Answer, Call, Fact, Hold, Standing};
+use super::{Call, Fact, Hold, HoldStatus, Response};
+use crate::evidence::Grant;
 use crate::history::{
-    Action, Entry, Event, Function, HistoryError, Key, Note, Reader, Share, Workload,
-    never_invoked, still_open,
+    Action, ClientNote, Completion, Event, EventRef, Function, Header, HistoryError, Key, Schema,
+    Share, never_invoked, still_open,
 };
-use crate::measures::Completion;
 
-struct Seat {
+/// One process's acquires of one key that it has not yet released.
+struct Ownership {
     depth: u64,
     hold: u64,
     share: Share,
 }
 
-struct Open {
+struct OpenCall {
     call: Call,
-    /// The holds that this release ended, less those reported as lost since.
+    /// The holds that this release ended, except those reported as lost since.
     ended: SmallVec<[Hold; 1]>,
 }
 
-/// Reads a history to its end, and tells `emit` every fact.
-pub(crate) fn replay(
-    reader: &mut Reader<impl BufRead>,
-    mut emit: impl FnMut(&Fact<'_>),
-) -> Result<(), HistoryError> {
-    let header = reader.header();
-    let vets_shares = !header.is_recorded() && header.workload != Workload::Lock;
-    let (mut holds, mut deeds) = (Holds { vets_shares, ..Holds::default() }, Deeds::new(header));
-    while let Some(entry) = reader.next_entry()? {
-        holds.advance(reader.time(), &mut emit);
-        match entry {
-            Entry::Client(event) => holds.apply(event, &mut emit)?,
-            Entry::Object(event) => deeds.apply(event, &mut emit)?,
-            Entry::Harness(note) => emit(&Fact::Harness(&note)),
-        }
-    }
-    deeds.finish(reader.time(), &mut emit);
-    holds.finish(reader.time(), &mut emit);
-    Ok(())
-}
-
 #[derive(Default)]
-struct Holds {
-    vets_shares: bool,
+pub(super) struct Holds {
+    validates_shares: bool,
     now: u64,
     next_id: u64,
     /// Holds from this id on began at `now`, and have not been announced.
     first_unannounced: u64,
-    open: HashMap<u64, Open>,
-    seats: HashMap<(u64, Key), Seat>,
+    open: HashMap<u64, OpenCall>,
+    ownerships: HashMap<(u64, Key), Ownership>,
     running: HashMap<u64, Hold>,
     deadlines: BTreeSet<(u64, u64)>,
 }
 
 impl Holds {
-    fn advance(&mut self, time: u64, emit: &mut impl FnMut(&Fact<'_>)) {
+    pub(super) fn new(header: &Header, schema: Schema) -> Self {
+        let validates_shares = !header.is_recorded() && !matches!(schema, Schema::Exclusive);
+        Self { validates_shares, ..Self::default() }
+    }
+
+    pub(super) fn advance(&mut self, time: u64, emit: &mut impl FnMut(&Fact<'_>)) {
         if time > self.now {
             self.announce(emit);
             self.expire(time, emit);
@@ -76,14 +58,14 @@ impl Holds {
         }
     }
 
-    fn apply(
+    pub(super) fn apply(
         &mut self,
         event: Event,
         emit: &mut impl FnMut(&Fact<'_>),
     ) -> Result<(), HistoryError> {
-        let at = Mark { line: event.line, time: event.time, process: event.process };
-        if self.vets_shares {
-            self.vet_share(&event).map_err(|cause| HistoryError::new(at.line, cause))?;
+        let at = event.at;
+        if self.validates_shares {
+            self.validate_share(&event).map_err(|cause| HistoryError::new(at.line, cause))?;
         }
         match event.action {
             Action::Invoke(function) => self.invoke(event, at, function, emit),
@@ -97,17 +79,21 @@ impl Holds {
 
     /// A reentry adds nothing to a hold and a release ends all of one, so a history that means
     /// otherwise would be misjudged.
-    fn vet_share(&mut self, event: &Event) -> Result<(), String> {
-        let open = self.open.get(&event.process).map(|open| &open.call.keys);
+    fn validate_share(&mut self, event: &Event) -> Result<(), String> {
+        let open = self.open.get(&event.at.process).map(|open| &open.call.keys);
         for key in open.unwrap_or(&event.keys) {
-            let Some(seat) = self.seats.get_mut(&(event.process, key.clone())) else { continue };
+            let Some(ownership) = self.ownerships.get_mut(&(event.at.process, key.clone())) else {
+                continue;
+            };
             let differs = match event.action {
                 Action::Invoke(Function::Acquire) => {
-                    event.share != seat.share || matches!(event.share, Share::Permits(_))
+                    event.share != ownership.share || matches!(event.share, Share::Permits(_))
                 }
-                Action::Invoke(Function::Release) => event.names_share && event.share != seat.share,
+                Action::Invoke(Function::Release) => {
+                    event.names_share && event.share != ownership.share
+                }
                 Action::Complete(Function::Downgrade, Completion::Ok) => {
-                    seat.share = Share::Read;
+                    ownership.share = Share::Read;
                     false
                 }
                 _ => false,
@@ -121,17 +107,17 @@ impl Holds {
         Ok(())
     }
 
-    fn finish(mut self, time: u64, emit: &mut impl FnMut(&Fact<'_>)) {
+    pub(super) fn finish(mut self, time: u64, emit: &mut impl FnMut(&Fact<'_>)) {
         self.announce(emit);
         self.expire(time, emit);
-        emit(&Fact::Closed(time));
+        emit(&Fact::HistoryEnded(time));
         self.expire(u64::MAX, emit);
     }
 
     fn invoke(
         &mut self,
         Event { keys, wait, due, share, .. }: Event,
-        at: Mark,
+        at: EventRef,
         function: Function,
         emit: &mut impl FnMut(&Fact<'_>),
     ) -> Result<(), String> {
@@ -142,34 +128,34 @@ impl Holds {
         let (mut nested, mut ended) = (true, SmallVec::new());
         for key in &keys {
             let place = (process, key.clone());
-            match (function, self.seats.get_mut(&place)) {
+            match (function, self.ownerships.get_mut(&place)) {
                 (_, None) => nested = false,
                 (Function::Acquire | Function::Downgrade, Some(_)) => {}
-                (Function::Release, Some(seat)) if seat.depth > 1 => seat.depth -= 1,
-                (Function::Release, Some(&mut Seat { hold, .. })) => {
+                (Function::Release, Some(ownership)) if ownership.depth > 1 => ownership.depth -= 1,
+                (Function::Release, Some(&mut Ownership { hold, .. })) => {
                     nested = false;
-                    self.seats.remove(&place);
+                    self.ownerships.remove(&place);
                     ended.extend(self.end(hold, at.time, emit));
-                    emit(&Fact::Left { key, process });
+                    emit(&Fact::Released { key, process });
                 }
             }
         }
         let call = Call { at, function, keys, wait, due, share, nested };
         emit(&Fact::Invoked(&call));
-        self.open.insert(process, Open { call, ended });
+        self.open.insert(process, OpenCall { call, ended });
         Ok(())
     }
 
     fn complete(
         &mut self,
         event: &Event,
-        at: Mark,
+        at: EventRef,
         function: Function,
         completion: Completion,
         emit: &mut impl FnMut(&Fact<'_>),
     ) -> Result<(), String> {
-        let Mark { line, time, process } = at;
-        let Open { call, ended } =
+        let EventRef { line, time, process } = at;
+        let OpenCall { call, ended } =
             self.open.remove(&process).ok_or_else(|| never_invoked(process))?;
         let keys = if event.keys.is_empty() { &call.keys } else { &event.keys };
         let same_keys =
@@ -187,7 +173,7 @@ impl Holds {
                 let reentry = self.enter(key, grant, event.valid_until, call.share);
                 emit(&Fact::Acquired { key, grant, reentry });
                 if reentry && self.hold_of(process, key).is_none() {
-                    emit(&Fact::Stray(at));
+                    emit(&Fact::LateReentry(at));
                 }
             }
         }
@@ -199,51 +185,52 @@ impl Holds {
             valid_grants.extend(held.chain(&ended).filter(in_time).map(|hold| hold.grant));
         }
         let valid_grants = &valid_grants;
-        emit(&Fact::Completed(&Answer { call: &call, at, completion, refusal, valid_grants }));
+        emit(&Fact::Completed(&Response { call: &call, at, completion, refusal, valid_grants }));
         Ok(())
     }
 
     fn note(
         &mut self,
         event: &Event,
-        at: Mark,
-        note: Note,
+        at: EventRef,
+        note: ClientNote,
         emit: &mut impl FnMut(&Fact<'_>),
     ) -> Result<(), String> {
         for (key, token) in with_tokens(&event.keys, event)? {
             let hold = self.hold_of(at.process, key);
-            let standing = hold.map_or(Standing::Outside, |hold| Standing::Holding(hold.deadline));
+            let status =
+                hold.map_or(HoldStatus::Outside, |hold| HoldStatus::Holding(hold.deadline));
             match (note, hold.map(|hold| hold.id)) {
-                (Note::Renew, Some(id)) => self.extend(id, event.valid_until),
-                (Note::Lost, Some(id)) => _ = self.end(id, at.time, emit),
-                (Note::Lost, None) => {
+                (ClientNote::Renew, Some(id)) => self.extend(id, event.valid_until),
+                (ClientNote::Lost, Some(id)) => _ = self.end(id, at.time, emit),
+                (ClientNote::Lost, None) => {
                     if let Some(open) = self.open.get_mut(&at.process) {
                         open.ended.retain(|hold| hold.key != *key);
                     }
                 }
                 _ => {}
             }
-            emit(&Fact::Noted { note, key, token, at, standing });
+            emit(&Fact::Noted { note, key, token, at, status });
         }
         Ok(())
     }
 
     fn hold_of(&self, process: u64, key: &Key) -> Option<&Hold> {
-        self.running.get(&self.seats.get(&(process, key.clone()))?.hold)
+        self.running.get(&self.ownerships.get(&(process, key.clone()))?.hold)
     }
 
     /// Returns whether this was a reentry.
     fn enter(&mut self, key: &Key, grant: Grant, deadline: Option<u64>, share: Share) -> bool {
         let place = (grant.process, key.clone());
-        if let Some(seat) = self.seats.get_mut(&place) {
-            seat.depth += 1;
-            let hold = seat.hold;
+        if let Some(ownership) = self.ownerships.get_mut(&place) {
+            ownership.depth += 1;
+            let hold = ownership.hold;
             self.extend(hold, deadline);
             return true;
         }
         let id = self.next_id;
         self.next_id += 1;
-        self.seats.insert(place, Seat { depth: 1, hold: id, share });
+        self.ownerships.insert(place, Ownership { depth: 1, hold: id, share });
         if deadline.is_none_or(|deadline| deadline > grant.granted) {
             self.running.insert(id, Hold { id, key: key.clone(), grant, deadline, share });
             self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
@@ -268,7 +255,7 @@ impl Holds {
             self.deadlines.remove(&(deadline, id));
         }
         if id < self.first_unannounced {
-            emit(&Fact::Ended(&hold, time));
+            emit(&Fact::HoldEnded(&hold, time));
         }
         Some(hold)
     }
@@ -286,7 +273,7 @@ impl Holds {
         self.first_unannounced = self.next_id;
         started_now
             .filter_map(|id| self.running.get(&id))
-            .for_each(|hold| emit(&Fact::Began(hold)));
+            .for_each(|hold| emit(&Fact::HoldBegan(hold)));
     }
 }
 
