@@ -6,18 +6,22 @@ use std::process::ExitCode;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-/// In rising order of precedence when there are several runs.
+/// How a run ended. When there are several runs, the greatest outcome is the command's.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
+    /// Every promise was kept.
     Kept,
+    /// No promise was broken, but the run proves nothing.
     Inconclusive,
+    /// A server, the driver or the harness failed.
     Error,
+    /// A promise was broken.
     Broken,
 }
 
 impl Outcome {
-    pub fn exit_code(self) -> ExitCode {
+    pub(crate) fn exit_code(self) -> ExitCode {
         ExitCode::from(match self {
             Self::Kept => 0,
             Self::Broken => 1,

@@ -1,21 +1,24 @@
-//! Smaller versions of a scenario, the boldest first. Every try costs a real run, so the fault
+//! Smaller versions of a scenario, the smallest first. Every try costs a real run, so the fault
 //! nearest the violation is tried alone before any halving.
 
 use std::time::Duration;
 
-use crate::scenario::{Fault, Scenario, Shape, Step, key_name};
+use crate::nemesis::{Fault, Shape};
+use crate::scenario::{Scenario, Step};
+use crate::setup::key_name;
 
-/// Enough for the grants and the contention that make a run conclusive.
+/// This is enough for the grants and the contention that make a run conclusive.
 const SHORTEST_CALM: Duration = Duration::from_secs(1);
 
 /// Where the violation was seen.
-pub struct Clue {
+pub struct ViolationSite {
     pub key: String,
     /// How many faults had begun by then.
     pub faults_before: usize,
 }
 
-/// Steps that do something, clients, keys and time. No candidate has more of any.
+/// Counts the steps that do something, the clients, the keys and the time. No candidate has more of
+/// any of them.
 pub fn size(scenario: &Scenario) -> [u128; 4] {
     let actions = scenario.steps.iter().filter(|step| !is_calm(step)).count();
     let knobs = &scenario.knobs;
@@ -27,12 +30,12 @@ pub fn size(scenario: &Scenario) -> [u128; 4] {
     ]
 }
 
-pub fn candidates(scenario: &Scenario, clue: &Clue) -> Vec<Scenario> {
+pub fn candidates(scenario: &Scenario, site: &ViolationSite) -> Vec<Scenario> {
     let places = |keep: fn(&Step) -> bool| {
         Vec::from_iter((0..scenario.steps.len()).filter(|&index| keep(&scenario.steps[index])))
     };
     let (actions, faults) = (places(|step| !is_calm(step)), places(|step| step.fault().is_some()));
-    let suspects = &faults[..clue.faults_before.min(faults.len())];
+    let suspects = &faults[..site.faults_before.min(faults.len())];
     let mut selections = Vec::from_iter(
         [1, 0, 2].map(|count| suspects[suspects.len().saturating_sub(count)..].to_vec()),
     );
@@ -50,16 +53,16 @@ pub fn candidates(scenario: &Scenario, clue: &Clue) -> Vec<Scenario> {
     }
 
     let knobs = &scenario.knobs;
-    let with_keys = |it: &Scenario, keys| with_keys(it, keys, &clue.key);
+    let with_keys = |it: &Scenario, keys| with_keys(it, keys, &site.key);
     let fewer_steps = selections.iter().map(|kept| with_steps(scenario, kept, true));
-    let boldest = fewer_steps.clone().take(1).map(|it| with_keys(&with_clients(&it, 2), 1));
+    let smallest = fewer_steps.clone().take(1).map(|it| with_keys(&with_clients(&it, 2), 1));
     let fewer_keys = [1, 2, knobs.keys / 2].map(|keys| with_keys(scenario, keys.max(1)));
     let fewer_clients =
         [2, 3, 4, knobs.concurrency / 4, knobs.concurrency / 2, knobs.concurrency - 1]
             .map(|clients| with_clients(scenario, clients.max(2)));
     // Some failures need their time, as a long hold does.
     let as_long = selections.iter().map(|kept| with_steps(scenario, kept, false));
-    let all = boldest.chain(fewer_steps).chain(fewer_keys).chain(fewer_clients);
+    let all = smallest.chain(fewer_steps).chain(fewer_keys).chain(fewer_clients);
     let mut candidates = Vec::new();
     for mut candidate in all.chain(as_long).chain([with_steps(scenario, &actions, true)]) {
         candidate.knobs.time_limit = candidate.planned_time().max(Duration::from_secs(1));
@@ -76,7 +79,7 @@ fn is_calm(step: &Step) -> bool {
 }
 
 /// Keeps the calms, and of the other steps those at `kept`.
-fn with_steps(scenario: &Scenario, kept: &[usize], hurries: bool) -> Scenario {
+fn with_steps(scenario: &Scenario, kept: &[usize], shortens_calms: bool) -> Scenario {
     let mut steps: Vec<Step> = Vec::new();
     for (index, step) in scenario.steps.iter().enumerate() {
         match (steps.last_mut(), step) {
@@ -86,18 +89,14 @@ fn with_steps(scenario: &Scenario, kept: &[usize], hurries: bool) -> Scenario {
         }
     }
     let mut needed = SHORTEST_CALM;
-    for step in steps.iter_mut().filter(|_| hurries) {
+    for step in steps.iter_mut().filter(|_| shortens_calms) {
         needed = match step {
             Step::Calm { duration } => {
                 *duration = needed.min(*duration);
                 SHORTEST_CALM
             }
             Step::LongHold { duration, .. } => *duration + SHORTEST_CALM,
-            // A server whose clock went back detects no failure until it has caught up.
-            Step::Fault { fault, .. } if fault.nemesis == crate::scenario::Nemesis::ClockServer => {
-                fault.amount().max(SHORTEST_CALM)
-            }
-            Step::Fault { .. } => SHORTEST_CALM,
+            Step::Fault { fault, .. } => fault.least_calm_after(scenario).max(SHORTEST_CALM),
         };
     }
     Scenario { steps, ..scenario.clone() }
@@ -148,38 +147,41 @@ fn with_keys(scenario: &Scenario, keys: usize, violated: &str) -> Scenario {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scenario::{Knobs, LockKind, Nemesis, Topology};
+    use crate::setup::{Knobs, Lock, Topology};
 
     fn minute(seed: u64) -> Scenario {
-        let nemeses = [Nemesis::Partition, Nemesis::Latency, Nemesis::PauseClient, Nemesis::Reset];
+        let nemeses = "partition,latency,pause-client,reset";
         let knobs = Knobs { time_limit: Duration::from_secs(60), ..Knobs::DEFAULT };
-        Scenario::new(LockKind::Fair, Topology::Sentinel, &nemeses, seed, knobs).unwrap()
+        Scenario::new(Lock::FAIR, Topology::Sentinel, nemeses, seed, knobs).unwrap()
     }
 
     #[test]
     fn taking_the_first_candidate_that_still_fails_ends_at_just_what_the_failure_needs() {
         let fails = |it: &Scenario| {
-            [Nemesis::Latency, Nemesis::Reset].iter().all(|nemesis| it.nemeses.contains(nemesis))
+            ["latency", "reset"].iter().all(|name| it.nemesis_list().contains(name))
                 && it.knobs.concurrency >= 5
                 && it.knobs.keys >= 2
         };
         for seed in 0..10 {
             let mut scenario = minute(seed);
-            let clue = |it: &Scenario| Clue { key: "b".into(), faults_before: it.faults().count() };
+            let site = |it: &Scenario| ViolationSite {
+                key: "b".into(),
+                faults_before: it.faults().count(),
+            };
             while let Some(smaller) =
-                candidates(&scenario, &clue(&scenario)).into_iter().find(fails)
+                candidates(&scenario, &site(&scenario)).into_iter().find(fails)
             {
                 scenario = smaller;
             }
             assert_eq!(size(&scenario)[..3], [2, 5, 2], "seed {seed}");
-            assert_eq!(scenario.nemeses, [Nemesis::Reset, Nemesis::Latency]);
+            assert_eq!(scenario.nemesis_list(), "reset,latency");
         }
     }
 
     #[test]
     fn the_first_candidate_is_the_suspect_alone_with_two_clients_on_one_key() {
         let scenario = minute(1);
-        let first = &candidates(&scenario, &Clue { key: "a".into(), faults_before: 3 })[0];
+        let first = &candidates(&scenario, &ViolationSite { key: "a".into(), faults_before: 3 })[0];
         assert_eq!(size(first)[..3], [1, 2, 1]);
         assert_eq!(first.nemeses, [scenario.faults().nth(2).unwrap().nemesis]);
     }

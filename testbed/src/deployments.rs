@@ -1,5 +1,7 @@
 //! Servers that work together. Tests fail them over by command, so none suspects another.
 
+use lockstorm_servers::cluster;
+
 use crate::server::free_port;
 use crate::{Server, eventually};
 
@@ -79,14 +81,12 @@ impl Cluster {
                 )
             })
         });
-        nodes[0].run("CLUSTER ADDSLOTSRANGE 0 8191");
-        nodes[1].run("CLUSTER ADDSLOTSRANGE 8192 16383");
-        for (index, node) in nodes.iter().enumerate() {
-            node.run(&format!("CLUSTER SET-CONFIG-EPOCH {}", index + 1));
-            for peer in &nodes[..index] {
-                let (_, bus): (String, u16) = peer.ask("CONFIG GET cluster-port");
-                node.run(&format!("CLUSTER MEET {} {bus}", peer.host_and_port()));
-            }
+        let addresses = nodes.each_ref().map(|node| {
+            let (_, bus): (String, u16) = node.ask("CONFIG GET cluster-port");
+            (node.address(), bus)
+        });
+        for (node, command) in cluster::formation(&addresses, 2) {
+            nodes[node].run(&command);
         }
         let [low, high, replica] = nodes;
         let primary: String = low.ask("CLUSTER MYID");

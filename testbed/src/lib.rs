@@ -1,5 +1,5 @@
-//! Real Redis servers and a faulty proxy for this workspace's tests. Everything here panics on
-//! failure, and cleans up when dropped.
+//! Handles through which tests use the launcher and the proxy of `lockstorm-servers`. Everything
+//! here panics on failure, and cleans up when dropped.
 #![allow(clippy::unwrap_used)]
 
 mod deployments;
@@ -9,7 +9,8 @@ mod server;
 use std::time::{Duration, Instant};
 
 pub use deployments::{Cluster, MASTER_NAME, SentinelGroup};
-pub use proxy::{Proxy, Way};
+pub use lockstorm_servers::relay::Way;
+pub use proxy::Proxy;
 pub use server::{Server, free_port};
 
 /// How long a test waits for something that should happen. Only a failing test waits it out.

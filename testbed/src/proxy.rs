@@ -1,25 +1,18 @@
 //! A proxy that misbehaves on request. It runs on the test's Tokio runtime.
 
 use std::net::SocketAddr;
+use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::tcp::{ReadHalf, WriteHalf};
+use lockstorm_servers::relay::{Gate, Way, relay};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::Instant;
 
 use crate::Server;
-
-/// A direction through the proxy.
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub enum Way {
-    /// Towards the server.
-    Requests,
-    /// Towards the client.
-    Replies,
-}
 
 #[derive(Default)]
 struct Faults {
@@ -55,7 +48,7 @@ impl Proxy {
         let task = tokio::spawn(async move {
             let mut relays = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                relays.spawn(Arc::clone(&for_task).relay(client, upstream));
+                relays.spawn(Arc::clone(&for_task).serve(client, upstream));
             }
         });
         Self { address, shared, task }
@@ -128,50 +121,42 @@ impl Drop for Proxy {
     }
 }
 
+struct Connection {
+    shared: Arc<Shared>,
+    /// How many connections were opened before it.
+    number: usize,
+}
+
 impl Shared {
-    async fn relay(self: Arc<Self>, mut client: TcpStream, upstream: SocketAddr) {
-        let number = self.connections.fetch_add(1, SeqCst);
+    async fn serve(self: Arc<Self>, mut client: TcpStream, upstream: SocketAddr) {
         let mut faults = self.faults.subscribe();
         let resets = faults.borrow().resets;
+        let connection = Connection { number: self.connections.fetch_add(1, SeqCst), shared: self };
         let Ok(mut server) = TcpStream::connect(upstream).await else { return };
-        _ = (client.set_nodelay(true), server.set_nodelay(true));
-        let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
         tokio::select! {
             biased;
             _ = faults.wait_for(|faults| faults.refusing || faults.resets != resets) => {}
-            () = self.pump(number, Way::Requests, from_client, to_server) => {}
-            () = self.pump(number, Way::Replies, from_server, to_client) => {}
+            _ = relay(&mut client, &mut server, Vec::new(), &connection) => {}
         }
     }
+}
 
-    async fn pump(
-        &self,
-        connection: usize,
-        way: Way,
-        mut from: ReadHalf<'_>,
-        mut to: WriteHalf<'_>,
-    ) {
-        let mut buffer = vec![0; 1 << 16];
-        while let Ok(length @ 1..) = from.read(&mut buffer).await {
-            if way == Way::Replies && self.lose_reply.swap(false, SeqCst) {
-                return;
-            }
-            let chunk = String::from_utf8_lossy(&buffer[..length]);
-            let is_held = |faults: &Faults| {
-                faults
-                    .hold
-                    .as_ref()
-                    .is_some_and(|(held, text)| *held == way && chunk.contains(text))
-                    && faults.hold_below.is_none_or(|count| connection < count)
-            };
-            if is_held(&self.faults.borrow()) {
-                let _counted = Counted::new(&self.held);
-                _ = self.faults.subscribe().wait_for(|faults| !is_held(faults)).await;
-            }
-            if to.write_all(&buffer[..length]).await.is_err() {
-                return;
-            }
+impl Gate for Connection {
+    async fn pass(&self, way: Way, _: Instant, chunk: &[u8]) -> ControlFlow<()> {
+        let Shared { faults, lose_reply, held, .. } = &*self.shared;
+        if chunk.is_empty() || way == Way::Replies && lose_reply.swap(false, SeqCst) {
+            return ControlFlow::Break(());
         }
+        let chunk = String::from_utf8_lossy(chunk);
+        let is_held = |faults: &Faults| {
+            faults.hold.as_ref().is_some_and(|(held, text)| *held == way && chunk.contains(text))
+                && faults.hold_below.is_none_or(|count| self.number < count)
+        };
+        if is_held(&faults.borrow()) {
+            let _counted = Counted::new(held);
+            _ = faults.subscribe().wait_for(|faults| !is_held(faults)).await;
+        }
+        ControlFlow::Continue(())
     }
 }
 

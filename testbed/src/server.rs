@@ -2,11 +2,14 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::path::Path;
+use std::process::Child;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use lockstorm_servers::binary::Binary;
+use lockstorm_servers::launch;
+use lockstorm_servers::loopback::{Subnet, free_ports};
 use redis::{FromRedisValue, InfoDict, RedisResult};
 use tempfile::TempDir;
 
@@ -15,36 +18,23 @@ use crate::PATIENCE;
 /// A Redis or Valkey process.
 pub struct Server {
     address: SocketAddr,
+    _subnet: Subnet,
     home: TempDir,
     is_sentinel: bool,
     process: Option<Child>,
     login: String,
 }
 
-static BINARY: LazyLock<PathBuf> = LazyLock::new(find_binary);
-
-/// The same places that the harness looks in.
-fn find_binary() -> PathBuf {
-    let given = std::env::var_os("LOCKSTORM_REDIS_BIN").map(PathBuf::from);
-    let cached = dirs::cache_dir().map(|cache| cache.join("lockstorm/redis/bin/redis-server"));
-    let candidates = ["redis-server", "valkey-server"].map(PathBuf::from).into_iter().chain(cached);
-    let recent = |path: &PathBuf| {
-        let banner = Command::new(path)
-            .arg("--version")
-            .output()
-            .ok()
-            .and_then(|output| String::from_utf8(output.stdout).ok());
-        banner.and_then(|banner| banner.split_once(" v=")?.1.split('.').next()?.parse::<u32>().ok())
-            >= Some(7)
-    };
-    given
-        .or_else(|| candidates.into_iter().find(recent))
-        .expect("these tests need Redis 7 or later: run scripts/setup")
-}
+static BINARY: LazyLock<Binary> = LazyLock::new(|| match std::env::var_os("LOCKSTORM_REDIS_BIN") {
+    Some(given) => Binary::named(given.as_ref()).expect("LOCKSTORM_REDIS_BIN"),
+    None => Binary::on_path(|_, _| {})
+        .or_else(Binary::cached)
+        .expect("these tests need Redis 7 or later: run scripts/setup"),
+});
 
 /// A port that is free on `ip`.
 pub fn free_port(ip: Ipv4Addr) -> u16 {
-    TcpListener::bind((ip, 0)).unwrap().local_addr().unwrap().port()
+    free_ports::<1>(ip).unwrap()[0]
 }
 
 impl Server {
@@ -55,26 +45,26 @@ impl Server {
 
     /// Starts a server with more lines of configuration, made from its address.
     pub fn with(config: impl FnOnce(Ipv4Addr) -> String) -> Self {
-        Self::create(false, |ip| format!("save \"\"\nrepl-diskless-sync-delay 0\n{}", config(ip)))
+        Self::create(false, |ip| launch::IN_MEMORY.to_owned() + &config(ip))
     }
 
     pub(crate) fn create(is_sentinel: bool, config: impl FnOnce(Ipv4Addr) -> String) -> Self {
-        let ip = Ipv4Addr::new(
-            127,
-            rand::random_range(1..255),
-            rand::random(),
-            rand::random_range(100..255),
-        );
+        let subnet = Subnet::reserve().unwrap();
+        let ip = subnet.address(1);
+        // The port stays taken meanwhile, since `config` may look for a free one too.
         let placeholder = TcpListener::bind((ip, 0)).unwrap();
-        let address = placeholder.local_addr().unwrap();
-        let home = TempDir::new().unwrap();
-        let common = format!(
-            "bind {ip}\nport {}\nbind-source-addr {ip}\nprotected-mode no\n",
-            address.port()
-        );
-        fs::write(home.path().join("redis.conf"), common + &config(ip) + "\n").unwrap();
+        let (address, home) = (placeholder.local_addr().unwrap(), TempDir::new().unwrap());
+        let config = launch::listening_on(address) + &config(ip) + "\n";
+        fs::write(home.path().join(launch::CONFIG), config).unwrap();
         drop(placeholder);
-        let mut server = Self { address, home, is_sentinel, process: None, login: String::new() };
+        let mut server = Self {
+            address,
+            _subnet: subnet,
+            home,
+            is_sentinel,
+            process: None,
+            login: String::new(),
+        };
         server.restart();
         server
     }
@@ -91,15 +81,9 @@ impl Server {
     pub fn restart(&mut self) {
         self.stop();
         let log = self.home.path().join("log");
-        let mut command = Command::new(&*BINARY);
-        command
-            .current_dir(self.home.path())
-            .arg("./redis.conf")
-            .args(self.is_sentinel.then_some("--sentinel"));
         let output = fs::File::create(&log).unwrap();
-        let process =
-            command.stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output).spawn();
-        self.process = Some(process.unwrap());
+        let command = launch::command(&BINARY.path, self.home.path(), self.is_sentinel, output);
+        self.process = Some(command.unwrap().spawn().unwrap());
         let deadline = Instant::now() + PATIENCE;
         while self.try_ask::<()>(&["PING"]).is_err_and(|error| error.is_io_error()) {
             assert!(

@@ -5,16 +5,17 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use anyhow::{Result, anyhow, bail, ensure};
-use clap::{FromArgMatches, ValueEnum};
+use anyhow::{Result, bail, ensure};
+use clap::ValueEnum;
 use lockstorm_checkers::Property;
 
 use super::file::{Campaign, Demand, Matrix, Rule};
-use super::settings::{Axis, Choice, RUN};
-use crate::cli::RunArguments;
-use crate::runs;
-use crate::scenario::{Name, Override, Scenario, Selection, Strength};
-use crate::worker::Ready;
+use super::settings::{Axis, Choice};
+use crate::nemesis::Selection;
+use crate::run::RunOptions;
+use crate::scenario::{Override, Scenario, Strength};
+use crate::setup::ReadyDriver;
+use crate::text::Name;
 
 pub(super) const MOST_RUNS: usize = 10_000;
 /// A scenario's title shows these.
@@ -25,7 +26,7 @@ pub(super) struct Cell<'a> {
     pub(super) variant: String,
     pub(super) fault: String,
     pub(super) scenario: Scenario,
-    /// As written, by key.
+    /// Each setting's value, as the file writes it.
     pub(super) settings: BTreeMap<String, String>,
     pub(super) flags: Vec<String>,
     pub(super) must_break: Vec<Property>,
@@ -118,21 +119,13 @@ fn cells_of<'a>(
 
 fn scenarios(picks: &Picks<'_>) -> Result<Vec<Scenario>> {
     let flags = picks.iter().flat_map(|(_, choice)| &choice.flags);
-    let parsed =
-        RUN.clone().try_get_matches_from(flags).and_then(|it| RunArguments::from_arg_matches(&it));
-    let arguments = parsed.map_err(|error| {
-        let text = error.to_string();
-        let lines = text.trim_start_matches("error: ").lines().map(str::trim);
-        let cause =
-            lines.take_while(|line| !line.starts_with("Usage:")).filter(|line| !line.is_empty());
-        anyhow!("{}", Vec::from_iter(cause).join(" "))
-    })?;
+    let arguments = RunOptions::parse(flags)?;
     ensure!(
-        arguments.driver.as_deref().is_none_or(|driver| Ready::named(driver).is_some())
+        arguments.driver.as_deref().is_none_or(|driver| ReadyDriver::named(driver).is_some())
             || !arguments.lock.is_empty() && arguments.topology.is_some(),
         "a --driver of your own needs a `lock` and a `topology` that it supports"
     );
-    runs::scenarios(&arguments)
+    crate::run::scenarios(&arguments)
 }
 
 impl<'a> Cell<'a> {

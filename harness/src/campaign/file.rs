@@ -8,8 +8,8 @@ use lockstorm_checkers::Property;
 
 use super::settings::Axis;
 use super::source::{self, Item, Value};
-use crate::cli;
 use crate::scenario::property_named;
+use crate::text::parse_duration;
 
 const VERSION: &str = "1";
 const MOST_SEEDS: u64 = 10_000;
@@ -32,7 +32,7 @@ pub(super) struct Matrix {
     pub(super) note: Option<String>,
     pub(super) seeds: Vec<u64>,
     pub(super) own: Vec<Axis>,
-    /// Those at the top of the file that it does not replace.
+    /// The settings from the top of the file that this matrix does not replace.
     pub(super) inherited: Vec<Axis>,
 }
 
@@ -78,7 +78,7 @@ impl Campaign {
                 ("name", _) => campaign.name = item.text()?.to_owned(),
                 ("seeds", _) => usual_seeds = seeds(item)?,
                 ("time-budget", _) => {
-                    let budget = cli::duration(item.text()?);
+                    let budget = parse_duration(item.text()?);
                     campaign.time_budget = Some(
                         budget.map_err(|cause| item.error(format_args!("is wrong: {cause}")))?,
                     );

@@ -9,8 +9,9 @@ use anyhow::{Result, ensure};
 
 use super::Campaign;
 use super::cells::{Cell, MOST_RUNS, cells};
-use crate::scenario::{Name, Scenario};
-use crate::store::Entry;
+use crate::comparison::ListedRun;
+use crate::scenario::Scenario;
+use crate::text::Name;
 
 /// How many seeds a control gets to break.
 const CONTROL_SEEDS: usize = 5;
@@ -18,7 +19,7 @@ const MOST_SHARDS: usize = 1000;
 
 #[derive(Clone, Copy)]
 pub struct Shard {
-    /// From 1.
+    /// Shards are counted from 1.
     pub number: usize,
     pub count: usize,
 }
@@ -37,10 +38,10 @@ impl FromStr for Shard {
 }
 
 pub struct Planned {
-    pub entry: Entry,
-    /// For `lockstorm run`.
+    pub entry: ListedRun,
+    /// The flags to give to `lockstorm run`.
     pub flags: Vec<String>,
-    /// Without its steps, which ten thousand runs would have no room for.
+    /// Its steps are left out, since those of ten thousand runs would take too much memory.
     pub scenario: Scenario,
     pub estimate: Duration,
 }
@@ -103,7 +104,7 @@ fn planned(
     let imported =
         files.flat_map(|file| &file.applied).map(|(key, value)| format!("{key} {value}"));
     let fault = if cell.fault.contains(',') { "mixed" } else { &cell.fault };
-    let entry = Entry {
+    let entry = ListedRun {
         folder: format!(
             "{number:03}-{}-{}-{fault}-{seed}",
             scenario.subject(),

@@ -1,21 +1,15 @@
 //! The keys of a campaign that stand for flags of `lockstorm run`.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::Result;
-use clap::{Args, Command};
 
 use super::source::{Item, Value};
-use crate::cli::RunArguments;
+use crate::run::RunOptions;
 
 /// The campaign itself gives these.
 const NO_SETTINGS: [&str; 6] = ["seed", "test-count", "out", "folder", "json", "promise"];
 const NAMES: [&str; 6] = ["nemesis", "lock", "topology", "workload", "backend", "expect"];
-
-pub(super) static RUN: LazyLock<Command> = LazyLock::new(|| {
-    RunArguments::augment_args(Command::new("run").no_binary_name(true).disable_help_flag(true))
-});
 
 /// One setting, with each value that it is to take.
 #[derive(Clone)]
@@ -32,7 +26,7 @@ pub(super) struct Choice {
 }
 
 pub(super) fn keys() -> impl Iterator<Item = &'static str> {
-    RUN.get_arguments().filter_map(|flag| flag.get_long()).filter(|key| !NO_SETTINGS.contains(key))
+    RunOptions::flags().filter_map(|flag| flag.get_long()).filter(|key| !NO_SETTINGS.contains(key))
 }
 
 impl Axis {
@@ -58,8 +52,7 @@ impl Axis {
 
 fn choice(item: &Item, value: &Value, home: &Path) -> Result<Choice> {
     let key = item.key.as_str();
-    let is_switch = RUN
-        .get_arguments()
+    let is_switch = RunOptions::flags()
         .any(|flag| flag.get_long() == Some(key) && !flag.get_action().takes_values());
     let text = match (key, value) {
         (_, Value::Switch(on)) if is_switch => {

@@ -18,9 +18,9 @@ pub(super) enum Value {
 }
 
 pub(super) struct Item {
-    /// As it was written.
+    /// The key, as the file spells it.
     pub(super) written: String,
-    /// In lower case, and with hyphens for underscores.
+    /// The key in lower case, with hyphens for underscores.
     pub(super) key: String,
     pub(super) line: usize,
     pub(super) value: Value,

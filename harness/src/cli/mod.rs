@@ -1,16 +1,16 @@
 //! The command line: its subcommands, and their examples.
 
-mod run;
-mod site;
-mod subcommands;
-mod values;
+mod arguments;
+mod commands;
 
+use std::process::ExitCode;
+
+use arguments::*;
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub use run::{ReplicaAcks, RunArguments};
-pub use site::{BackendChoice, SiteArguments, ToxiproxyArgument};
-pub use subcommands::*;
-pub use values::duration;
+use crate::outcome::Failure;
+use crate::run::RunOptions;
+use crate::{driver, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,30 +55,30 @@ A scenario with a --driver command runs that command, so read one that is not yo
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES, arg_required_else_help = true)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
-pub struct Cli {
+struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    run: RunArguments,
+    run: RunOptions,
 }
 
 impl Cli {
-    pub fn completions(shell: clap_complete::Shell) -> String {
+    fn completions(shell: clap_complete::Shell) -> String {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut Self::command(), "lockstorm", &mut script);
         String::from_utf8_lossy(&script).into_owned()
     }
 
-    pub fn into_command(self) -> Command {
+    fn into_command(self) -> Command {
         self.command.unwrap_or(Command::Run(Box::new(self.run)))
     }
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+enum Command {
     /// Start Redis, drive locks through faults and check the history (the default)
     #[command(after_help = EXAMPLES)]
-    Run(Box<RunArguments>),
+    Run(Box<RunOptions>),
     /// Play every run of a campaign file, and compare them
     #[command(after_help = CAMPAIGN_EXAMPLES)]
     Campaign(CampaignArguments),
@@ -120,6 +120,33 @@ pub enum Command {
         #[arg(long, hide = true)]
         rslock: bool,
     },
+}
+
+/// Runs the `lockstorm` command.
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().into_command() {
+        Command::Run(arguments) => commands::run(&arguments),
+        Command::Campaign(arguments) => commands::campaign(&arguments),
+        Command::Report(arguments) => commands::report(&arguments),
+        Command::Replay(arguments) => commands::replay(&arguments),
+        Command::Shrink(arguments) => commands::shrink(&arguments),
+        Command::Check(arguments) => commands::check(&arguments),
+        Command::CheckDriver(arguments) => commands::check_driver(&arguments),
+        Command::Export(arguments) => commands::export(&arguments),
+        Command::Doctor(arguments) => commands::doctor(&arguments),
+        Command::Clean(arguments) => commands::clean(&arguments),
+        Command::Completions { shell } => terminal::print(&Cli::completions(shell))
+            .map(|()| ExitCode::SUCCESS)
+            .map_err(Failure::from),
+        Command::Worker { rslock } => {
+            let served = if rslock { driver::serve_rslock() } else { driver::serve_own() };
+            served.map(|()| ExitCode::SUCCESS).map_err(Failure::from)
+        }
+    };
+    result.unwrap_or_else(|failure| {
+        terminal::complain(&failure);
+        failure.exit_code()
+    })
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::cell::{Figure, Score};
 use super::{Cell, Comparison};
-use crate::report::micros;
+use crate::text::micros;
 
 /// Runs of one setup differ by about a fifth.
 const SLOWER_BY: f64 = 1.25;

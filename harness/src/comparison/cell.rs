@@ -7,12 +7,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use lockstorm_checkers::{Property, Verdict};
 
-use super::{Comparison, Digest, Trial};
+use super::{Comparison, Digest, Run};
 use crate::outcome::Outcome;
 
 pub struct Cell<'a> {
-    /// Never empty.
-    pub trials: Vec<&'a Trial>,
+    /// There is at least one.
+    pub runs: Vec<&'a Run>,
 }
 
 /// How one property fared.
@@ -26,15 +26,15 @@ pub struct Score {
 pub type Figure = fn(&Digest) -> Option<f64>;
 
 impl Comparison {
-    /// In order of first appearance.
+    /// Groups the runs into cells, in order of first appearance.
     pub fn cells(&self) -> Vec<Cell<'_>> {
         let (mut cells, mut places) = (Vec::new(), HashMap::new());
-        for trial in &self.trials {
-            let place = *places.entry((&trial.variant, &trial.fault)).or_insert(cells.len());
+        for run in &self.runs {
+            let place = *places.entry((&run.variant, &run.fault)).or_insert(cells.len());
             if place == cells.len() {
-                cells.push(Cell { trials: Vec::new() });
+                cells.push(Cell { runs: Vec::new() });
             }
-            cells[place].trials.push(trial);
+            cells[place].runs.push(run);
         }
         cells
     }
@@ -49,11 +49,11 @@ impl<'a> Cell<'a> {
     pub const P99: Figure = |run| Some(run.latency()?.p99_us as f64);
 
     pub fn variant(&self) -> &'a str {
-        &self.trials[0].variant
+        &self.runs[0].variant
     }
 
     pub fn fault(&self) -> &'a str {
-        &self.trials[0].fault
+        &self.runs[0].fault
     }
 
     pub fn title(&self) -> String {
@@ -61,7 +61,7 @@ impl<'a> Cell<'a> {
     }
 
     fn digests(&self) -> impl Iterator<Item = &'a Digest> {
-        self.trials.iter().filter_map(|trial| trial.digest())
+        self.runs.iter().filter_map(|run| run.digest())
     }
 
     pub fn conclusive(&self) -> impl Iterator<Item = &'a Digest> {
@@ -81,8 +81,7 @@ impl<'a> Cell<'a> {
     }
 
     pub fn unmet_controls(&self) -> impl Iterator<Item = Property> {
-        let controls =
-            BTreeSet::from_iter(self.trials.iter().flat_map(|trial| trial.must_break.clone()));
+        let controls = BTreeSet::from_iter(self.runs.iter().flat_map(|run| run.must_break.clone()));
         controls
             .into_iter()
             .filter(|&property| !self.digests().any(|digest| digest.violates(property)))
@@ -97,19 +96,20 @@ impl<'a> Cell<'a> {
 
     /// `None` if no run could tell.
     pub fn score(&self, property: Property) -> Option<Score> {
-        let rulings = self
+        let judgements = self
             .digests()
             .filter(|digest| digest.error.is_none())
             .filter_map(|it| it.properties.get(&property));
-        let told = Vec::from_iter(rulings.filter(|ruling| ruling.verdict != Verdict::Unknown));
+        let told =
+            Vec::from_iter(judgements.filter(|judgement| judgement.verdict != Verdict::Unknown));
         (!told.is_empty()).then(|| Score {
-            violated: told.iter().filter(|ruling| ruling.verdict == Verdict::Invalid).count(),
+            violated: told.iter().filter(|judgement| judgement.verdict == Verdict::Invalid).count(),
             judged: told.len(),
-            violations: told.iter().map(|ruling| ruling.violations).sum(),
+            violations: told.iter().map(|judgement| judgement.violations).sum(),
         })
     }
 
-    /// From the lowest.
+    /// Returns each conclusive run's figure, the lowest first.
     pub fn figures(&self, figure: Figure) -> Vec<f64> {
         let mut figures = Vec::from_iter(self.conclusive().filter_map(figure));
         figures.sort_by(f64::total_cmp);
@@ -122,13 +122,13 @@ impl<'a> Cell<'a> {
     }
 
     /// The run that is most worth opening.
-    pub fn gravest(&self) -> &'a Trial {
+    pub fn worst(&self) -> &'a Run {
         let first = self.violated().first().copied();
-        let gravity = |trial: &&&Trial| {
-            let digest = trial.digest()?;
+        let severity = |run: &&&Run| {
+            let digest = run.digest()?;
             let shows_it = first.is_some_and(|property| digest.violates(property));
             Some((digest.outcome.max(Outcome::Inconclusive), shows_it, digest.is_conclusive()))
         };
-        self.trials.iter().rev().max_by_key(gravity).unwrap_or(&self.trials[0])
+        self.runs.iter().rev().max_by_key(severity).unwrap_or(&self.runs[0])
     }
 }

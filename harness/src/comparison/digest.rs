@@ -7,10 +7,10 @@ use lockstorm_checkers::{Property, Verdict};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::judge::{Percentiles, Summary};
 use crate::outcome::Outcome;
 use crate::scenario::Strength;
 use crate::store::RunFolder;
-use crate::summary::{Percentiles, Summary};
 
 #[derive(Deserialize)]
 pub struct Digest {
@@ -29,12 +29,12 @@ pub struct Digest {
     pub duration_s: f64,
     pub unavailable_s: f64,
     pub evenness: Option<f64>,
-    pub properties: BTreeMap<Property, Ruling>,
+    pub properties: BTreeMap<Property, Judgement>,
     latency: BTreeMap<String, Percentiles>,
 }
 
 #[derive(Deserialize)]
-pub struct Ruling {
+pub struct Judgement {
     pub verdict: Verdict,
     pub violations: u64,
     promise: Option<Strength>,
@@ -72,10 +72,10 @@ impl Digest {
     }
 
     /// The first that broke its promise, or else the first that was violated.
-    pub fn gravest_property(&self) -> Option<Property> {
+    pub fn worst_property(&self) -> Option<Property> {
         let violated = self.properties.iter().filter(|(property, _)| self.violates(**property));
         violated
-            .min_by_key(|(_, ruling)| ruling.promise == Some(Strength::MayBreak))
+            .min_by_key(|(_, judgement)| judgement.promise == Some(Strength::MayBreak))
             .map(|(property, _)| *property)
     }
 
@@ -85,7 +85,7 @@ impl Digest {
 
     /// Why it was not kept.
     pub fn cause(&self) -> String {
-        let rulings = self.properties.iter();
+        let judgements = self.properties.iter();
         let causes: Vec<String> = match self.outcome {
             Outcome::Kept => Vec::new(),
             Outcome::Error => self
@@ -93,18 +93,18 @@ impl Digest {
                 .iter()
                 .filter_map(|error| Some(error.lines().next()?.to_owned()))
                 .collect(),
-            Outcome::Broken => rulings
+            Outcome::Broken => judgements
                 .filter(|(_, it)| {
                     it.verdict == Verdict::Invalid && it.promise != Some(Strength::MayBreak)
                 })
                 .map(|(property, it)| {
                     format!(
                         "{property} must hold, and has {}",
-                        crate::report::count(it.violations, "violation")
+                        crate::text::count(it.violations, "violation")
                     )
                 })
                 .collect(),
-            Outcome::Inconclusive if self.doubts.is_empty() => rulings
+            Outcome::Inconclusive if self.doubts.is_empty() => judgements
                 .filter_map(|(property, it)| {
                     Some(format!("{property} is unknown: {}", it.reason.as_ref()?))
                 })

@@ -6,20 +6,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Comparison, Digest, State, Trial};
-use crate::scenario::{Flag, Scenario};
-use crate::store::{Entry, Roster, RunFolder, UNFINISHED};
+use super::{Comparison, Digest, ListedRun, Run, ShardManifest, State, UNFINISHED};
+use crate::scenario::{Scenario, ScenarioFile};
+use crate::setup::Flag;
+use crate::store::RunFolder;
 
 const DEEPEST_SEARCH: usize = 8;
 
 #[derive(Default)]
-struct Finds {
+struct Found {
     visited: HashSet<PathBuf>,
-    rosters: Vec<(PathBuf, Roster)>,
+    manifests: Vec<(PathBuf, ShardManifest)>,
     runs: Vec<RunFolder>,
 }
 
-impl Finds {
+impl Found {
     fn search(&mut self, folder: &Path, depth: usize) -> Result<()> {
         let unreadable = || format!("cannot read the folder {}", folder.display());
         if !self.visited.insert(folder.canonicalize().with_context(unreadable)?) {
@@ -32,8 +33,9 @@ impl Finds {
         );
         let is_run = RunFolder::at(folder).exists();
         self.runs.extend(is_run.then(|| RunFolder::at(folder)));
-        let rosters = Roster::all_in(folder)?;
-        let listed = rosters.iter().flat_map(|roster| &roster.runs).map(|entry| &*entry.folder);
+        let manifests = ShardManifest::all_in(folder)?;
+        let listed =
+            manifests.iter().flat_map(|manifest| &manifest.runs).map(|entry| &*entry.folder);
         let accounted_for: HashSet<_> =
             listed.chain([UNFINISHED]).map(|it| folder.join(it)).collect();
         let entries = fs::read_dir(folder).with_context(unreadable)?.flatten();
@@ -44,43 +46,43 @@ impl Finds {
                 self.search(&path, depth + 1)?;
             }
         }
-        self.rosters.extend(rosters.into_iter().map(|roster| (folder.to_owned(), roster)));
+        self.manifests.extend(manifests.into_iter().map(|manifest| (folder.to_owned(), manifest)));
         Ok(())
     }
 }
 
 impl Comparison {
     pub fn gather(folders: &[PathBuf]) -> Result<Self> {
-        let mut finds = Finds::default();
-        folders.iter().try_for_each(|folder| finds.search(folder, 0))?;
+        let mut found = Found::default();
+        folders.iter().try_for_each(|folder| found.search(folder, 0))?;
         ensure!(
-            !finds.rosters.is_empty() || !finds.runs.is_empty(),
+            !found.manifests.is_empty() || !found.runs.is_empty(),
             "no run is in {}; give the folder of a campaign, of a shard or of some runs",
             Vec::from_iter(folders.iter().map(|folder| folder.display().to_string())).join(" or ")
         );
         let mut comparison = Self::default();
-        while let Some((_, first)) = finds.rosters.first().cloned() {
-            let (shards, others): (Vec<_>, _) = finds
-                .rosters
+        while let Some((_, first)) = found.manifests.first().cloned() {
+            let (shards, others): (Vec<_>, _) = found
+                .manifests
                 .into_iter()
-                .partition(|(_, roster)| roster.is_part_of_the_same_plan(&first));
-            finds.rosters = others;
+                .partition(|(_, manifest)| manifest.is_part_of_the_same_plan(&first));
+            found.manifests = others;
             comparison.add_campaign(&first, &shards)?;
         }
-        comparison.add_loose_runs(&finds.runs)?;
+        comparison.add_loose_runs(&found.runs)?;
         comparison.tell_servers_apart();
         Ok(comparison)
     }
 
-    /// With no regard to the other shards.
-    pub fn of_shard(folder: &Path, roster: &Roster) -> Result<Self> {
-        let Roster { campaign, shard, shards, .. } = roster;
+    /// Compares one shard's runs, whatever the other shards have.
+    pub fn of_shard(folder: &Path, manifest: &ShardManifest) -> Result<Self> {
+        let ShardManifest { campaign, shard, shards, .. } = manifest;
         let part = (*shards > 1).then(|| format!(", shard {shard}/{shards} only"));
         let campaigns = vec![campaign.clone() + &part.unwrap_or_default()];
         let mut comparison = Self { campaigns, ..Self::default() };
-        for entry in &roster.runs {
-            if entry.shard == roster.shard {
-                comparison.add_entry(folder, roster, entry)?;
+        for entry in &manifest.runs {
+            if entry.shard == manifest.shard {
+                comparison.add_entry(folder, manifest, entry)?;
             } else {
                 comparison.shared_nemeses.extend(super::problems::counted(&entry.nemeses));
             }
@@ -88,27 +90,31 @@ impl Comparison {
         Ok(comparison)
     }
 
-    fn add_campaign(&mut self, plan: &Roster, shards: &[(PathBuf, Roster)]) -> Result<()> {
+    fn add_campaign(
+        &mut self,
+        plan: &ShardManifest,
+        shards: &[(PathBuf, ShardManifest)],
+    ) -> Result<()> {
         if !self.campaigns.contains(&plan.campaign) {
             self.campaigns.push(plan.campaign.clone());
         }
-        let (mut missing, first_trial) = (BTreeSet::new(), self.trials.len());
+        let (mut missing, first_run) = (BTreeSet::new(), self.runs.len());
         for entry in &plan.runs {
             let mut homes =
-                shards.iter().filter(|(_, roster)| roster.shard == entry.shard).peekable();
+                shards.iter().filter(|(_, manifest)| manifest.shard == entry.shard).peekable();
             if homes.peek().is_none() && !entry.spare {
                 missing.insert(entry.shard);
-                self.trials.push(trial(plan, entry, State::ShardMissing));
+                self.runs.push(run(plan, entry, State::ShardMissing));
             }
-            homes.try_for_each(|(folder, roster)| self.add_entry(folder, roster, entry))?;
+            homes.try_for_each(|(folder, manifest)| self.add_entry(folder, manifest, entry))?;
         }
         // A run that never started a server belongs with those that did.
-        let trials = &mut self.trials[first_trial..];
-        let started = trials.iter().filter(|trial| !trial.server.is_empty());
+        let runs = &mut self.runs[first_run..];
+        let started = runs.iter().filter(|run| !run.server.is_empty());
         let servers: HashMap<_, _> =
             started.map(|it| (it.variant.clone(), it.server.clone())).collect();
-        for trial in trials.iter_mut().filter(|trial| trial.server.is_empty()) {
-            trial.server.clone_from(servers.get(&trial.variant).unwrap_or(&plan.server));
+        for run in runs.iter_mut().filter(|run| run.server.is_empty()) {
+            run.server.clone_from(servers.get(&run.variant).unwrap_or(&plan.server));
         }
         let server = Some(format!(" on {}", plan.server)).filter(|_| !plan.server.is_empty());
         let server = server.unwrap_or_default();
@@ -123,21 +129,26 @@ impl Comparison {
         Ok(())
     }
 
-    fn add_entry(&mut self, home: &Path, roster: &Roster, entry: &Entry) -> Result<()> {
+    fn add_entry(
+        &mut self,
+        home: &Path,
+        manifest: &ShardManifest,
+        entry: &ListedRun,
+    ) -> Result<()> {
         let folder = RunFolder::at(home.join(&entry.folder));
         let state = match Digest::if_finished(&folder)? {
             Some(digest) => State::Finished(folder, Box::new(digest)),
-            None if entry.spare && (roster.out_of_time || self.has_met(entry)) => return Ok(()),
-            None if roster.out_of_time => State::OutOfTime,
+            None if entry.spare && (manifest.out_of_time || self.has_met(entry)) => return Ok(()),
+            None if manifest.out_of_time => State::OutOfTime,
             None => State::Unfinished,
         };
-        self.trials.push(trial(roster, entry, state));
+        self.runs.push(run(manifest, entry, state));
         Ok(())
     }
 
-    fn has_met(&self, control: &Entry) -> bool {
-        let is_alike = |it: &&Trial| it.variant == control.variant && it.fault == control.fault;
-        let digests = self.trials.iter().filter(is_alike).filter_map(Trial::digest);
+    fn has_met(&self, control: &ListedRun) -> bool {
+        let is_alike = |it: &&Run| it.variant == control.variant && it.fault == control.fault;
+        let digests = self.runs.iter().filter(is_alike).filter_map(Run::digest);
         control.must_break.iter().all(|&property| digests.clone().any(|it| it.violates(property)))
     }
 
@@ -149,21 +160,22 @@ impl Comparison {
             };
             Ok(Scenario {
                 steps: Vec::new(),
-                ..folder.read_manifest()?.with_context(lack)?.scenario
+                ..ScenarioFile::of(folder)?.with_context(lack)?.scenario
             })
         };
         let scenarios: Vec<Scenario> = folders.iter().map(scenario_of).collect::<Result<_>>()?;
         let mut uses = HashMap::<Flag, usize>::new();
-        for flag in scenarios.iter().flat_map(Scenario::settings) {
+        for flag in scenarios.iter().flat_map(Scenario::changed_flags) {
             *uses.entry(flag).or_default() += 1;
         }
         for (folder, scenario) in folders.iter().zip(&scenarios) {
-            let own = scenario.settings().into_iter().filter(|flag| uses[flag] < scenarios.len());
+            let own =
+                scenario.changed_flags().into_iter().filter(|flag| uses[flag] < scenarios.len());
             let details = own.map(|(flag, value)| {
                 format!(", {} {}", &flag[2..], value.unwrap_or_default()).trim_end().to_owned()
             });
             let digest = Digest::of(folder)?;
-            self.trials.push(Trial {
+            self.runs.push(Run {
                 server: digest.server.clone(),
                 variant: [scenario.title()].into_iter().chain(details).collect(),
                 note: None,
@@ -179,22 +191,22 @@ impl Comparison {
     }
 
     fn tell_servers_apart(&mut self) {
-        let server = |trial: &Trial| Some(trial.server.clone()).filter(|it| !it.is_empty());
+        let server = |run: &Run| Some(run.server.clone()).filter(|it| !it.is_empty());
         let mut servers = HashMap::<String, HashSet<String>>::new();
-        for trial in &self.trials {
-            servers.entry(trial.variant.clone()).or_default().extend(server(trial));
+        for run in &self.runs {
+            servers.entry(run.variant.clone()).or_default().extend(server(run));
         }
-        for trial in &mut self.trials {
-            if let Some(server) = server(trial).filter(|_| servers[&trial.variant].len() > 1) {
-                trial.variant += &format!(", {server}");
+        for run in &mut self.runs {
+            if let Some(server) = server(run).filter(|_| servers[&run.variant].len() > 1) {
+                run.variant += &format!(", {server}");
             }
         }
     }
 }
 
-fn trial(roster: &Roster, entry: &Entry, state: State) -> Trial {
-    let Entry { variant, note, fault, nemeses, seed, must_break, .. } = entry.clone();
-    Trial {
+fn run(manifest: &ShardManifest, entry: &ListedRun, state: State) -> Run {
+    let ListedRun { variant, note, fault, nemeses, seed, must_break, .. } = entry.clone();
+    Run {
         server: if let State::Finished(_, digest) = &state {
             digest.server.clone()
         } else {
@@ -207,6 +219,6 @@ fn trial(roster: &Roster, entry: &Entry, state: State) -> Trial {
         state,
         nemeses,
         must_break,
-        may_be_inconclusive: roster.allow_inconclusive,
+        may_be_inconclusive: manifest.allow_inconclusive,
     }
 }

@@ -1,34 +1,35 @@
-//! Many runs side by side, from their folders alone: variants by faults, and what fails the whole.
+//! Many runs side by side, from their folders alone: variants by faults, and what makes them fail.
 
 mod baseline;
 mod cell;
 mod digest;
 mod gather;
 mod problems;
-
-use lockstorm_checkers::Property;
+mod shard_manifest;
 
 pub use baseline::Changes;
 pub use cell::Cell;
 pub use digest::Digest;
+use lockstorm_checkers::Property;
 pub use problems::Problem;
+pub use shard_manifest::{ListedRun, ShardManifest, UNFINISHED};
 
-use crate::scenario::Nemesis;
+use crate::nemesis::Nemesis;
 use crate::store::RunFolder;
 
 #[derive(Default)]
 pub struct Comparison {
     pub campaigns: Vec<String>,
-    pub trials: Vec<Trial>,
+    pub runs: Vec<Run>,
     /// Such as "shard 2 of 3".
     missing_shards: Vec<String>,
-    /// Those that shards outside this comparison have as well.
+    /// The faults that shards outside this comparison test as well.
     shared_nemeses: Vec<Option<Nemesis>>,
     pub changes: Option<Changes>,
 }
 
 /// One run, whether or not it took place.
-pub struct Trial {
+pub struct Run {
     pub variant: String,
     pub note: Option<String>,
     pub fault: String,
@@ -47,7 +48,7 @@ pub enum State {
     ShardMissing,
 }
 
-impl Trial {
+impl Run {
     pub fn digest(&self) -> Option<&Digest> {
         match &self.state {
             State::Finished(_, digest) => Some(digest),

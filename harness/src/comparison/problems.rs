@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::{Comparison, State, Trial};
+use super::{Comparison, Run, State};
+use crate::nemesis::Nemesis;
 use crate::outcome::Outcome;
-use crate::report::count;
-use crate::scenario::{Name, Nemesis};
+use crate::text::{Name, count};
 
 pub struct Problem<'a> {
     pub outcome: Outcome,
-    /// The same from one night to the next.
+    /// It stays the same from one night to the next, so that a CI server can follow it.
     pub subject: String,
     pub cause: String,
-    /// If it is one run's.
-    pub trial: Option<&'a Trial>,
+    /// The run that has this problem, unless it is a gap in the campaign.
+    pub run: Option<&'a Run>,
 }
 
 /// A run without faults counts for the nemesis `none`.
@@ -21,8 +21,8 @@ pub(super) fn counted(nemeses: &[Nemesis]) -> impl Iterator<Item = Option<Nemesi
     nemeses.iter().copied().map(Some).chain(nemeses.is_empty().then_some(None))
 }
 
-impl Trial {
-    /// How it fails the whole, if it does.
+impl Run {
+    /// Returns why this run makes the exit code non-zero, if it does.
     fn problem(&self) -> Option<Problem<'_>> {
         let digest = self.digest()?;
         let is_fine = digest.outcome == Outcome::Kept
@@ -31,7 +31,7 @@ impl Trial {
             outcome: digest.outcome,
             subject: self.title(),
             cause: digest.cause(),
-            trial: Some(self),
+            run: Some(self),
         })
     }
 }
@@ -41,15 +41,15 @@ impl Comparison {
         self.problems().first().map_or(Outcome::Kept, |problem| problem.outcome)
     }
 
-    /// The gravest first.
+    /// Returns the problems, the worst first.
     pub fn problems(&self) -> Vec<Problem<'_>> {
-        let mut problems = Vec::from_iter(self.trials.iter().filter_map(Trial::problem));
+        let mut problems = Vec::from_iter(self.runs.iter().filter_map(Run::problem));
         let gaps = self.gaps().into_iter();
         problems.extend(gaps.map(|(subject, cause)| Problem {
             outcome: Outcome::Inconclusive,
             subject,
             cause,
-            trial: None,
+            run: None,
         }));
         problems.sort_by_key(|problem| std::cmp::Reverse(problem.outcome));
         problems
@@ -63,9 +63,8 @@ impl Comparison {
                 format!("{shard} is missing; give its folder too"),
             ));
         }
-        let left = |is_left: fn(&Trial) -> bool| {
-            self.trials.iter().filter(|trial| is_left(trial)).count() as u64
-        };
+        let left =
+            |is_left: fn(&Run) -> bool| self.runs.iter().filter(|run| is_left(run)).count() as u64;
         for (runs, cause) in [
             (
                 left(|it| matches!(it.state, State::Unfinished)),
@@ -82,14 +81,12 @@ impl Comparison {
                 }),
             );
         }
-        // Where runs are lacking, the gaps above are the cause of whatever else is.
-        let is_pending =
-            |trial: &Trial| matches!(trial.state, State::Unfinished | State::ShardMissing);
-        for cell in
-            self.cells().iter().filter(|cell| !cell.trials.iter().any(|trial| is_pending(trial)))
+        // A cell that lacks runs has been reported above, so its unmet controls are not.
+        let is_pending = |run: &Run| matches!(run.state, State::Unfinished | State::ShardMissing);
+        for cell in self.cells().iter().filter(|cell| !cell.runs.iter().any(|run| is_pending(run)))
         {
             let seeds =
-                count(cell.trials.iter().filter_map(|trial| trial.digest()).count() as u64, "seed");
+                count(cell.runs.iter().filter_map(|run| run.digest()).count() as u64, "seed");
             let unmet = |property| {
                 (
                     cell.title(),
@@ -99,12 +96,12 @@ impl Comparison {
             gaps.extend(cell.unmet_controls().map(unmet));
         }
         let mut is_tested = BTreeMap::new();
-        for trial in &self.trials {
+        for run in &self.runs {
             // Any other run is a problem by itself.
-            let counts = !trial.may_be_inconclusive
-                || is_pending(trial)
-                || trial.digest().is_some_and(|digest| digest.outcome != Outcome::Inconclusive);
-            counted(&trial.nemeses)
+            let counts = !run.may_be_inconclusive
+                || is_pending(run)
+                || run.digest().is_some_and(|digest| digest.outcome != Outcome::Inconclusive);
+            counted(&run.nemeses)
                 .for_each(|nemesis| *is_tested.entry(nemesis).or_default() |= counts);
         }
         is_tested.retain(|nemesis, is_tested: &mut bool| {

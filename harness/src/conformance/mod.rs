@@ -3,7 +3,7 @@
 //! Every check gets a fresh process and a key of its own, so that one failure causes no other.
 
 mod basics;
-mod dialogue;
+mod driver_process;
 mod leases;
 mod optional;
 
@@ -11,23 +11,26 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use console::style;
+use driver_process::DriverProcess;
+use lockstorm_protocol::EventType;
+use lockstorm_protocol::driver::{Capability, Init, Introduction, UNSUPPORTED};
 
-use crate::cluster::Cluster;
-use crate::report;
-use crate::scenario::{LockKind, Name, Scenario};
+use crate::db::Db;
+use crate::process::log_tail;
+use crate::scenario::Scenario;
+use crate::setup::Lock;
 use crate::store::RunFolder;
-use crate::supervisor::log_tail;
-use crate::worker::protocol::{Capability, Init, Introduction, Kind, UNSUPPORTED};
+use crate::terminal;
+use crate::text::Name;
 use crate::worker::{Program, Unsupported};
-use dialogue::Dialogue;
 
-/// No check outlasts it.
+/// No check takes as long as this lease.
 const LONG_LEASE: Duration = Duration::from_secs(60);
 
-pub struct Bench<'a> {
+pub struct Fixture<'a> {
     program: &'a Program,
     scenario: &'a Scenario,
-    cluster: &'a mut Cluster,
+    db: &'a mut Db,
     folder: &'a RunFolder,
     declared: Introduction,
     checks: usize,
@@ -35,58 +38,67 @@ pub struct Bench<'a> {
 }
 
 /// Whether the driver passed, or `None` if it does not support the scenario's lock.
-pub async fn examine(mut bench: Bench<'_>) -> Result<Option<bool>> {
+pub async fn examine(mut fixture: Fixture<'_>) -> Result<Option<bool>> {
     use Capability::*;
-    let introduced = bench.introduce().await;
+    let introduced = fixture.introduce().await;
     if introduced.as_ref().is_err_and(|error| error.is::<Unsupported>()) {
         return Ok(None);
     }
-    let Scenario { lock, topology, .. } = bench.scenario;
-    bench.tell(&format!("answers `init` for {} on {}", Name(lock), Name(topology)), introduced)?;
-    if bench.failures == 0 {
-        bench.check("grants and releases a free lock", None, basics::grants).await?;
+    let (lock, topology) = (fixture.scenario.lock, fixture.scenario.topology);
+    fixture
+        .report(&format!("answers `init` for {} on {}", Name(lock), Name(topology)), introduced)?;
+    if fixture.failures == 0 {
+        fixture.check("grants and releases a free lock", None, basics::grants).await?;
     }
     // Without those two, every other check would fail for the same reason.
-    if bench.failures == 0 {
-        bench.check("declares only known capabilities", None, basics::declares_known).await?;
-        bench.check("refuses what it lacks as `unsupported`", None, basics::refuses).await?;
-        bench.check("keeps the lock in Redis, for `lease_ms`", None, leases::stores).await?;
-        bench.check("answers `busy` while another holds it", None, basics::excludes).await?;
-        bench.check("serves others while one process waits", None, basics::waits).await?;
-        bench.check("answers `not-owner` to a stranger's release", None, basics::disowns).await?;
-        bench.check("leaves only its `permanent_keys` behind", None, leases::tidies).await?;
-        if bench.scenario.lock == LockKind::Multi {
-            bench.check("takes all of several `keys`", None, optional::takes_several).await?;
-        }
-        bench.check("lets a fixed lease end", None, leases::expires).await?;
-        bench.check("lets a retired holder's lock come free", None, leases::retires).await?;
-        bench.check("renews a lease", Some(Renew), leases::renews).await?;
-        bench
-            .check("tells no deadline later than the key's", Some(Deadline), leases::is_early)
+    if fixture.failures == 0 {
+        fixture.check("declares only known capabilities", None, basics::declares_known).await?;
+        fixture.check("refuses what it lacks as `unsupported`", None, basics::refuses).await?;
+        fixture.check("keeps the lock in Redis, for `lease_ms`", None, leases::stores).await?;
+        fixture.check("answers `busy` while another holds it", None, basics::excludes).await?;
+        fixture.check("serves others while one process waits", None, basics::waits).await?;
+        fixture
+            .check("answers `not-owner` to a stranger's release", None, basics::refuses_a_stranger)
             .await?;
-        bench.check("counts reentries", Some(Reentrant), optional::reenters).await?;
-        bench.check("gives rising tokens", Some(Tokens), optional::counts).await?;
-        bench.check("cancels a wait", Some(Cancel), optional::cancels).await?;
-        bench.check("notes `queued`, and serves in order", Some(Fair), optional::queues).await?;
-        bench.check("exits at the end of its input", None, basics::exits).await?;
+        fixture
+            .check("leaves only its `permanent_keys` behind", None, leases::leaves_nothing)
+            .await?;
+        if fixture.scenario.lock == Lock::MULTI {
+            fixture.check("takes all of several `keys`", None, optional::takes_several).await?;
+        }
+        fixture.check("lets a fixed lease end", None, leases::expires).await?;
+        fixture.check("lets a retired holder's lock come free", None, leases::retires).await?;
+        fixture.check("renews a lease", Some(Renew), leases::renews).await?;
+        fixture
+            .check(
+                "tells no deadline later than the key's",
+                Some(Deadline),
+                leases::deadline_is_early,
+            )
+            .await?;
+        fixture.check("counts reentries", Some(Reentrant), optional::reenters).await?;
+        fixture.check("gives rising tokens", Some(Tokens), optional::counts).await?;
+        fixture.check("cancels a wait", Some(Cancel), optional::cancels).await?;
+        fixture.check("notes `queued`, and serves in order", Some(Fair), optional::queues).await?;
+        fixture.check("exits at the end of its input", None, basics::exits).await?;
     }
-    report::print(&match bench.failures {
+    terminal::print(&match fixture.failures {
         0 => "The driver keeps the protocol.\n".to_owned(),
-        _ if bench.checks <= 2 => "The other checks need this to work first.\n".to_owned(),
-        failures => format!("The driver failed {failures} of {} checks.\n", bench.checks),
+        _ if fixture.checks <= 2 => "The other checks need this to work first.\n".to_owned(),
+        failures => format!("The driver failed {failures} of {} checks.\n", fixture.checks),
     })?;
-    Ok(Some(bench.failures == 0))
+    Ok(Some(fixture.failures == 0))
 }
 
-impl<'a> Bench<'a> {
+impl<'a> Fixture<'a> {
     pub fn new(
         program: &'a Program,
         scenario: &'a Scenario,
-        cluster: &'a mut Cluster,
+        db: &'a mut Db,
         folder: &'a RunFolder,
     ) -> Self {
         let (declared, checks, failures) = Default::default();
-        Self { program, scenario, cluster, folder, declared, checks, failures }
+        Self { program, scenario, db, folder, declared, checks, failures }
     }
 
     /// The key of the check under way.
@@ -95,17 +107,19 @@ impl<'a> Bench<'a> {
     }
 
     fn init(&self, lease: Duration, renew: bool) -> Init {
-        Init { lease_ms: lease.as_millis() as u64, renew, ..Init::new(self.scenario, self.cluster) }
+        let mut init = self.scenario.init(self.db);
+        (init.lease_ms, init.renew) = (lease.as_millis() as u64, renew);
+        init
     }
 
-    fn launch(&self) -> Result<Dialogue> {
-        Dialogue::start(self.program, &self.folder.log(&self.key()), self.declared.clone())
+    fn launch(&self) -> Result<DriverProcess> {
+        DriverProcess::start(self.program, &self.folder.log(&self.key()), self.declared.clone())
     }
 
-    async fn start(&self, lease: Duration, renew: bool) -> Result<Dialogue> {
+    async fn start(&self, lease: Duration, renew: bool) -> Result<DriverProcess> {
         let mut driver = self.launch()?;
         let answer = driver.init(self.init(lease, renew)).await?;
-        ensure!(answer.kind == Kind::Ok, "it answered `init` with {}", answer.line);
+        ensure!(answer.kind == EventType::Ok, "it answered `init` with {}", answer.line);
         Ok(driver)
     }
 
@@ -113,7 +127,7 @@ impl<'a> Bench<'a> {
         let mut driver = self.launch()?;
         let answer = driver.init(self.init(LONG_LEASE, true)).await?;
         ensure!(!answer.is_refusal(UNSUPPORTED), Unsupported);
-        ensure!(answer.kind == Kind::Ok, "it answered {}", answer.line);
+        ensure!(answer.kind == EventType::Ok, "it answered {}", answer.line);
         self.declared = answer.introduction.clone();
         Ok(())
     }
@@ -125,19 +139,19 @@ impl<'a> Bench<'a> {
         check: impl AsyncFnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         if let Some(lacking) = needs.filter(|it| !self.declared.declares(*it)) {
-            return report::print(&format!(
+            return terminal::print(&format!(
                 "skip  {rule}: it does not declare `{}`\n",
-                Name(lacking)
+                lacking.as_str()
             ));
         }
         let result = check(self).await;
-        self.tell(rule, result)
+        self.report(rule, result)
     }
 
-    fn tell(&mut self, rule: &str, result: Result<()>) -> Result<()> {
+    fn report(&mut self, rule: &str, result: Result<()>) -> Result<()> {
         let log = self.folder.log(&self.key());
-        let has_spoken = log.metadata().is_ok_and(|file| file.len() > 0);
-        let result = result.map_err(|cause| match has_spoken {
+        let has_logged = log.metadata().is_ok_and(|file| file.len() > 0);
+        let result = result.map_err(|cause| match has_logged {
             true => anyhow!(
                 "{cause:#}. {}",
                 log_tail(&log).replace(&log.display().to_string(), "its standard error")
@@ -146,7 +160,7 @@ impl<'a> Bench<'a> {
         });
         self.checks += 1;
         self.failures += usize::from(result.is_err());
-        report::print(&match result {
+        terminal::print(&match result {
             Ok(()) => format!("{}    {rule}\n", style("ok").green()),
             Err(cause) => format!("{}  {rule}: {cause:#}\n", style("FAIL").red().bold()),
         })

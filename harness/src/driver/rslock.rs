@@ -1,16 +1,14 @@
-//! The rslock crate's lock, as the worker hosts it. It polls, and its lease is fixed.
+//! The rslock crate's lock. It polls, and its lease is fixed.
 
-use std::future::pending;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
 use rslock::{Lock, LockError, LockManager};
 
-use super::hosted::{Acquiring, Entry, Locks, Refusal};
-use crate::scenario::{LockKind, Topology};
-use crate::worker::RSLOCK_VERSION;
-use crate::worker::protocol::{Capability, Init, Introduction, UNSUPPORTED};
+use super::{Acquire, Capability, Driver, Error, Hold, Init, Introduction};
+
+/// `Cargo.toml` pins this version, and the driver's manifest names it.
+const LIBRARY: &str = "rslock 0.10.0";
 
 pub(super) struct Rslock {
     manager: LockManager,
@@ -22,10 +20,21 @@ pub(super) struct Held {
     deadline: Instant,
 }
 
-impl Rslock {
-    pub(super) fn new(init: &Init, kind: LockKind, topology: Topology) -> Result<Self> {
-        let is_single = (kind, topology) == (LockKind::Reentrant, Topology::Standalone);
-        ensure!(kind == LockKind::Redlock || is_single, UNSUPPORTED);
+fn option<T: FromStr>(init: &Init, name: &str) -> Result<Option<T>, Error> {
+    let number = |value: &serde_json::Value| value.as_str()?.parse().ok();
+    let read =
+        |value| number(value).ok_or_else(|| Error::Failed(format!("{name} is no whole number")));
+    init.options.get(name).map(read).transpose()
+}
+
+impl Driver for Rslock {
+    type Hold = Held;
+
+    async fn connect(init: &Init) -> Result<Self, Error> {
+        let setup = (init.lock.as_str(), init.topology.as_str());
+        if !matches!(setup, ("redlock", "independent") | ("reentrant", "standalone")) {
+            return Err(Error::Unsupported);
+        }
         let clients = init.nodes.iter().map(|url| redis::Client::open(url.as_str()));
         let mut manager = LockManager::from_clients(clients.collect::<Result<_, _>>()?);
         // It can only be given both, so one that is left out gets the crate's default.
@@ -35,74 +44,38 @@ impl Rslock {
         }
         Ok(Self { manager, lease: Duration::from_millis(init.lease_ms) })
     }
-}
-
-fn option<T: FromStr>(init: &Init, name: &str) -> Result<Option<T>> {
-    let number = |value: &serde_json::Value| value.as_str()?.parse().ok();
-    let read = |value| number(value).with_context(|| format!("{name} is no whole number"));
-    init.options.get(name).map(read).transpose()
-}
-
-impl Locks for Rslock {
-    type Entry = Held;
 
     fn introduction(&self) -> Introduction {
         use Capability::*;
-        let library_version = Some(format!("rslock {RSLOCK_VERSION}"));
-        Introduction { library_version, ..Introduction::new(&[Deadline, Cancel, NoSubscribe], &[]) }
+        Introduction::new(&[Deadline, Cancel, NoSubscribe], &[]).library_version(LIBRARY)
     }
 
-    fn acquire(
-        &self,
-        keys: &[String],
-        wait: Duration,
-        _queued: Box<dyn Fn() + Send + Sync>,
-    ) -> Result<Acquiring<Held>> {
-        let [key] = keys else { bail!(UNSUPPORTED) };
-        let (key, manager, lease) = (key.clone(), self.manager.clone(), self.lease);
-        let began = Instant::now();
-        Ok(Box::pin(async move {
-            loop {
-                // The validity counts from a moment within the call, so its start errs early.
-                let asked = Instant::now();
-                match manager.lock(key.as_bytes(), lease).await {
-                    Ok(lock) => {
-                        let deadline = asked + Duration::from_millis(lock.validity_time as u64);
-                        return Ok(Held { lock, deadline });
-                    }
-                    Err(LockError::Unavailable) if began.elapsed() < wait => {}
-                    Err(LockError::Unavailable) => return Err(Refusal::Busy),
-                    Err(error) => return Err(Refusal::Unknown(error.to_string())),
+    async fn acquire(&self, request: Acquire) -> Result<Held, Error> {
+        let (key, began) = (request.key()?, Instant::now());
+        loop {
+            // The validity counts from a moment within the call, so its start errs early.
+            let asked = Instant::now();
+            match self.manager.lock(key.as_bytes(), self.lease).await {
+                Ok(lock) => {
+                    let deadline = asked + Duration::from_millis(lock.validity_time as u64);
+                    return Ok(Held { lock, deadline });
                 }
+                Err(LockError::Unavailable) if began.elapsed() < request.wait => {}
+                Err(LockError::Unavailable) => return Err(Error::Busy),
+                Err(error) => return Err(error.into()),
             }
-        }))
+        }
     }
 }
 
-impl Entry for Held {
-    fn token(&self, _key: &str) -> Option<u64> {
-        None
-    }
-
-    fn deadline(&self) -> Instant {
-        self.deadline
-    }
-
-    fn is_lost(&self) -> bool {
-        false
-    }
-
-    async fn next_deadline(&self, _known: Instant) -> Option<Instant> {
-        pending().await
-    }
-
-    async fn reenter(&self) -> Result<Self, Refusal> {
-        Err(Refusal::Failed(UNSUPPORTED.to_owned()))
-    }
-
+impl Hold for Held {
     /// The crate does not say whether it worked.
-    async fn release(self) -> Result<(), Refusal> {
+    async fn release(self) -> Result<(), Error> {
         self.lock.release().await;
         Ok(())
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        Some(self.deadline)
     }
 }

@@ -1,53 +1,41 @@
-//! Faults. Each begins, proves that it landed, and heals; none knows of the workload.
+//! The faults. A nemesis is one file here and one line below.
 //!
-//! A proof is something observed, never the fact that an order was given. Under `--placebo`, which
-//! withholds the orders, every proof must therefore fail.
+//! Each injects its fault, proves that it landed, and heals it. A proof is something observed,
+//! never the fact that an order was given. `--placebo` withholds the orders, so under it every
+//! proof must fail.
 
-mod cancel;
-mod clock;
-mod cuts;
-mod evict;
-mod failover;
-mod kill;
-mod latency;
-mod partition;
-mod pause;
-mod reset;
-mod script_flush;
-mod strike;
-mod traps;
-mod victims;
+mod shared;
 
-use anyhow::Result;
+pub use shared::{
+    ActiveFault, Effects, Fault, Loss, Need, Outage, Package, Phase, RandomTargets, Script,
+    Selection, Shape, System,
+};
 
-pub use strike::{Cue, Rig, Strike};
+use crate::registry::{handle, registry};
 
-use crate::scenario::Nemesis;
-
-impl Strike<'_> {
-    /// Returns once the fault is healed. An error is the harness's own; a miss is none.
-    pub async fn run(&self) -> Result<()> {
-        match self.fault.nemesis {
-            Nemesis::Partition => partition::any(self).await,
-            Nemesis::PartitionClient => partition::of_clients(self).await,
-            Nemesis::Reset => reset::connections(self).await,
-            Nemesis::Latency => latency::delay(self).await,
-            Nemesis::PauseClient => pause::client(self).await,
-            Nemesis::PauseServer => pause::server(self).await,
-            Nemesis::KillHolder => kill::holder(self).await,
-            Nemesis::KillWaiter => kill::waiter(self).await,
-            Nemesis::KillServerEmpty | Nemesis::KillServerAof | Nemesis::KillServerDelayed => {
-                kill::server(self).await
-            }
-            Nemesis::Failover => failover::order(self).await,
-            Nemesis::ClockServer => clock::server(self).await,
-            Nemesis::ClockClient => clock::client(self).await,
-            Nemesis::DropReply => traps::drop_reply(self).await,
-            Nemesis::DelaySubscribe => traps::delay_subscribe(self).await,
-            Nemesis::Cancel => cancel::acquires(self).await,
-            Nemesis::ScriptFlush => script_flush::flush(self).await,
-            Nemesis::Evict | Nemesis::EvictAllkeys => evict::fill(self).await,
-        }?;
-        self.rig.network.heal().await
-    }
+// A seed's steps depend on this order, so a new nemesis goes last.
+registry! {
+    NEMESES: dyn Package =
+    partition::Partition,
+    partition_client::PartitionClient,
+    reset::Reset,
+    latency::Latency,
+    pause_client::PauseClient,
+    pause_server::PauseServer,
+    kill_holder::KillHolder,
+    kill_waiter::KillWaiter,
+    kill_server_empty::KillServerEmpty,
+    kill_server_aof::KillServerAof,
+    kill_server_delayed::KillServerDelayed,
+    failover::Failover,
+    clock_server::ClockServer,
+    clock_client::ClockClient,
+    drop_reply::DropReply,
+    delay_subscribe::DelaySubscribe,
+    cancel::Cancel,
+    script_flush::ScriptFlush,
+    evict::Evict,
+    evict_allkeys::EvictAllkeys,
 }
+
+handle!(Nemesis for dyn Package, in NEMESES, called "nemesis");

@@ -1,74 +1,102 @@
 //! Partitions: Jepsen's shapes, one-way cuts, and a cut aimed at a lock's primary.
 
+use std::time::Duration;
+
 use anyhow::Result;
+use async_trait::async_trait;
 
-use super::{Strike, failover};
-use crate::network::{Effect, Party, Rules};
-use crate::scenario::Shape;
+use super::partition_client::PartitionClient;
+use super::shared::{
+    ActiveFault, Effects, Fault, Outage, Package, RandomTargets, Script, Shape, promotion,
+};
+use crate::setup::Setup;
 
-pub(super) async fn any(strike: &Strike<'_>) -> Result<()> {
-    let (mut cuts, nodes) = (strike.cuts(), strike.fault.order.len());
-    let description = match (&strike.fault.shape, &strike.primaries[..]) {
-        (Shape::Aimed { key, worker }, &[primary]) if nodes > 1 => {
-            return depose(strike, primary, *worker, key).await;
+pub struct Partition;
+
+#[async_trait(?Send)]
+impl Package for Partition {
+    fn name(&self) -> &'static str {
+        "partition"
+    }
+
+    fn help(&self) -> &'static str {
+        "Cut links between any nodes and workers, one way or both"
+    }
+
+    fn effects(&self, _: &Setup) -> Effects {
+        Effects {
+            promotes_a_replica: true,
+            loses_leases: None,
+            loses_data: None,
+            crashes_a_primary: false,
+            moves_a_server_clock: false,
+            moves_a_client_clock: false,
+            can_outlast_a_lease: true,
         }
-        (Shape::Aimed { worker, .. }, _) if nodes > 1 => cuts.bridge(*worker),
-        (Shape::One, _) => cuts.split(1),
-        (Shape::Majority, _) => cuts.split((nodes - 1) / 2),
-        (Shape::Ring, _) => cuts.ring(),
-        (Shape::OneWay { outbound }, _) => cuts.one_way(*outbound),
-        _ => return of_clients(strike).await,
-    };
-    strike.announce_cuts(description, &cuts.rules);
-    strike.impose(cuts.rules).await?;
-    strike.await_go().await;
-    strike.linger().await;
-    strike.prove_traffic("held");
-    Ok(())
+    }
+
+    fn script(&self, setup: &Setup) -> Script {
+        Script::Hold(if setup.layout().nodes() > 1 { Outage::Split } else { Outage::None })
+    }
+
+    fn shapes(&self, setup: &Setup, targets: RandomTargets) -> Vec<Shape> {
+        if setup.layout().nodes() == 1 {
+            return PartitionClient.shapes(setup, targets);
+        }
+        let one_way = Shape::OneWay { outbound: targets.outbound };
+        vec![targets.some_workers(), Shape::One, Shape::Majority, Shape::Ring, one_way]
+    }
+
+    fn least_duration(&self, setup: &Setup, fault: &Fault) -> Duration {
+        match fault.shape {
+            Shape::Clients { .. } | Shape::OneWayClients { .. } => Duration::ZERO,
+            _ if setup.layout().nodes() == 1 => PartitionClient.least_duration(setup, fault),
+            _ => setup.failover_time().unwrap_or_default(),
+        }
+    }
+
+    async fn inject(&self, fault: &ActiveFault<'_>) -> Result<()> {
+        let (mut grudge, nodes) = (fault.grudge(), fault.plan.order.len());
+        let description = match (&fault.plan.shape, &fault.primaries[..]) {
+            (Shape::Aimed { key, worker }, &[primary]) if nodes > 1 => {
+                return isolate_primary(fault, primary, *worker, key).await;
+            }
+            (Shape::Aimed { worker, .. }, _) if nodes > 1 => grudge.bridge(*worker),
+            (Shape::One, _) => grudge.split(1),
+            (Shape::Majority, _) => grudge.split((nodes - 1) / 2),
+            (Shape::Ring, _) => grudge.ring(),
+            (Shape::OneWay { outbound }, _) => grudge.one_way(*outbound),
+            _ => return PartitionClient.inject(fault).await,
+        };
+        fault.announce_cuts(description, &grudge.rules);
+        fault.impose(grudge.rules).await?;
+        fault.await_target().await;
+        fault.await_heal().await;
+        fault.prove_traffic("held");
+        Ok(())
+    }
 }
 
-async fn depose(strike: &Strike<'_>, primary: usize, insider: usize, key: &str) -> Result<()> {
-    let scenario = strike.rig.scenario;
-    let escorts = if scenario.survives_a_lost_server() { scenario.knobs.replica_acks } else { 0 };
-    let (mut at_first, mut later) = (strike.cuts(), strike.cuts());
-    let description = at_first.isolate(insider, primary, escorts, key);
-    strike.announce_cuts(description, &at_first.rules);
-    strike.impose(at_first.rules).await?;
-    strike.await_go().await;
-    if scenario.can_fail_over() {
-        failover::prove_replaced(strike, primary).await;
+async fn isolate_primary(
+    fault: &ActiveFault<'_>,
+    primary: usize,
+    target: usize,
+    key: &str,
+) -> Result<()> {
+    let setup = fault.system.setup;
+    let companions = if setup.survives_a_lost_server() { setup.knobs.replica_acks } else { 0 };
+    let (mut at_first, mut later) = (fault.grudge(), fault.grudge());
+    let description = at_first.isolate(target, primary, companions, key);
+    fault.announce_cuts(description, &at_first.rules);
+    fault.impose(at_first.rules).await?;
+    fault.await_target().await;
+    if setup.can_fail_over() {
+        promotion::prove_replaced(fault, primary).await;
     }
     // The replicas that stayed with the old primary go over to the new one, which needs them too.
-    later.isolate(insider, primary, 0, key);
-    strike.impose(later.rules).await?;
-    strike.linger().await;
-    strike.prove_traffic("held");
-    Ok(())
-}
-
-pub(super) async fn of_clients(strike: &Strike<'_>) -> Result<()> {
-    let (mut rules, names) = (Rules::default(), strike.workers_by_name());
-    for worker in strike.workers().iter().copied().map(Party::Worker) {
-        for node in strike.fault.order.iter().copied().map(Party::Node) {
-            match strike.fault.shape {
-                Shape::OneWayClients { outbound: true, .. } => {
-                    rules.one_way(worker, node, Effect::Cut)
-                }
-                Shape::OneWayClients { .. } => rules.one_way(node, worker, Effect::Cut),
-                _ => rules.both_ways(worker, node, Effect::Cut),
-            }
-        }
-    }
-    let description = match &strike.fault.shape {
-        Shape::OneWayClients { outbound: true, .. } => format!("held all traffic from {names}"),
-        Shape::OneWayClients { .. } => format!("held all traffic to {names}"),
-        Shape::Aimed { key, .. } => format!("cut {names} off from every node as it held key {key}"),
-        _ => format!("cut {names} off from every node"),
-    };
-    strike.await_go().await;
-    strike.announce_cuts(description, &rules);
-    strike.impose(rules).await?;
-    strike.linger().await;
-    strike.prove_traffic("held");
+    later.isolate(target, primary, 0, key);
+    fault.impose(later.rules).await?;
+    fault.await_heal().await;
+    fault.prove_traffic("held");
     Ok(())
 }

@@ -3,36 +3,70 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use async_trait::async_trait;
 
-use super::{Strike, traps};
-use crate::network::Trick;
+use super::shared::{ActiveFault, Effects, Package, RandomTargets, Script, Shape, traps};
+use crate::net::TrapAction;
+use crate::setup::Setup;
 
 const PERIOD: Duration = Duration::from_millis(250);
 
-pub(super) async fn connections(strike: &Strike<'_>) -> Result<()> {
-    let names = strike.workers_by_name();
-    if let Some(key) = strike.key() {
-        strike.announce(format!(
-            "reset {names} after its acquire of key {key} ran, before the reply"
-        ));
-        let trap = traps::spring(strike, Trick::ResetOnReply).await?;
-        strike.linger().await;
-        strike.prove(trap.lift() > 0, "a reset came in place of the reply", traps::NOT_SPRUNG);
-        return Ok(());
-    }
-    let before = strike.rig.network.resets();
-    strike.announce(format!("reset the connections of {names} every {PERIOD:?}"));
-    once(strike).await?;
-    while strike.linger_for(PERIOD).await {
-        once(strike).await?;
-    }
-    let resets = strike.rig.network.resets() - before;
-    strike.prove(resets > 0, format!("{resets} connections were reset"), "no connection was reset");
-    Ok(())
-}
+pub struct Reset;
 
-pub(super) async fn once(strike: &Strike<'_>) -> Result<()> {
-    strike
-        .act_now(|| strike.workers().iter().for_each(|&worker| strike.rig.network.reset(worker)))
-        .await
+#[async_trait(?Send)]
+impl Package for Reset {
+    fn name(&self) -> &'static str {
+        "reset"
+    }
+
+    fn help(&self) -> &'static str {
+        "Reset clients' connections"
+    }
+
+    fn effects(&self, _: &Setup) -> Effects {
+        Effects {
+            promotes_a_replica: false,
+            loses_leases: None,
+            loses_data: None,
+            crashes_a_primary: false,
+            moves_a_server_clock: false,
+            moves_a_client_clock: false,
+            can_outlast_a_lease: false,
+        }
+    }
+
+    fn script(&self, _: &Setup) -> Script {
+        Script::Acquire
+    }
+
+    fn shapes(&self, _: &Setup, targets: RandomTargets) -> Vec<Shape> {
+        vec![targets.some_workers()]
+    }
+
+    async fn inject(&self, fault: &ActiveFault<'_>) -> Result<()> {
+        let names = fault.workers_by_name();
+        if fault.plan.is_aimed() {
+            fault.announce(format!(
+                "reset {names} after its {} ran, before the reply",
+                fault.acquire()
+            ));
+            let trap = traps::spring(fault, TrapAction::ResetOnReply).await?;
+            fault.await_heal().await;
+            fault.prove(trap.lift() > 0, "a reset came in place of the reply", traps::NOT_SPRUNG);
+            return Ok(());
+        }
+        let before = fault.system.network.resets();
+        fault.announce(format!("reset the connections of {names} every {PERIOD:?}"));
+        fault.reset_targets().await?;
+        while fault.stays_for(PERIOD).await {
+            fault.reset_targets().await?;
+        }
+        let resets = fault.system.network.resets() - before;
+        fault.prove(
+            resets > 0,
+            format!("{resets} connections were reset"),
+            "no connection was reset",
+        );
+        Ok(())
+    }
 }

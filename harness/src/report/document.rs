@@ -3,8 +3,9 @@
 use console::style;
 use maud::{Markup, html};
 
-use super::{plain, table};
+use super::table;
 use crate::outcome::Outcome;
+use crate::text::plain;
 
 #[derive(Clone)]
 pub(super) struct Text {
@@ -34,7 +35,7 @@ pub(super) enum Block {
 pub(super) fn to_html(blocks: &[Block]) -> Markup {
     let line = |line: &Line| {
         html! { @for Text { words, link, tone } in line {
-            @let class = tone.map(|tone| crate::scenario::Name(tone).to_string());
+            @let class = tone.map(|tone| crate::text::Name(tone).to_string());
             @if let Some(link) = link { a class=[class] href=(link) { (words) } }
             @else if class.is_some() { span class=[class] { (words) } }
             @else { (words) }

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use lockstorm_checkers::{Exhibit, Grant, Kind, Property, Violation};
 
-use super::{human, moment};
-use crate::scenario::Topology;
-use crate::summary::Summary;
-use crate::worker;
+use crate::judge::Summary;
+use crate::setup::{Topology, worker_name};
+use crate::text::{human, moment};
 
 pub(super) fn headline(property: Property, violation: &Violation) -> String {
     let span = |nanos: Option<u64>| human(Duration::from_nanos(nanos.unwrap_or(0)));
-    let deed = match (violation.kind, violation.earlier.zip(violation.later)) {
+    let event = match (violation.kind, violation.earlier.zip(violation.later)) {
         (Kind::RepeatedToken, Some((earlier, later))) => format!(
             "gave token {} to processes {} and {}",
             later.token.unwrap_or(0),
@@ -65,8 +64,8 @@ pub(super) fn headline(property: Property, violation: &Violation) -> String {
         (kind, _) => format!("shows {kind}"),
     };
     match violation.key.as_str() {
-        "" => format!("the history {deed}"),
-        key => format!("key {key:?} {deed}"),
+        "" => format!("the history {event}"),
+        key => format!("key {key:?} {event}"),
     }
 }
 
@@ -86,7 +85,7 @@ fn event(Exhibit { line, time, process, what, .. }: &Exhibit) -> String {
 fn holder(summary: &Summary, violation: &Violation, grant: &Grant) -> String {
     let mut line = format!("  process {}", grant.process);
     if let Some(scenario) = &summary.scenario {
-        let worker = worker::name(scenario.worker_of(grant.process));
+        let worker = worker_name(scenario.worker_of(grant.process));
         let nodes = summary.timeline.granting_nodes(&violation.key, grant, &worker);
         let separator = if scenario.topology == Topology::Independent { ", " } else { " or " };
         line += &format!(" (worker {worker})");

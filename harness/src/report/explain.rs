@@ -1,21 +1,22 @@
 //! A few plain lines on each run: what went wrong, what fixes it, and how to run it again.
 
-use clap::ValueEnum;
 use console::style;
 use lockstorm_checkers::{Kind, Property, Violation};
 
-use super::{Program, evidence, moment, plain};
-use crate::scenario::{Hazard, Nemesis, Scenario, Strength};
+use super::{Rerun, evidence};
+use crate::judge::{Judged, KnownLimit, Summary, known_limit, override_of};
+use crate::nemesis::Nemesis;
+use crate::scenario::{Scenario, Strength};
 use crate::store::RunFolder;
-use crate::summary::{Judged, Summary};
+use crate::text::{moment, plain};
 
-pub(super) fn render(summary: &Summary, program: &Program) -> String {
+pub(super) fn render(summary: &Summary, rerun_with: &Rerun) -> String {
     let mut lines = findings(summary);
     lines.extend(summary.doubts.iter().map(|doubt| format!("Inconclusive: {doubt}.")));
     lines.extend(
         summary
             .timeline
-            .mishaps
+            .problems
             .iter()
             .chain(&summary.warnings)
             .map(|text| format!("Note: {text}")),
@@ -27,7 +28,7 @@ pub(super) fn render(summary: &Summary, program: &Program) -> String {
             lines.push(format!("Files: {path}"));
             let report = RunFolder::at(path).report();
             lines.extend(report.exists().then(|| format!("Report: {}", report.display())));
-            lines.extend(rerun(summary, program).map(|command| format!("Rerun: {command}")));
+            lines.extend(rerun(summary, rerun_with).map(|command| format!("Rerun: {command}")));
             scenario.title()
         }
         None if lines.is_empty() => return String::new(),
@@ -37,16 +38,16 @@ pub(super) fn render(summary: &Summary, program: &Program) -> String {
     format!("\n{}\n{body}", style(plain(&title)).bold())
 }
 
-pub(super) fn rerun(summary: &Summary, program: &Program) -> Option<String> {
+pub(super) fn rerun(summary: &Summary, rerun_with: &Rerun) -> Option<String> {
     let (scenario, path) = (summary.scenario.as_ref()?, summary.source.path());
     let job = match scenario.is_planned() {
-        true => [program.site.clone(), scenario.flags()].concat(),
-        false => [vec!["replay".to_owned(), path.to_owned()], program.site.clone()].concat(),
+        true => [rerun_with.backend.clone(), scenario.flags()].concat(),
+        false => [vec!["replay".to_owned(), path.to_owned()], rerun_with.backend.clone()].concat(),
     };
-    shlex::try_join(program.words.iter().copied().chain(job.iter().map(String::as_str))).ok()
+    shlex::try_join(rerun_with.words.iter().copied().chain(job.iter().map(String::as_str))).ok()
 }
 
-/// The gravest one is explained in full.
+/// The worst one is explained in full.
 fn findings(summary: &Summary) -> Vec<String> {
     let mut lines = Vec::new();
     for (index, (property, judged, violation)) in summary.violated().into_iter().enumerate() {
@@ -100,16 +101,16 @@ pub(super) fn advice(
     property: Property,
     violation: &Violation,
 ) -> [String; 2] {
-    let suspect = violation.fault.as_ref().and_then(|it| Nemesis::from_str(&it.name, false).ok());
+    let suspect = violation.fault.as_ref().and_then(|it| Nemesis::named(&it.name));
     // An update that is lost between two valid holders is lost for want of exclusion.
     let cause = match (property, violation.kind) {
         (Property::LostUpdates, Kind::TwoLeases) => Property::Exclusion,
         _ => property,
     };
-    if let Some(Hazard { reason, fix, .. }) = scenario.hazard(cause, suspect) {
+    if let Some(KnownLimit { reason, fix, .. }) = known_limit(scenario, cause, suspect) {
         return [format!("This is a known limit: {reason}."), format!("Fix: {fix}.")];
     }
-    let waiver = scenario.override_of(property).filter(|it| it.strength == Strength::MayBreak);
+    let waiver = override_of(scenario, property).filter(|it| it.strength == Strength::MayBreak);
     let hint = match violation.kind {
         _ if !summary.doubts.is_empty() => "run it again, since this run is inconclusive",
         Kind::Stuck => "look for a missed wake-up, or a key that is kept with no holder",

@@ -1,11 +1,11 @@
-//! JUnit XML: a suite for each fault and a case for each run. A case fails exactly if it fails
-//! the whole.
+//! JUnit XML: a suite for each fault and a case for each run. A case fails only if its run
+//! makes the exit code non-zero.
 
 use maud::{Markup, PreEscaped, html};
 
-use super::plain;
-use crate::comparison::{Comparison, Problem, State, Trial};
+use crate::comparison::{Comparison, Problem, Run, State};
 use crate::outcome::Outcome;
+use crate::text::plain;
 
 enum Ending {
     Passed,
@@ -18,17 +18,17 @@ struct Case<'a> {
     class: &'a str,
     name: String,
     ending: Ending,
-    trial: Option<&'a Trial>,
+    run: Option<&'a Run>,
 }
 
 pub(super) fn render(comparison: &Comparison) -> String {
     let problems = comparison.problems();
     let mut suites: Vec<(&str, Vec<Case<'_>>)> = Vec::new();
     for cell in comparison.cells() {
-        let cases = cell.trials.iter().enumerate().map(|(index, &trial)| {
+        let cases = cell.runs.iter().enumerate().map(|(index, &run)| {
             let problem =
-                problems.iter().find(|it| it.trial.is_some_and(|own| std::ptr::eq(own, trial)));
-            let ending = match (problem, &trial.state) {
+                problems.iter().find(|it| it.run.is_some_and(|own| std::ptr::eq(own, run)));
+            let ending = match (problem, &run.state) {
                 (Some(problem), _) => failing(problem),
                 (None, State::Finished(_, digest)) if digest.is_conclusive() => Ending::Passed,
                 (None, State::Finished(_, digest)) => {
@@ -38,10 +38,10 @@ pub(super) fn render(comparison: &Comparison) -> String {
             };
             // Seeds change every night, and a CI server follows a case by its name.
             Case {
-                class: &trial.variant,
-                name: format!("{}, run {}", trial.fault, index + 1),
+                class: &run.variant,
+                name: format!("{}, run {}", run.fault, index + 1),
                 ending,
-                trial: Some(trial),
+                run: Some(run),
             }
         });
         match suites.iter_mut().find(|(fault, _)| *fault == cell.fault()) {
@@ -49,12 +49,12 @@ pub(super) fn render(comparison: &Comparison) -> String {
             None => suites.push((cell.fault(), cases.collect())),
         }
     }
-    let gaps = problems.iter().filter(|problem| problem.trial.is_none());
+    let gaps = problems.iter().filter(|problem| problem.run.is_none());
     let gaps = Vec::from_iter(gaps.map(|it| Case {
         class: "campaign",
         name: it.subject.clone(),
         ending: failing(it),
-        trial: None,
+        run: None,
     }));
     suites.extend((!gaps.is_empty()).then_some(("campaign", gaps)));
     let xml = html! {
@@ -80,18 +80,18 @@ fn suite(name: &str, cases: &[Case<'_>]) -> Markup {
             failures=(count(|it| matches!(it, Ending::Failure(_))))
             errors=(count(|it| matches!(it, Ending::Error(_))))
             skipped=(count(|it| matches!(it, Ending::Skipped(_)))) {
-            @for Case { class, name, ending, trial } in cases {
+            @for Case { class, name, ending, run } in cases {
                 "\n"
                 testcase classname=(plain(class)) name=(plain(name))
-                    time=(trial.and_then(Trial::digest).map_or(0.0, |digest| digest.duration_s)) {
+                    time=(run.and_then(Run::digest).map_or(0.0, |digest| digest.duration_s)) {
                     @match ending {
                         Ending::Passed => {},
                         Ending::Skipped(cause) => skipped message=(plain(cause)) {},
                         Ending::Failure(cause) => failure message=(plain(cause)) {},
                         Ending::Error(cause) => error message=(plain(cause)) {},
                     }
-                    @if let Some((trial, folder)) = trial.and_then(|trial| Some((trial, trial.folder()?))) {
-                        system-out { "seed " (trial.seed) ", in " (plain(&folder.path().to_string_lossy())) }
+                    @if let Some((run, folder)) = run.and_then(|run| Some((run, run.folder()?))) {
+                        system-out { "seed " (run.seed) ", in " (plain(&folder.path().to_string_lossy())) }
                     }
                 }
             }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 use lockstorm_checkers::{Operation, Property, Verdict};
 
-use super::human;
+use crate::judge::{Judged, Percentiles, Summary};
 use crate::outcome::Outcome;
-use crate::scenario::{Name, Strength};
-use crate::summary::{Judged, Percentiles, Summary};
+use crate::scenario::Strength;
+use crate::text::{Name, human};
 
 struct Column {
     title: String,
@@ -111,16 +111,16 @@ fn properties(summaries: &[Summary]) -> BTreeSet<Property> {
     summaries.iter().flat_map(|summary| summary.properties.keys().copied()).collect()
 }
 
-/// Nine columns of `valid` would bury the news.
+/// The lesser properties get a column only if they are not valid, to keep the table short.
 fn shown_properties(summaries: &[Summary]) -> BTreeSet<Property> {
     use Property::*;
-    let is_news = |property: &Property| {
+    let is_notable = |property: &Property| {
         let mut judged = summaries.iter().filter_map(|summary| summary.properties.get(property));
         judged.any(|judged| judged.finding.verdict != Verdict::Valid)
     };
     let mut shown = properties(summaries);
     shown.retain(|it| {
-        matches!(it, Exclusion | Fencing | TokenOrder) || *it >= Linearizable || is_news(it)
+        matches!(it, Exclusion | Fencing | TokenOrder) || it.is_workloads_own() || is_notable(it)
     });
     shown
 }

@@ -1,14 +1,13 @@
 //! From a scenario back to the flags that make it.
 
-use super::{Driver, Imported, Knobs, Name, Override, Scenario};
-
-/// A flag, and its value unless it is a switch.
-pub type Flag = (&'static str, Option<String>);
+use super::{Override, Scenario};
+use crate::setup::{Driver, Flag, Imported, Knobs, valued};
+use crate::text::Name;
 
 impl Scenario {
-    /// As `--nemesis` takes them.
+    /// Lists the faults as `--nemesis` takes them.
     pub fn nemesis_list(&self) -> String {
-        let names = Vec::from_iter(self.nemeses.iter().map(|nemesis| Name(nemesis).to_string()));
+        let names = Vec::from_iter(self.nemeses.iter().map(|nemesis| nemesis.to_string()));
         match names[..] {
             [] => "none".to_owned(),
             _ if self.nemeses == self.all_nemeses() => "all".to_owned(),
@@ -25,7 +24,7 @@ impl Scenario {
             valued("--seed", self.seed),
         ];
         flags.extend(self.driver.iter().map(|driver| valued("--driver", &driver.name)));
-        flags.extend(self.settings());
+        flags.extend(self.changed_flags());
         flags.extend(self.promises.iter().map(|it: &Override| valued("--promise", it)));
         flags
             .into_iter()
@@ -33,8 +32,8 @@ impl Scenario {
             .collect()
     }
 
-    /// Those that differ from their defaults, and are not in the title.
-    pub fn settings(&self) -> Vec<Flag> {
+    /// Returns the flags that differ from their defaults, and are not in the title.
+    pub fn changed_flags(&self) -> Vec<Flag> {
         let usual = Knobs::DEFAULT.flags();
         let mut flags = self.knobs.flags();
         flags.retain(|flag| !usual.contains(flag));
@@ -49,33 +48,4 @@ impl Scenario {
         }
         flags
     }
-}
-
-impl Knobs {
-    pub fn flags(&self) -> Vec<Flag> {
-        let time = |duration| humantime::format_duration(duration).to_string().replace(' ', "");
-        let mut flags = vec![
-            valued("--concurrency", self.concurrency),
-            valued("--workers", self.workers),
-            valued("--keys", self.keys),
-            valued("--time-limit", time(self.time_limit)),
-            valued("--rate", self.rate),
-            valued("--lease", time(self.lease)),
-        ];
-        flags.extend(self.fixed_lease.then_some(("--fixed-lease", None)));
-        flags.extend([
-            valued("--wait", time(self.wait)),
-            valued("--hold", time(self.hold)),
-            valued("--nemesis-interval", time(self.nemesis_interval)),
-        ]);
-        flags.extend(self.replicas.map(|count| valued("--replicas", count)));
-        flags.push(valued("--replica-acks", self.replica_acks));
-        flags.extend(self.expect_safe.then(|| valued("--expect", "safe")));
-        flags.extend(self.placebo.then_some(("--placebo", None)));
-        flags
-    }
-}
-
-fn valued(flag: &'static str, value: impl ToString) -> Flag {
-    (flag, Some(value.to_string()))
 }

@@ -10,7 +10,9 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::{Fault, Nemesis, Scenario, Shape, Step, key_name};
+use super::{Scenario, Step};
+use crate::nemesis::{Fault, Nemesis, RandomTargets, Shape};
+use crate::setup::key_name;
 
 struct Planner<'a> {
     scenario: &'a Scenario,
@@ -32,7 +34,9 @@ pub(super) fn steps(scenario: &Scenario) -> Vec<Step> {
             let target = planner.rng.random_range(0..scenario.knobs.keys);
             let aimed_at = (round % 2 == 0).then_some(target);
             let fault = nemesis.map(|nemesis| planner.fault(nemesis, aimed_at));
-            let least = fault.as_ref().map_or(Duration::ZERO, |fault| planner.least_time(fault));
+            let least = fault
+                .as_ref()
+                .map_or(Duration::ZERO, |fault| fault.nemesis.least_duration(scenario, fault));
             let room = match round {
                 0 => limit - calm * 2,
                 _ => planner.remaining.saturating_sub(lead + calm),
@@ -43,9 +47,7 @@ pub(super) fn steps(scenario: &Scenario) -> Vec<Step> {
             planner.spend(Step::Calm { duration: lead / 2 });
             planner.long_hold((target + 1) % scenario.knobs.keys);
             planner.spend(Step::Calm { duration: lead / 2 });
-            // A server whose clock went back detects no failure until it has caught up.
-            let clock = fault.as_ref().filter(|fault| fault.nemesis == Nemesis::ClockServer);
-            lead = clock.map_or(calm, |fault| calm.max(fault.amount()));
+            lead = fault.as_ref().map_or(calm, |fault| calm.max(fault.least_calm_after(scenario)));
             let duration = room.min(interval).max(least);
             planner.spend(match fault {
                 Some(fault) => Step::Fault { fault, duration },
@@ -60,6 +62,10 @@ pub(super) fn steps(scenario: &Scenario) -> Vec<Step> {
 /// One of each shape that the fault takes when it is not aimed.
 pub(super) fn random_shapes(scenario: &Scenario, nemesis: Nemesis) -> Vec<Shape> {
     Planner::new(scenario).random_shapes(nemesis)
+}
+
+pub(super) fn takes_millis(nemesis: Nemesis) -> bool {
+    nemesis.millis(true, 1, &mut StdRng::seed_from_u64(0)).is_some()
 }
 
 impl<'a> Planner<'a> {
@@ -82,7 +88,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Longer than a lease, so that only renewal can keep the lock.
+    /// Plans a hold that is longer than a lease, so that only renewal can keep the lock.
     fn long_hold(&mut self, key: usize) {
         let knobs = &self.scenario.knobs;
         let duration = knobs.past_the_lease();
@@ -108,40 +114,9 @@ impl<'a> Planner<'a> {
             }
             None => self.next_shape(nemesis),
         };
-        let full = knobs.past_the_lease().as_millis() as i64;
-        let millis = match (nemesis, aimed_at) {
-            (Nemesis::Latency | Nemesis::ClockServer, Some(_)) => Some(full),
-            (Nemesis::Latency, None) => Some((full >> self.rng.random_range(0..8)).max(1)),
-            // A client that trusts its wall clock then believes that it has longer.
-            (Nemesis::ClockClient, Some(_)) => Some(-full),
-            (Nemesis::ClockServer | Nemesis::ClockClient, None) => {
-                let sign = if self.rng.random() { 1 } else { -1 };
-                Some(sign * self.rng.random_range(full / 4..=full))
-            }
-            _ => None,
-        };
+        let past_the_lease = knobs.past_the_lease().as_millis() as i64;
+        let millis = nemesis.millis(aimed_at.is_some(), past_the_lease, &mut self.rng);
         Fault { nemesis, shape, order: self.shuffled(self.scenario.layout().nodes()), millis }
-    }
-
-    /// Some faults test nothing unless they outlast a lease, or an imported failure timeout.
-    fn least_time(&self, fault: &Fault) -> Duration {
-        use Nemesis::*;
-        let (knobs, layout) = (&self.scenario.knobs, self.scenario.layout());
-        let aimed = fault.is_aimed();
-        let for_the_lease = match fault.nemesis {
-            KillServerDelayed => self.scenario.long_downtime(),
-            PauseClient => knobs.past_the_lease(),
-            PartitionClient | KillHolder | ClockClient if aimed => knobs.past_the_lease(),
-            Partition if aimed && layout.nodes() == 1 => knobs.past_the_lease(),
-            Latency if aimed => knobs.lease * 3 / 2,
-            ScriptFlush if aimed => knobs.lease * 3 / 4,
-            _ => Duration::ZERO,
-        };
-        let hides_a_node =
-            !matches!(fault.shape, Shape::Clients { .. } | Shape::OneWayClients { .. })
-                && matches!(fault.nemesis, Partition | PauseServer);
-        let failover = self.scenario.failover_time().filter(|_| hides_a_node);
-        for_the_lease.max(failover.unwrap_or_default())
     }
 
     /// Deals from a shuffled deck, so that a long run meets every shape before it repeats one.
@@ -157,25 +132,9 @@ impl<'a> Planner<'a> {
     }
 
     fn random_shapes(&mut self, nemesis: Nemesis) -> Vec<Shape> {
-        use Nemesis::*;
-        let layout = self.scenario.layout();
         let mut workers = self.shuffled(self.scenario.knobs.workers);
-        let victim = Shape::Clients { workers: vec![workers[0]] };
         workers.truncate(self.rng.random_range(1..workers.len()));
-        let some = Shape::Clients { workers: workers.clone() };
-        let outbound = self.rng.random();
-        match nemesis {
-            Partition if layout.nodes() > 1 => {
-                vec![some, Shape::One, Shape::Majority, Shape::Ring, Shape::OneWay { outbound }]
-            }
-            Partition | PartitionClient => vec![some, Shape::OneWayClients { workers, outbound }],
-            Latency if layout.replicas > 0 => vec![some, Shape::Replication],
-            Latency | Reset | DropReply | DelaySubscribe | Cancel => vec![some],
-            PauseClient | KillHolder | KillWaiter | ClockClient => vec![victim],
-            PauseServer | KillServerEmpty | KillServerAof | KillServerDelayed => vec![Shape::One],
-            Failover | ClockServer => vec![Shape::One],
-            ScriptFlush | Evict | EvictAllkeys => vec![Shape::Servers],
-        }
+        nemesis.shapes(self.scenario, RandomTargets { workers, outbound: self.rng.random() })
     }
 
     fn shuffled(&mut self, count: usize) -> Vec<usize> {
@@ -190,14 +149,11 @@ mod tests {
     use std::collections::HashSet;
     use std::mem::discriminant;
 
-    use clap::ValueEnum;
-
     use super::*;
-    use crate::scenario::{Knobs, LockKind, Topology};
+    use crate::setup::{Knobs, Lock, Topology};
 
     fn plan(seed: u64, knobs: Knobs) -> Scenario {
-        Scenario::new(LockKind::Fair, Topology::Cluster, &[Nemesis::Partition], seed, knobs)
-            .unwrap()
+        Scenario::new(Lock::FAIR, Topology::Cluster, "partition", seed, knobs).unwrap()
     }
 
     fn shapes(scenario: &Scenario) -> Vec<&Shape> {
@@ -213,8 +169,7 @@ mod tests {
 
     fn everything(seed: u64, seconds: u64) -> Scenario {
         let knobs = Knobs { time_limit: Duration::from_secs(seconds), ..Knobs::DEFAULT };
-        let nemeses = Nemesis::value_variants();
-        Scenario::new(LockKind::Fair, Topology::Sentinel, nemeses, seed, knobs).unwrap()
+        Scenario::new(Lock::FAIR, Topology::Sentinel, "all", seed, knobs).unwrap()
     }
 
     #[test]
@@ -232,12 +187,16 @@ mod tests {
             let scenario = everything(seed, 600);
             assert_eq!(scenario.planned_time(), Duration::from_secs(600));
             let forms = faults(&scenario).map(|(fault, _)| {
-                (fault.nemesis as u8, matches!(fault.shape, Shape::Aimed { .. }))
+                (fault.nemesis.to_string(), matches!(fault.shape, Shape::Aimed { .. }))
             });
             assert_eq!(forms.collect::<HashSet<_>>().len(), 2 * scenario.nemeses.len());
-            assert!(faults(&scenario).all(|(fault, duration)| {
-                fault.nemesis != Nemesis::KillServerDelayed || duration > scenario.knobs.lease
-            }));
+            for (fault, duration) in faults(&scenario) {
+                // A crash that loses no lease relies on outlasting them all.
+                let effects = fault.nemesis.effects(&scenario);
+                let waits_out_leases =
+                    effects.loses_data.is_some() && effects.loses_leases.is_none();
+                assert!(!waits_out_leases || duration > scenario.knobs.lease, "{}", fault.nemesis);
+            }
             let stored = serde_json::to_string(&scenario).unwrap();
             assert_eq!(serde_json::from_str::<Scenario>(&stored).unwrap(), scenario);
         }
@@ -264,6 +223,16 @@ mod tests {
             shapes(&scenario).into_iter().map(discriminant).collect::<HashSet<_>>().len(),
             6
         );
+    }
+
+    #[test]
+    fn every_plan_on_every_topology_can_be_replayed() {
+        use Topology::*;
+        for (seed, topology) in (0..).zip([Standalone, Sentinel, Cluster, Independent]) {
+            let knobs = Knobs { time_limit: Duration::from_secs(3600), ..Knobs::DEFAULT };
+            let scenario = Scenario::new(Lock::MULTI, topology, "all", seed, knobs).unwrap();
+            assert_eq!(scenario.clone().scripted().unwrap(), scenario);
+        }
     }
 
     #[test]

@@ -6,7 +6,9 @@ use anyhow::{Context, Result, ensure};
 use lockstorm_checkers::{Kind, Property};
 use serde::{Deserialize, Serialize};
 
-use super::{DAY, Fault, Name, Nemesis, Scenario, Shape, Step, plan};
+use super::{Scenario, Step, plan};
+use crate::nemesis::{Fault, Shape};
+use crate::setup::DAY;
 
 /// Two runs with the same symptom fail in the same way.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -32,13 +34,13 @@ impl Scenario {
         self.nemeses.dedup();
         self.validate()?;
         for (index, step) in self.steps.iter().enumerate() {
-            self.vet_step(step).with_context(|| format!("step {}", index + 1))?;
+            self.validate_step(step).with_context(|| format!("step {}", index + 1))?;
         }
         ensure!(!self.planned_time().is_zero(), "its steps take no time; add a `calm` one");
         Ok(self)
     }
 
-    fn vet_step(&self, step: &Step) -> Result<()> {
+    fn validate_step(&self, step: &Step) -> Result<()> {
         let (Step::Calm { duration }
         | Step::LongHold { duration, .. }
         | Step::Fault { duration, .. }) = step;
@@ -62,7 +64,7 @@ impl Scenario {
         ensure!(
             fault.is_aimed() || plan::random_shapes(self, fault.nemesis).iter().any(is_alike),
             "a {} cannot have the shape {} here",
-            Name(fault.nemesis),
+            fault.nemesis,
             fault.shape.name()
         );
         ensure!(
@@ -72,18 +74,11 @@ impl Scenario {
             "it must name workers from 0 to {}",
             self.knobs.workers - 1
         );
-        let takes_millis =
-            matches!(fault.nemesis, Nemesis::Latency | Nemesis::ClockServer | Nemesis::ClockClient);
+        let takes_millis = plan::takes_millis(fault.nemesis);
         ensure!(
             !takes_millis || !fault.amount().is_zero() && fault.amount() <= DAY * 2,
             "it needs `millis`, of at most two days"
         );
-        // The promise of a delayed restart rests on the delay.
-        ensure!(
-            fault.nemesis != Nemesis::KillServerDelayed || *duration >= self.long_downtime(),
-            "a delayed restart must last {:?} or more",
-            self.long_downtime()
-        );
-        Ok(())
+        fault.nemesis.validate_duration(self, *duration)
     }
 }

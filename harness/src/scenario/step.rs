@@ -1,11 +1,10 @@
-//! The steps that the director plays. A step is data, and names roles such as "the primary of key
-//! a" where timing decides which node that is.
+//! The steps that the director plays.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Nemesis;
+use crate::nemesis::{Fault, Shape};
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(tag = "step", rename_all = "kebab-case")]
@@ -30,48 +29,6 @@ pub enum Step {
     },
 }
 
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Fault {
-    #[serde(rename = "fault")]
-    pub nemesis: Nemesis,
-    #[serde(flatten)]
-    pub shape: Shape,
-    /// The nodes by number. The shape is laid over them in this order.
-    pub order: Vec<usize>,
-    /// The delay of a latency, or the jump of a clock.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub millis: Option<i64>,
-}
-
-/// Whom a fault strikes.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(tag = "shape", rename_all = "kebab-case")]
-pub enum Shape {
-    /// A client of `worker` as it uses `key`, or the server that stores that key.
-    Aimed {
-        key: String,
-        worker: usize,
-    },
-    /// The first node, or the first data node.
-    One,
-    Majority,
-    Ring,
-    /// What the first node sends, or else what is sent to it.
-    OneWay {
-        outbound: bool,
-    },
-    Clients {
-        workers: Vec<usize>,
-    },
-    OneWayClients {
-        workers: Vec<usize>,
-        outbound: bool,
-    },
-    Replication,
-    /// Every data node.
-    Servers,
-}
-
 impl Step {
     /// The time that the director spends on this step, if Redis keeps it no longer.
     pub fn duration(&self) -> Duration {
@@ -94,37 +51,5 @@ impl Step {
             | Self::Fault { fault: Fault { shape: Shape::Aimed { key, .. }, .. }, .. } => Some(key),
             _ => None,
         }
-    }
-}
-
-impl Fault {
-    pub fn is_aimed(&self) -> bool {
-        matches!(self.shape, Shape::Aimed { .. })
-    }
-
-    /// Whether every command on a key still gets its answer, so that none can be stranded.
-    pub fn is_harmless(&self) -> bool {
-        self.nemesis == Nemesis::ScriptFlush
-            || self.nemesis == Nemesis::DelaySubscribe && self.is_aimed()
-    }
-
-    pub fn amount(&self) -> Duration {
-        Duration::from_millis(self.millis.unwrap_or(0).unsigned_abs())
-    }
-}
-
-impl Shape {
-    /// `None` for a shape that names no worker.
-    pub fn workers(&self) -> Option<&[usize]> {
-        match self {
-            Self::Aimed { worker, .. } => Some(std::slice::from_ref(worker)),
-            Self::Clients { workers } | Self::OneWayClients { workers, .. } => Some(workers),
-            _ => None,
-        }
-    }
-
-    pub fn name(&self) -> String {
-        let stored = serde_json::to_value(self).unwrap_or_default();
-        stored["shape"].as_str().unwrap_or_default().to_owned()
     }
 }

@@ -1,9 +1,9 @@
 //! Reading and writing whole files, with errors that name them.
 
-use std::fs;
-use std::io::ErrorKind;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -21,7 +21,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, known: u64) -> Result<T> {
             version == known,
             "it has version {version}, and this Lockstorm knows {known}; upgrade Lockstorm"
         );
-        // From the text again, so that an error names its line.
+        // It is parsed again from the text, so that an error names its line.
         Ok(serde_json::from_str(text)?)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
@@ -31,7 +31,7 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write(path, serde_json::to_string_pretty(value)? + "\n")
 }
 
-/// Whoever looks, and however the writer ends, finds the whole file or none of it.
+/// Writes through a rename, so that a crash leaves either the whole file or none of it.
 pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     let draft = path.with_extension(format!("{:x}.part", rand::random::<u64>()));
     let written = fs::write(&draft, contents).and_then(|()| fs::rename(&draft, path));
@@ -44,7 +44,7 @@ pub fn make_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).with_context(|| unwritable(path))
 }
 
-/// One that nobody else has, named after the time and `name`.
+/// Creates a folder that did not exist, named after the time and `name`.
 pub fn new_folder(parent: &Path, name: &str) -> Result<PathBuf> {
     make_folder(parent)?;
     let time =
@@ -66,4 +66,13 @@ pub fn new_folder(parent: &Path, name: &str) -> Result<PathBuf> {
 
 fn unwritable(path: &Path) -> String {
     format!("cannot create a folder in {}; choose another with --out", path.display())
+}
+
+/// Waits for a lock on `folder`, so that two runs that start together do not both install there.
+pub async fn lock_folder(folder: &Path) -> io::Result<File> {
+    let lock = File::create(folder.join("install.lock"))?;
+    while let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(lock)
 }

@@ -9,31 +9,19 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::files;
-use crate::scenario::{Name, Scenario};
-use crate::summary;
 
-const MANIFEST: &str = "scenario.json";
 const SUMMARY: &str = "summary.json";
-const VERSION: u64 = 1;
-
-/// The contents of `scenario.json`.
-#[derive(Clone, Deserialize, Serialize)]
-pub struct Manifest {
-    version: u64,
-    pub environment: Environment,
-    #[serde(flatten)]
-    pub scenario: Scenario,
-}
+pub const SUMMARY_VERSION: u64 = 1;
 
 /// What a run ran on.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Environment {
     pub backend: String,
     pub server: String,
-    /// As the user named it.
+    /// The image, as the user named it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// Its version, if the clients' links ran through it.
+    /// Toxiproxy's version, if the clients' links ran through it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub toxiproxy: Option<String>,
     pub lockstorm: String,
@@ -56,18 +44,6 @@ impl Environment {
     }
 }
 
-impl Manifest {
-    pub fn new(scenario: Scenario, environment: Environment) -> Self {
-        Self { version: VERSION, environment, scenario }
-    }
-
-    pub fn read(path: &Path) -> Result<Self> {
-        let manifest: Self = files::read_json(path, VERSION)?;
-        manifest.scenario.validate().with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(manifest)
-    }
-}
-
 #[derive(Clone)]
 pub struct RunFolder(PathBuf);
 
@@ -76,21 +52,12 @@ impl RunFolder {
         Self(path.into())
     }
 
-    /// Makes a folder under `parent` that no other run has, and stores the manifest in it.
-    pub fn create(parent: &Path, manifest: &Manifest) -> Result<Self> {
-        let scenario @ Scenario { topology, seed, .. } = &manifest.scenario;
-        let name = format!("{}-{}-{seed}", scenario.subject(), Name(topology));
-        Self::at(files::new_folder(parent, &name)?).furnish(manifest)
-    }
-
-    pub fn furnish(self, manifest: &Manifest) -> Result<Self> {
-        files::make_folder(&self.0.join("logs"))?;
-        self.write_manifest(manifest)?;
-        Ok(self)
+    pub fn initialise(self) -> Result<Self> {
+        files::make_folder(&self.0.join("logs")).map(|()| self)
     }
 
     pub fn exists(&self) -> bool {
-        self.0.join(MANIFEST).exists() || self.history().exists()
+        self.scenario().exists() || self.history().exists()
     }
 
     /// The run folder at `path`, or else those directly in it.
@@ -132,23 +99,17 @@ impl RunFolder {
         self.0.join("nodes").join(name)
     }
 
-    /// `None` if the folder has only a history.
-    pub fn read_manifest(&self) -> Result<Option<Manifest>> {
-        let path = self.0.join(MANIFEST);
-        path.exists().then(|| Manifest::read(&path)).transpose()
+    pub fn scenario(&self) -> PathBuf {
+        self.0.join("scenario.json")
     }
 
-    /// `None` if the run never got that far.
+    /// Returns `None` if the run never got that far.
     pub fn read_summary<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         let path = self.0.join(SUMMARY);
-        path.exists().then(|| files::read_json(&path, summary::VERSION)).transpose()
+        path.exists().then(|| files::read_json(&path, SUMMARY_VERSION)).transpose()
     }
 
-    pub fn write_manifest(&self, manifest: &Manifest) -> Result<()> {
-        files::write_json(&self.0.join(MANIFEST), manifest)
-    }
-
-    /// For a run that its driver turned down.
+    /// Removes the folder of a run that its driver turned down.
     pub fn discard(self) {
         _ = fs::remove_dir_all(self.0);
     }

@@ -1,12 +1,10 @@
-//! The run folder, and the recorder that writes its history.
+//! The run folder, the recorder that writes its history, and the timeline that is read back.
 
 pub mod files;
 mod folder;
-mod notes;
 mod recorder;
-mod roster;
+mod timeline;
 
-pub use folder::{Environment, Manifest, RunFolder};
-pub use notes::{FaultNote, Leftover, Note, Role, RoleNote};
-pub use recorder::{Event, Keyed, Recorder};
-pub use roster::{Entry, Roster, UNFINISHED};
+pub use folder::{Environment, RunFolder, SUMMARY_VERSION};
+pub use recorder::Recorder;
+pub use timeline::Timeline;

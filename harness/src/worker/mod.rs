@@ -1,32 +1,27 @@
 //! The harness's side of a worker: a child process that hosts some clients of one lock library.
 
-mod ledger;
+mod install;
+mod limits;
 pub mod output;
+mod pending_ops;
 mod program;
-pub mod protocol;
-mod python;
-mod ready;
 mod session;
-mod terms;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
+pub use limits::Limits;
+use lockstorm_protocol::driver::{Init, Introduction};
+pub use program::Program;
+pub use session::{Ask, Session};
 use tokio::sync::watch;
 
-pub use program::Program;
-pub use ready::{RSLOCK_VERSION, Ready};
-pub use session::{Ask, Session};
-
-use crate::clock::Clock;
-use crate::network::Network;
-use crate::scenario::Scenario;
+use crate::net::Network;
+use crate::process::{Clock, Supervisor};
+use crate::setup::worker_name;
 use crate::store::{Recorder, RunFolder};
-use crate::supervisor::Supervisor;
-use protocol::{Init, Introduction};
-use terms::Terms;
 
 /// A driver's answer to an `init` for a lock or topology that it lacks.
 #[derive(Debug)]
@@ -38,16 +33,12 @@ impl fmt::Display for Unsupported {
     }
 }
 
-pub fn name(index: usize) -> String {
-    format!("w{}", index + 1)
-}
-
-/// Outlives the processes that serve as it.
+/// One of a run's workers. It survives restarts of its process.
 pub struct Worker {
     launcher: Launcher,
     session: watch::Sender<Arc<Session>>,
     pub introduction: Introduction,
-    recording: OnceLock<(Arc<Recorder>, Terms)>,
+    recording: OnceLock<(Arc<Recorder>, Limits)>,
 }
 
 pub struct Launcher {
@@ -74,7 +65,7 @@ impl Launcher {
             index,
             program: program.clone(),
             init,
-            log: folder.log(&name(index)),
+            log: folder.log(&worker_name(index)),
             clock: None,
             network,
             supervisor,
@@ -93,10 +84,10 @@ impl Launcher {
     }
 
     async fn launch(&self) -> Result<(Arc<Session>, Introduction)> {
-        let mut command = self.program.command();
+        let mut command = self.program.command()?;
         command.envs(self.clock.iter().flat_map(Clock::variables));
         let session =
-            Session::start(name(self.index), command, self.log.clone(), &self.supervisor)?;
+            Session::start(worker_name(self.index), command, self.log.clone(), &self.supervisor)?;
         self.network.add_worker(self.index, session.process.group());
         let introduction = session.init(self.init.clone()).await?;
         Ok((session, introduction))
@@ -109,24 +100,24 @@ impl Worker {
     }
 
     /// Waits, if need be, for the process that replaces a killed one.
-    pub async fn revived(&self) -> Arc<Session> {
+    pub async fn restarted(&self) -> Arc<Session> {
         _ = self.session.subscribe().wait_for(|session| !session.is_killed()).await;
         self.session()
     }
 
-    pub fn record_to(&self, recorder: &Arc<Recorder>, scenario: &Scenario) {
-        _ = self.recording.set((Arc::clone(recorder), Terms::new(scenario, &self.introduction)));
+    pub fn record_to(&self, recorder: &Arc<Recorder>, limits: Limits) {
+        _ = self.recording.set((Arc::clone(recorder), limits));
         self.record(&self.session());
     }
 
     fn record(&self, session: &Session) {
-        if let Some((recorder, terms)) = self.recording.get() {
-            session.record_to(Arc::clone(recorder), *terms);
+        if let Some((recorder, limits)) = self.recording.get() {
+            session.record_to(Arc::clone(recorder), *limits);
         }
     }
 
     pub async fn restart(&self) -> Result<()> {
-        // Too late for `unsupported` to be an answer.
+        // The run is under way, so `unsupported` is now an error like any other.
         let (session, _) = self.launcher.launch().await.map_err(|error| anyhow!("{error:#}"))?;
         self.record(&session);
         self.session.send_replace(session);

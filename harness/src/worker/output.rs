@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
+use lockstorm_protocol::EventType;
+use lockstorm_protocol::driver::{LONGEST_LINE, Message};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStdout;
 
-use super::protocol::{LONGEST_LINE, Message};
-use crate::supervisor::log_tail;
+use crate::process::log_tail;
 
 const MOST_BLANK_LINES: usize = 100;
 const QUOTED_CHARACTERS: usize = 200;
 const LOG_WINDOW: Duration = Duration::from_millis(250);
-/// Within one window.
+/// A driver may log this much within one window.
 const MOST_LOG_BYTES: u64 = 4 << 20;
 
 pub struct Output {
@@ -27,7 +28,7 @@ impl Output {
         Self { reader: BufReader::new(stdout), line: Vec::new() }
     }
 
-    /// `None` at the end of the output.
+    /// Returns `None` at the end of the output.
     pub async fn next(&mut self) -> Result<Option<Message>> {
         for _ in 0..MOST_BLANK_LINES {
             self.line.clear();
@@ -43,7 +44,12 @@ impl Output {
                     text.starts_with(b"{"),
                     "it is no JSON object; a driver's own output belongs on standard error"
                 );
-                return Ok(Some(serde_json::from_slice(text)?));
+                let message: Message = serde_json::from_slice(text)?;
+                ensure!(
+                    message.kind != EventType::Invoke,
+                    "its `type` must be ok, fail, info or note"
+                );
+                return Ok(Some(message));
             }
         }
         Err(anyhow!("it floods the harness with blank lines"))

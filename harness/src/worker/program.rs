@@ -1,62 +1,81 @@
-//! The command that starts a worker, and the `init` that it is sent.
+//! The command that starts a worker.
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::Value;
 use tokio::process::Command;
 
-use super::Ready;
-use super::protocol::{self, Init};
-use crate::cluster::{Cluster, MASTER_NAME};
+use super::install;
 use crate::outcome::Failure;
-use crate::owner::Owner;
-use crate::scenario::{Driver, Name, Scenario, Topology};
-use crate::supervisor::this_program;
+use crate::process::{Executable, Owner};
+use crate::setup::{Driver, ReadyDriver};
 
 const SHELL_WORDS: [&str; 8] = ["&&", "||", "|", ";", "&", ">", "<", "2>"];
+const LOCKSTORM: &str = "{lockstorm}";
 
 #[derive(Clone)]
-pub enum Program {
-    /// `lockstorm worker`, with these arguments.
-    Own(&'static [&'static str]),
-    Other(OsString, Vec<OsString>),
+pub struct Program {
+    /// There is at least one.
+    words: Vec<OsString>,
+    lockstorm: Executable,
+    owner: Owner,
 }
 
 impl Program {
     /// Installs a ready driver, if this is its first use.
-    pub async fn prepare(driver: Option<&Driver>) -> Result<Self, Failure> {
-        let Some(driver) = driver else { return Ok(Self::Own(&[])) };
-        if let Some(ready) = Ready::named(&driver.name) {
-            return Ok(ready.install(&driver.options).await?);
-        }
-        let mut words = words(&driver.name).map_err(Failure::BadInput)?.into_iter();
-        let program = words.next().unwrap_or_default();
-        which::which(&program).map_err(|_| {
-            anyhow!(
-                "cannot start the driver: {program:?} is no executable file. Give a command, such as \
-                 \"python3 driver.py\" or ./driver, or one of {}",
-                Ready::names()
-            )
-        })?;
-        Ok(Self::Other(program.into(), words.map(OsString::from).collect()))
+    pub async fn prepare(
+        driver: Option<&Driver>,
+        lockstorm: &Executable,
+        owner: Owner,
+    ) -> Result<Self, Failure> {
+        let words = match driver.map(|driver| (driver, ReadyDriver::named(&driver.name))) {
+            None => vec![LOCKSTORM.into(), "worker".into()],
+            Some((driver, Some(ready))) => installed(ready, driver).await?,
+            Some((driver, None)) => {
+                let words = split(&driver.name).map_err(Failure::BadInput)?;
+                which::which(&words[0]).map_err(|_| {
+                    anyhow!(
+                        "cannot start the driver: {:?} is no executable file. Give a command, such as \
+                         \"python3 driver.py\" or ./driver, or one of {}",
+                        words[0],
+                        ReadyDriver::names()
+                    )
+                })?;
+                words.into_iter().map(OsString::from).collect()
+            }
+        };
+        let program = Self { words, lockstorm: lockstorm.clone(), owner };
+        program.command().map(|_| program).map_err(Failure::BadInput)
     }
 
-    pub fn command(&self) -> Command {
-        let (mut command, arguments): (_, Vec<OsString>) = match self {
-            Self::Own(arguments) => {
-                (this_program("worker"), arguments.iter().map(Into::into).collect())
-            }
-            Self::Other(program, arguments) => (Command::new(program), arguments.clone()),
+    pub fn command(&self) -> Result<Command> {
+        let mut command = match &self.words[0] {
+            first if first == LOCKSTORM => self.lockstorm.command()?,
+            first => Command::new(first),
         };
-        command.args(arguments).env(Owner::VARIABLE, Owner::this_process().to_string());
-        command
+        command.args(&self.words[1..]).env(Owner::VARIABLE, self.owner.to_string());
+        Ok(command)
     }
 }
 
-/// Split as a shell would, but never given to one.
-fn words(command: &str) -> Result<Vec<String>> {
+/// Returns the manifest's command, with its placeholders filled in.
+async fn installed(ready: &ReadyDriver, driver: &Driver) -> Result<Vec<OsString>> {
+    let mut words = Vec::new();
+    for word in &ready.command {
+        words.push(match word.strip_prefix("{dir}") {
+            Some(rest) => install::files(&ready.files())?.join(rest.trim_start_matches('/')).into(),
+            None if word == "{python}" => {
+                install::python(&ready.requirements(&driver.options)).await?.into()
+            }
+            None => word.into(),
+        });
+    }
+    Ok(words)
+}
+
+/// Splits a command as a shell would. It is never given to one.
+fn split(command: &str) -> Result<Vec<String>> {
     if command.contains('/') && Path::new(command).is_file() {
         return Ok(vec![command.to_owned()]);
     }
@@ -68,27 +87,4 @@ fn words(command: &str) -> Result<Vec<String>> {
         "--driver is not run by a shell; write --driver \"sh -c '...'\""
     );
     Ok(words)
-}
-
-impl Init {
-    pub fn new(scenario: &Scenario, cluster: &Cluster) -> Self {
-        let Scenario { lock, topology, knobs, driver, .. } = scenario;
-        let options = driver.iter().flat_map(|driver| driver.options.clone());
-        let replica_acks = (knobs.replica_acks > 0)
-            .then(|| ("replica_acks".to_owned(), knobs.replica_acks.into()));
-        Self {
-            workload: scenario.workload,
-            version: protocol::VERSION,
-            lock: Name(lock).to_string(),
-            topology: Name(topology).to_string(),
-            nodes: cluster.entry_points(),
-            master_name: (*topology == Topology::Sentinel).then(|| MASTER_NAME.to_owned()),
-            lease_ms: knobs.lease.as_millis() as u64,
-            renew: !knobs.fixed_lease,
-            options: options
-                .map(|(key, text)| (key, Value::from(text)))
-                .chain(replica_acks)
-                .collect(),
-        }
-    }
 }

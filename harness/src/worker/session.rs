@@ -1,4 +1,4 @@
-//! One life of a worker: a child process, from its start until it is killed.
+//! One process of a worker, from its start until it is killed.
 
 use std::path::PathBuf;
 use std::pin::pin;
@@ -7,6 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use lockstorm_protocol::driver::{
+    Call, Init, Introduction, Message, Operation, Request, UNSUPPORTED,
+};
+use lockstorm_protocol::history::{Event, Note};
+use lockstorm_protocol::{EventType, Keyed, Share};
 use parking_lot::Mutex;
 use rustix::process::Signal;
 use tokio::io::AsyncWriteExt;
@@ -15,16 +20,13 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Unsupported;
-use super::ledger::{Answer, Invocation, Ledger};
+use super::limits::Limits;
 use super::output::{Output, watch_log};
-use super::protocol::{
-    Call, Init, Introduction, Kind, Message, Operation, Request, Share, UNSUPPORTED,
-};
-use super::terms::Terms;
-use crate::store::{Event, Keyed, Note, Recorder};
-use crate::supervisor::{Process, Supervisor, log_tail, open_log};
+use super::pending_ops::{Answer, Invocation, PendingOps};
+use crate::process::{Process, Supervisor, log_tail, open_log};
+use crate::store::Recorder;
 
-/// If a worker's output has ended because it did, the supervisor says so by then, with its status.
+/// If a worker's output ended because it exited, the supervisor reports its status within this time.
 const EXIT_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -34,13 +36,13 @@ enum State {
     Killed,
 }
 
-/// The terms of one acquire.
+/// What one acquire asks for.
 #[derive(Clone, Copy, Default)]
 pub struct Ask {
     pub wait: Duration,
     pub share: Share,
     pub is_reentry: bool,
-    /// On the recorder's clock, under a rate.
+    /// When it was due on the recorder's clock, if the run has a rate.
     pub due: Option<u64>,
 }
 
@@ -49,7 +51,7 @@ pub struct Session {
     log: PathBuf,
     pub(super) process: Process,
     state: watch::Sender<State>,
-    ledger: Mutex<Ledger>,
+    pending: Mutex<PendingOps>,
     requests: mpsc::UnboundedSender<Request>,
 }
 
@@ -67,7 +69,7 @@ impl Session {
         let state = watch::Sender::new(State::Running);
         supervisor.spawn(watch_log(format!("worker {name}"), log.clone()));
         let session =
-            Arc::new(Self { name, log, process, state, ledger: Mutex::default(), requests });
+            Arc::new(Self { name, log, process, state, pending: Mutex::default(), requests });
         supervisor.spawn(write_requests(queue, stdin));
         supervisor.spawn(Arc::clone(&session).read_messages(Output::new(stdout)));
         Ok(session)
@@ -79,24 +81,24 @@ impl Session {
         let (name, cause) = (&self.name, message.error.unwrap_or_default());
         let tail = || log_tail(&self.log);
         ensure!(
-            message.kind == Kind::Ok,
+            message.kind == EventType::Ok,
             "worker {name} refused to start: {cause:.500?}. {}",
             tail()
         );
         Ok(message.introduction)
     }
 
-    pub(super) fn record_to(&self, recorder: Arc<Recorder>, terms: Terms) {
-        let mut ledger = self.ledger.lock();
-        (ledger.recorder, ledger.terms) = (Some(recorder), terms);
+    pub(super) fn record_to(&self, recorder: Arc<Recorder>, limits: Limits) {
+        let mut pending = self.pending.lock();
+        (pending.recorder, pending.limits) = (Some(recorder), limits);
     }
 
     pub fn holds(&self) -> usize {
-        self.ledger.lock().holds()
+        self.pending.lock().holds()
     }
 
     pub fn waiters(&self, key: Option<&str>) -> usize {
-        self.ledger.lock().waiters(key).len()
+        self.pending.lock().waiters(key).len()
     }
 
     /// Its clients stop with it: they invoke and note nothing until it resumes.
@@ -117,7 +119,7 @@ impl Session {
     /// From now on, every request has an unknown outcome.
     pub async fn kill(&self) {
         self.state.send_replace(State::Killed);
-        self.ledger.lock().close();
+        self.pending.lock().close();
         self.process.kill().await;
     }
 
@@ -133,7 +135,7 @@ impl Session {
         _ = self.state.subscribe().wait_for(|state| *state == State::Killed).await;
     }
 
-    async fn awake(&self) {
+    async fn resumed(&self) {
         if *self.state.borrow() == State::Paused {
             _ = self.state.subscribe().wait_for(|state| *state != State::Paused).await;
         }
@@ -141,24 +143,25 @@ impl Session {
 
     /// Asks the worker to give up its acquires of `key`, or of any.
     pub fn cancel_acquires(&self, key: Option<&str>) {
-        let mut ledger = self.ledger.lock();
-        for target in ledger.waiters(key) {
-            ledger.mark_cancelled(target);
-            _ = self
-                .requests
-                .send(Request { id: ledger.open(None).0, operation: Operation::Cancel { target } });
+        let mut pending = self.pending.lock();
+        for target in pending.waiters(key) {
+            pending.mark_cancelled(target);
+            _ = self.requests.send(Request {
+                id: pending.open(None).0,
+                operation: Operation::Cancel { target },
+            });
         }
     }
 
     /// How many acquires have ended early on that request.
     pub fn cancellations(&self) -> usize {
-        self.ledger.lock().cancellations
+        self.pending.lock().cancellations
     }
 
     /// Records something that the application behind a client does.
-    pub async fn note(&self, process: u64, event: &Event<'_>) {
-        self.awake().await;
-        self.ledger.lock().record(process, event);
+    pub async fn note(&self, event: Event<'_>) {
+        self.resumed().await;
+        self.pending.lock().record(event);
     }
 
     /// The id of an outermost acquire's answer names the hold from then on.
@@ -170,8 +173,8 @@ impl Session {
         Ask { wait, share, is_reentry, due }: Ask,
         cancel: impl Future<Output = ()>,
     ) -> Result<Answer> {
-        self.awake().await;
-        let Terms { can_cancel, longest_wait, .. } = self.ledger.lock().terms;
+        self.resumed().await;
+        let Limits { can_cancel, longest_wait, .. } = self.pending.lock().limits;
         let wait_ms = wait.min(longest_wait).as_millis() as u64;
         let wait = Some(wait_ms * 1_000_000);
         let invocation = Invocation {
@@ -192,7 +195,7 @@ impl Session {
             answer = &mut answer => return answer,
             () = cancel, if can_cancel => {}
         }
-        self.ledger.lock().note_cancel(target);
+        self.pending.lock().note_cancel(target);
         self.call(Operation::Cancel { target }, None).await?;
         answer.await
     }
@@ -204,9 +207,9 @@ impl Session {
         keys: &[String],
         ending: Option<u64>,
     ) -> Result<Answer> {
-        self.awake().await;
+        self.resumed().await;
         if let Some(hold) = ending {
-            self.ledger.lock().forget(hold);
+            self.pending.lock().forget(hold);
         }
         let invocation = Invocation {
             process,
@@ -219,7 +222,7 @@ impl Session {
     }
 
     pub async fn downgrade(&self, process: u64, key: &str) -> Result<Answer> {
-        self.awake().await;
+        self.resumed().await;
         let invocation = Invocation {
             process,
             f: "downgrade".into(),
@@ -229,14 +232,14 @@ impl Session {
         self.call(Operation::Downgrade { process, key: key.to_owned() }, Some(invocation)).await
     }
 
-    /// Without a `process`, it is off the record.
+    /// A call without a `process` is not recorded.
     pub async fn call_object(
         &self,
         process: Option<u64>,
         call: Call,
         due: Option<u64>,
     ) -> Result<Message> {
-        self.awake().await;
+        self.resumed().await;
         let invocation = process.map(|process| Invocation {
             process,
             f: call.f.clone(),
@@ -251,7 +254,7 @@ impl Session {
 
     pub async fn retire(&self, process: u64, hold: Option<u64>) -> Result<()> {
         if let Some(hold) = hold {
-            self.ledger.lock().give_up(hold);
+            self.pending.lock().give_up(hold);
         }
         self.call(Operation::Retire { process }, None).await.map(drop)
     }
@@ -269,11 +272,11 @@ impl Session {
         let wait = invocation.as_ref().and_then(|invocation| invocation.wait);
         let op = operation.name();
         let mut state = self.state.subscribe();
-        let ((id, mut answer), patience) = {
-            let mut ledger = self.ledger.lock();
-            (ledger.open(invocation), ledger.terms.patience)
+        let ((id, mut answer), grace) = {
+            let mut pending = self.pending.lock();
+            (pending.open(invocation), pending.limits.timeout)
         };
-        let limit = patience + Duration::from_nanos(wait.unwrap_or(0));
+        let limit = grace + Duration::from_nanos(wait.unwrap_or(0));
         // If the worker is gone, the supervisor says so, with its exit status.
         _ = self.requests.send(Request { id, operation });
         let answer = async move {
@@ -303,7 +306,7 @@ impl Session {
             if self.is_killed() {
                 break;
             }
-            message.and_then(|message| self.ledger.lock().receive(message)).map_err(|error| {
+            message.and_then(|message| self.pending.lock().receive(message)).map_err(|error| {
                 anyhow!(
                     "worker {name} broke the protocol with {}: {error}. {}",
                     output.quote(),
@@ -311,8 +314,8 @@ impl Session {
                 )
             })?;
         }
-        if let Some(recorder) = &self.ledger.lock().recorder {
-            recorder.note(&Note::WorkerExit(name));
+        if let Some(recorder) = &self.pending.lock().recorder {
+            recorder.note(&Note::WorkerExit { worker: name.clone() });
         }
         if !self.is_killed() {
             sleep(EXIT_LIMIT).await;

@@ -1,59 +1,46 @@
-//! What the clients do.
+//! What the clients do. A workload is one file here and one line below. Its checker is the file of
+//! the same name in `checkers/src/workloads/`.
 
-mod client;
-mod demand;
-mod gates;
-mod locks;
-mod moves;
-mod objects;
-mod pace;
+mod clients;
+mod definition;
 
-use std::sync::Arc;
-use std::time::Duration;
+pub use clients::{
+    Acquired, Client, Clients, ClosedGate, Held, LockClients, ObjectClients, PAUSE_AFTER_ERROR,
+};
+pub use definition::{Definition, Words};
 
-pub use client::{Client, Entry, Held};
-pub use gates::ClosedGate;
-pub use locks::Workload;
-pub use objects::Traffic;
+use crate::registry::{handle, registry};
 
-use crate::scenario::Scenario;
-use crate::store::Recorder;
-use crate::supervisor::Supervisor;
-use crate::worker::Worker;
-use pace::Pace;
-
-pub const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(25);
-
-pub enum Load {
-    Locks(Arc<Workload>),
-    Objects(Arc<Traffic>),
+registry! {
+    WORKLOADS: Definition =
+    lock::LOCK,
+    read_write::READ_WRITE,
+    semaphore::SEMAPHORE,
+    expirable_semaphore::EXPIRABLE_SEMAPHORE,
+    latch::LATCH,
+    atomic_long::ATOMIC_LONG,
+    bucket::BUCKET,
+    map::MAP,
+    cached_map::CACHED_MAP,
+    set::SET,
+    list::LIST,
+    queue::QUEUE,
+    delayed_queue::DELAYED_QUEUE,
 }
 
-impl Load {
-    pub fn start(
-        scenario: &Scenario,
-        workers: &[Arc<Worker>],
-        recorder: &Arc<Recorder>,
-        supervisor: &Supervisor,
-    ) -> Self {
-        match scenario.workload.is_data() {
-            true => Self::Objects(Traffic::start(scenario, workers, recorder, supervisor)),
-            false => Self::Locks(Workload::start(scenario, workers, recorder, supervisor)),
-        }
-    }
+handle!(Workload for Definition, in WORKLOADS, called "workload");
 
-    pub fn successes(&self) -> u64 {
-        match self {
-            Self::Locks(workload) => workload.grants(),
-            Self::Objects(traffic) => traffic.successes(),
-        }
-    }
+impl Workload {
+    pub const LOCK: Self = Self(0);
 
-    /// Returns once every client is idle.
-    pub async fn stop(&self) {
-        match self {
-            Self::Locks(workload) => workload.stop().await,
-            Self::Objects(traffic) => traffic.stop().await,
-        }
+    /// Whether it is the exclusive lock that `--lock` chooses.
+    pub fn is_lock(&self) -> bool {
+        *self == Self::LOCK
+    }
+}
+
+impl Default for Workload {
+    fn default() -> Self {
+        Self::LOCK
     }
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use lockstorm_testbed::eventually;
 use procfs::process::Process;
 
-use crate::support::{Finished, SAMPLE, Scratch, report_skipped};
+use crate::support::{Finished, SAMPLE, Scratch, report_not_installed};
 
 const FLAGS: &str =
     "--nemesis none --lock reentrant --topology standalone --workers 1 --seed 1 --json";
@@ -138,7 +138,7 @@ async fn its_children_do_not_outlive_a_killed_harness() {
 #[test]
 fn check_driver_names_the_rule_that_each_mistake_breaks() {
     if which::which("python3").is_err() {
-        return report_skipped("it needs python3");
+        return report_not_installed("python3");
     }
     let mistakes = [
         (r#""NX", "PX""#, r#""PX""#, "FAIL  answers `busy` while another holds it"),

@@ -151,3 +151,48 @@ async fn clean_removes_what_a_dead_run_left_and_nothing_else() {
     assert_eq!((before, after), ((2, true), (0, 2, true)));
     assert!(cleaned.expect_code(0).stdout.contains("Removed the container"));
 }
+
+#[test]
+fn where_the_engine_cannot_see_the_run_folder_auto_and_doctor_choose_local_processes() {
+    if engine_is_missing() {
+        return;
+    }
+    let scratch = Scratch::new();
+    // A file system that is mounted in a private namespace is hidden from the engine.
+    let run = |arguments: &str| {
+        let script =
+            format!("mkdir -p results && mount -t tmpfs none results && exec \"$0\" {arguments}");
+        let mut command = Command::new("unshare");
+        command.args(["--mount", "sh", "-c", &script, env!("CARGO_BIN_EXE_lockstorm")]);
+        command.current_dir(scratch.path()).output().map(Finished::from)
+    };
+    if !run("--version").is_ok_and(|run| run.code == 0) {
+        return report_skipped("it needs the right to make a mount namespace");
+    }
+    let flags = "--nemesis none --lock fair --topology standalone --time-limit 2 --json --backend";
+    let local = run(&format!("{flags} auto")).unwrap().expect_code(0);
+    assert!(local.stderr.contains("since containers cannot use files in"), "{}", local.stderr);
+    assert_eq!(local.summaries()[0]["backend"], "local");
+    let refused = run(&format!("{flags} docker")).unwrap().expect_code(4).stderr;
+    assert!(
+        refused.contains("cannot use files") && refused.contains("--backend local"),
+        "{refused}"
+    );
+    let advice = run("doctor").unwrap().expect_code(0).stdout;
+    assert!(advice.contains("Docker     no   containers cannot use files"), "{advice}");
+}
+
+#[test]
+fn a_pull_that_fails_gives_the_engines_words_and_what_to_do() {
+    if engine_is_missing() {
+        return;
+    }
+    let port = lockstorm_testbed::free_port(std::net::Ipv4Addr::LOCALHOST);
+    let image = format!("127.0.0.1:{port}/redis:8");
+    let run = Scratch::new().run(&format!("--nemesis none --backend docker --image {image}"));
+    let stderr = run.expect_code(4).stderr;
+    assert!(
+        stderr.contains("refused") && stderr.contains(&format!("docker pull {image}")),
+        "{stderr}"
+    );
+}

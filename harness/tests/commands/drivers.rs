@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Finished, SAMPLE, Scratch, matching, report_skipped, time};
+use crate::support::{Finished, SAMPLE, Scratch, matching, report_not_installed, time};
 
 const QUIET: &str = "--nemesis none --time-limit 3 --concurrency 8 --rate 100 --seed 1 --json";
 
@@ -12,7 +12,7 @@ fn python_is_missing() -> bool {
     let venv = Command::new("python3").args(["-c", "import ensurepip"]).output();
     let missing = !venv.is_ok_and(|output| output.status.success());
     if missing {
-        report_skipped("it needs python3 with its venv module");
+        report_not_installed("python3 with its venv module");
     }
     missing
 }

@@ -8,6 +8,7 @@ mod check;
 mod docker;
 mod drivers;
 mod faults;
+mod library;
 mod lifecycle;
 mod objects;
 mod planted;
@@ -16,5 +17,7 @@ mod protocol;
 mod replays;
 mod reports;
 mod runs;
+mod structure;
 mod support;
+#[cfg(feature = "toxiproxy")]
 mod toxiproxy;

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Finished, Scratch, report_skipped};
+use crate::support::{Finished, Scratch, report_not_installed};
 
 const HOSTILE: &str = "=1+1 </script><b>x</b> [a](b) | `c` \u{1b} ]]> &amp; \"";
 
@@ -115,7 +115,7 @@ fn a_browser_shows_the_pages_with_no_error_and_no_request() {
     store_run(&scratch, 100);
     scratch.run("report runs").expect_code(1);
     let Some((run, complaints)) = open(&scratch, "runs/a b/report.html") else {
-        return report_skipped("Chromium is not installed");
+        return report_not_installed("Chromium");
     };
     assert_eq!(complaints, [""; 0]);
     assert!(

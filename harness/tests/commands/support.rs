@@ -152,3 +152,11 @@ pub fn report_skipped(reason: &str) {
     let test = std::thread::current();
     _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap_or_default());
 }
+
+/// Reports a test skipped for lack of a tool that `.ci/run` installs. In CI that is a failure.
+#[track_caller]
+pub fn report_not_installed(tool: &str) {
+    let reason = format!("it needs {tool}; run scripts/setup --lint");
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "{reason}");
+    report_skipped(&reason);
+}

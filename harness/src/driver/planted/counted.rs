@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use redis::aio::PubSub;
 use tokio::time::{sleep, timeout};
 
-use super::claim::{Attempt, Claim, Release};
-use crate::scenario::LockKind::{BrokenDoubleCount, BrokenFlatReentry, BrokenLostWakeup};
+use super::Bug;
+use super::owner::{Attempt, Owner, Release};
 
 const POLL: Duration = Duration::from_secs(1);
 
@@ -34,24 +34,24 @@ pub(super) const RENEW: &str = "
     return redis.call('PEXPIRE', KEYS[1], ARGV[2])";
 
 /// Setting the depth is safe to repeat. Adding to it is not.
-fn change(claim: &Claim, depth: u64, by: i64) -> (&'static str, i64) {
-    if claim.is(BrokenDoubleCount) { ("HINCRBY", by) } else { ("HSET", depth as i64) }
+fn change(owner: &Owner, depth: u64, by: i64) -> (&'static str, i64) {
+    if owner.has(Bug::DoubleCount) { ("HINCRBY", by) } else { ("HSET", depth as i64) }
 }
 
-pub(super) async fn enter(claim: &Claim, depth: u64) -> Result<Attempt> {
+pub(super) async fn enter(owner: &Owner, depth: u64) -> Result<Attempt> {
     let remaining: Option<u64> =
-        claim.ask(claim.script(ENTER, &[]).arg(change(claim, depth, 1))).await?;
+        owner.ask(owner.script(ENTER, &[]).arg(change(owner, depth, 1))).await?;
     Ok(match remaining.map(Duration::from_millis) {
         None => Attempt::Granted { token: None },
-        Some(remaining) if claim.is(BrokenLostWakeup) => Attempt::Busy(remaining),
+        Some(remaining) if owner.has(Bug::LostWakeup) => Attempt::Busy(remaining),
         Some(remaining) => Attempt::Busy(remaining.min(POLL)),
     })
 }
 
-pub(super) async fn leave(claim: &Claim, depth: u64) -> Result<Release> {
-    let depth = if claim.is(BrokenFlatReentry) { 0 } else { depth };
+pub(super) async fn leave(owner: &Owner, depth: u64) -> Result<Release> {
+    let depth = if owner.has(Bug::FlatReentry) { 0 } else { depth };
     let left: Option<u64> =
-        claim.ask(claim.script(LEAVE, &[]).arg(change(claim, depth, -1))).await?;
+        owner.ask(owner.script(LEAVE, &[]).arg(change(owner, depth, -1))).await?;
     Ok(match left {
         None => Release::NotOwner,
         Some(0) => Release::Freed,
@@ -68,11 +68,11 @@ pub(super) struct Listener(Option<PubSub>);
 
 impl Listener {
     /// Returns when another attempt is due.
-    pub(super) async fn sleep(&mut self, claim: &Claim, pause: Duration) {
+    pub(super) async fn sleep(&mut self, owner: &Owner, pause: Duration) {
         if self.0.is_none() {
-            self.0 = timeout(POLL, subscribe(claim)).await.ok().and_then(Result::ok);
+            self.0 = timeout(POLL, subscribe(owner)).await.ok().and_then(Result::ok);
             // The release may have come before the subscription did.
-            if self.0.is_some() && !claim.is(BrokenLostWakeup) {
+            if self.0.is_some() && !owner.has(Bug::LostWakeup) {
                 return;
             }
         }
@@ -83,25 +83,25 @@ impl Listener {
         }
     }
 
-    pub(super) async fn close(self, claim: Claim) {
+    pub(super) async fn close(self, owner: Owner) {
         let Some(mut subscriber) = self.0 else { return };
-        if matches!(timeout(POLL, subscriber.unsubscribe(channel(&claim))).await, Ok(Ok(()))) {
+        if matches!(timeout(POLL, subscriber.unsubscribe(channel(&owner))).await, Ok(Ok(()))) {
             while subscriber.on_message().next().now_or_never().flatten().is_some() {}
-            claim.lock.subscribers.lock().push(subscriber);
+            owner.lock.subscribers.lock().push(subscriber);
         }
     }
 }
 
-async fn subscribe(claim: &Claim) -> Result<PubSub> {
-    let idle = claim.lock.subscribers.lock().pop();
+async fn subscribe(owner: &Owner) -> Result<PubSub> {
+    let idle = owner.lock.subscribers.lock().pop();
     let mut subscriber = match idle {
         Some(subscriber) => subscriber,
-        None => claim.lock.servers[0].subscriber(&claim.key).await?,
+        None => owner.lock.servers[0].subscriber(&owner.key).await?,
     };
-    subscriber.subscribe(channel(claim)).await?;
+    subscriber.subscribe(channel(owner)).await?;
     Ok(subscriber)
 }
 
-fn channel(claim: &Claim) -> String {
-    format!("released:{{{}}}", claim.key)
+fn channel(owner: &Owner) -> String {
+    format!("released:{{{}}}", owner.key)
 }

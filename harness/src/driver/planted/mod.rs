@@ -1,9 +1,10 @@
 //! Small locks, each of the broken ones with one mistake that people really make. They show that
-//! the checkers catch such mistakes, and are not for use. Search for `Broken` to find each one.
+//! the checkers catch such mistakes, and are not for use. Search for `Bug::` to find each one.
 
-mod claim;
+mod catalogue;
 mod counted;
 mod hold;
+mod owner;
 mod queued;
 mod quorum;
 mod server;
@@ -13,75 +14,71 @@ mod waiting;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use catalogue::{Bug, Family, SmallLock};
+pub use catalogue::{LOCKS, named};
 use futures_util::future::try_join_all;
+use server::Server;
 use tokio_util::sync::CancellationToken;
 
-use super::hosted::{Acquiring, Locks, Refusal};
-use crate::scenario::{Family, LockKind, Topology};
-use crate::worker::protocol::{Capability, Init, Introduction, UNSUPPORTED};
-use server::Server;
+use super::library::with_timeouts;
+use super::{Acquire, Capability, Driver, Error, Init, Introduction};
 
 pub(super) struct Planted {
-    kind: LockKind,
-    family: Family,
+    connection: Arc<Connection>,
+    introduction: Introduction,
+}
+
+struct Connection {
+    spec: &'static SmallLock,
     lease: Duration,
     renews: bool,
-    /// One, except for a quorum.
+    /// There is one, except for a quorum.
     servers: Vec<Server>,
     subscribers: counted::Subscribers,
 }
 
-impl Planted {
-    pub(super) async fn connect(
-        init: &Init,
-        kind: LockKind,
-        family: Family,
-        topology: Topology,
-    ) -> Result<Arc<Self>> {
-        ensure!(init.options.is_empty(), "this lock takes no options");
+impl Driver for Planted {
+    type Hold = hold::Level;
+
+    async fn connect(init: &Init) -> Result<Self, Error> {
+        use Capability::*;
+        let spec = named(&init.lock).ok_or(Error::Unsupported)?;
         let lease = Duration::from_millis(init.lease_ms);
-        let (deployments, timeout) = match family {
-            // Generous, so that the time that acquiring took can matter.
-            Family::Quorum => (init.nodes.chunks(1), lease * 3 / 2),
-            _ => (init.nodes.chunks(init.nodes.len()), Duration::from_secs(1)),
+        let (deployments, timeout) = match (spec.takes_a_majority(), init.topology.as_str()) {
+            // The timeout is generous, so that the time that acquiring took can matter.
+            (true, "independent") => (init.nodes.chunks(1), lease * 3 / 2),
+            (false, "standalone" | "sentinel" | "cluster") => {
+                (init.nodes.chunks(init.nodes.len()), Duration::from_secs(1))
+            }
+            _ => return Err(Error::Unsupported),
         };
-        let master_name = init.master_name.as_deref().filter(|_| topology == Topology::Sentinel);
+        if !init.options.is_empty() {
+            return Err(Error::failed("this lock takes no options"));
+        }
+        let master_name = init.master_name.as_deref().filter(|_| init.topology == "sentinel");
         let servers = deployments.map(|nodes| Server::connect(nodes, master_name, timeout));
-        let (servers, subscribers) = (try_join_all(servers).await?, Default::default());
-        Ok(Arc::new(Self { kind, family, lease, renews: init.renew, servers, subscribers }))
-    }
+        let servers = try_join_all(servers).await.map_err(Error::failed)?;
 
-    fn has_tokens(&self) -> bool {
-        matches!(self.kind, LockKind::SimpleRedlock | LockKind::BrokenMaxToken)
+        let mut capabilities = vec![Deadline, Renew, Cancel];
+        capabilities.extend((spec.family == Family::Counted).then_some(Reentrant));
+        capabilities.extend((spec.family == Family::Queued).then_some(Fair));
+        capabilities.extend(spec.has_tokens().then_some(Tokens));
+        let (renews, subscribers) = (init.renew, Default::default());
+        Ok(Self {
+            connection: Arc::new(Connection { spec, lease, renews, servers, subscribers }),
+            introduction: Introduction::new(&with_timeouts(init, &capabilities), &["token:*"]),
+        })
     }
-}
-
-impl Locks for Arc<Planted> {
-    type Entry = hold::Level;
 
     fn introduction(&self) -> Introduction {
-        use Capability::*;
-        let mut capabilities = vec![Deadline, Renew, Cancel];
-        capabilities.extend((self.family == Family::Counted).then_some(Reentrant));
-        capabilities.extend((self.family == Family::Queued).then_some(Fair));
-        capabilities.extend(self.has_tokens().then_some(Tokens));
-        Introduction::new(&capabilities, &["token:*"])
+        self.introduction.clone()
     }
 
-    fn acquire(
-        &self,
-        keys: &[String],
-        wait: Duration,
-        queued: Box<dyn Fn() + Send + Sync>,
-    ) -> Result<Acquiring<hold::Level>> {
-        let [key] = keys else { bail!(UNSUPPORTED) };
-        let (claim, cancelled) = (claim::Claim::new(self, key), CancellationToken::new());
-        Ok(Box::pin(async move {
-            // In a task of its own, so that a cancel lets the command under way finish.
-            let _cancel = cancelled.clone().drop_guard();
-            let contest = tokio::spawn(waiting::contend(claim, wait, queued, cancelled));
-            contest.await.unwrap_or_else(|error| Err(Refusal::Unknown(error.to_string())))
-        }))
+    async fn acquire(&self, request: Acquire) -> Result<hold::Level, Error> {
+        let (owner, cancelled) =
+            (owner::Owner::new(&self.connection, request.key()?), CancellationToken::new());
+        // It runs in a task of its own, so that a cancel lets the command under way finish.
+        let _cancel = cancelled.clone().drop_guard();
+        tokio::spawn(waiting::contend(owner, request.wait, request.on_queued(), cancelled)).await?
     }
 }

@@ -1,10 +1,10 @@
 //! A fair lock: the simple one, behind a list of waiters that each keep a key of their own alive.
 
 use anyhow::Result;
+use lockstorm_protocol::driver::WAITER_TIMEOUT;
 
-use super::claim::{Attempt, Claim, try_again_soon};
-use crate::scenario::LockKind::BrokenQueueJump;
-use crate::worker::protocol::WAITER_TIMEOUT;
+use super::Bug;
+use super::owner::{Attempt, Owner, try_again_soon};
 
 /// ARGV[3]: the waiter timeout. ARGV[4]: 1 if the caller need not be first in line.
 const ATTEMPT: &str = "
@@ -26,13 +26,13 @@ const WITHDRAW: &str = "
     redis.call('LREM', KEYS[2], 0, ARGV[1])
     redis.call('DEL', KEYS[2] .. ARGV[1])";
 
-pub(super) async fn attempt(claim: &Claim, is_newcomer: bool) -> Result<Attempt> {
-    let may_pass = is_newcomer && claim.is(BrokenQueueJump);
-    let terms = (WAITER_TIMEOUT.as_millis() as u64, may_pass);
-    let granted = claim.ask(claim.script(ATTEMPT, &["queue"]).arg(terms)).await?;
+pub(super) async fn attempt(owner: &Owner, is_newcomer: bool) -> Result<Attempt> {
+    let may_pass = is_newcomer && owner.has(Bug::QueueJump);
+    let arguments = (WAITER_TIMEOUT.as_millis() as u64, may_pass);
+    let granted = owner.ask(owner.script(ATTEMPT, &["queue"]).arg(arguments)).await?;
     Ok(if granted { Attempt::Granted { token: None } } else { try_again_soon() })
 }
 
-pub(super) async fn withdraw(claim: &Claim) -> Result<()> {
-    claim.ask(&claim.script(WITHDRAW, &["queue"])).await
+pub(super) async fn withdraw(owner: &Owner) -> Result<()> {
+    owner.ask(&owner.script(WITHDRAW, &["queue"])).await
 }

@@ -15,7 +15,7 @@ pub(super) struct Server {
     master_name: Option<String>,
     timeout: Duration,
     lookups: AtomicUsize,
-    /// By key, a URL.
+    /// The URL of each key's primary.
     primaries: Mutex<HashMap<String, String>>,
     connections: Mutex<HashMap<String, MultiplexedConnection>>,
 }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use redis::cmd;
 
-use super::claim::{Attempt, Claim, try_again_soon};
-use crate::scenario::LockKind::{BrokenBlindDelete, BrokenTwoStep};
+use super::Bug;
+use super::owner::{Attempt, Owner, try_again_soon};
 
 pub(super) const RENEW: &str = "
     if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
@@ -13,20 +13,20 @@ pub(super) const RELEASE: &str = "
     if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
     return redis.call('DEL', KEYS[1])";
 
-pub(super) async fn attempt(claim: &Claim) -> Result<Attempt> {
-    let Claim { key, owner, .. } = claim;
-    let granted = if claim.is(BrokenTwoStep) {
-        claim.ask(cmd("SETNX").arg(key).arg(owner)).await?
-            && claim.ask(cmd("PEXPIRE").arg(key).arg(claim.lease_ms())).await?
+pub(super) async fn attempt(owner: &Owner) -> Result<Attempt> {
+    let Owner { key, id, .. } = owner;
+    let granted = if owner.has(Bug::TwoStep) {
+        owner.ask(cmd("SETNX").arg(key).arg(id)).await?
+            && owner.ask(cmd("PEXPIRE").arg(key).arg(owner.lease_ms())).await?
     } else {
-        claim.ask(cmd("SET").arg(key).arg(owner).arg("NX").arg("PX").arg(claim.lease_ms())).await?
+        owner.ask(cmd("SET").arg(key).arg(id).arg("NX").arg("PX").arg(owner.lease_ms())).await?
     };
     Ok(if granted { Attempt::Granted { token: None } } else { try_again_soon() })
 }
 
-pub(super) async fn release(claim: &Claim) -> Result<bool> {
-    match claim.is(BrokenBlindDelete) {
-        true => claim.ask(cmd("DEL").arg(&claim.key)).await,
-        false => claim.ask(&claim.script(RELEASE, &[])).await,
+pub(super) async fn release(owner: &Owner) -> Result<bool> {
+    match owner.has(Bug::BlindDelete) {
+        true => owner.ask(cmd("DEL").arg(&owner.key)).await,
+        false => owner.ask(&owner.script(RELEASE, &[])).await,
     }
 }

@@ -5,67 +5,66 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::claim::{Attempt, Claim};
 use super::counted::Listener;
 use super::hold::Level;
-use super::queued;
-use crate::driver::hosted::{Entry, Refusal};
-use crate::scenario::Family;
-use crate::scenario::LockKind::{BrokenLateGrant, BrokenZombieWatchdog};
+use super::owner::{Attempt, Owner};
+use super::{Bug, Family, queued};
+use crate::driver::{Error, Hold};
 
 const PAUSE_BEFORE_RESEND: Duration = Duration::from_millis(50);
 
 pub(super) async fn contend(
-    mut claim: Claim,
+    mut owner: Owner,
     wait: Duration,
     on_queued: impl Fn(),
     cancelled: CancellationToken,
-) -> Result<Level, Refusal> {
-    let (family, give_up) = (claim.lock.family, Instant::now() + wait);
+) -> Result<Level, Error> {
+    let (family, give_up) = (owner.lock.spec.family, Instant::now() + wait);
     let (mut listener, mut is_first) = (Listener::default(), true);
     let outcome = loop {
         let sent = Instant::now();
-        let (refusal, pause) = match claim.attempt(is_first).await {
-            Ok(Attempt::Granted { token }) => break grant(&claim, token, sent),
-            Ok(Attempt::Busy(pause)) => (Refusal::Busy, pause),
+        let (refusal, pause) = match owner.attempt(is_first).await {
+            Ok(Attempt::Granted { token }) => break grant(&owner, token, sent),
+            Ok(Attempt::Busy(pause)) => (Error::Busy, pause),
             Err(error) if family == Family::Counted => {
-                (Refusal::Unknown(error.to_string()), PAUSE_BEFORE_RESEND)
+                (Error::Unknown(error.to_string()), PAUSE_BEFORE_RESEND)
             }
-            Err(error) => break Err(Refusal::Unknown(error.to_string())),
+            Err(error) => break Err(Error::Unknown(error.to_string())),
         };
         if std::mem::take(&mut is_first) && family == Family::Queued {
             on_queued();
         }
-        let nap = async {
+        let pause_or_message = async {
             match (family, &refusal) {
-                (Family::Counted, Refusal::Busy) => listener.sleep(&claim, pause).await,
+                (Family::Counted, Error::Busy) => listener.sleep(&owner, pause).await,
                 _ => sleep(pause).await,
             }
         };
-        let woken = cancelled.run_until_cancelled(timeout_at(give_up.into(), nap)).await;
+        let woken =
+            cancelled.run_until_cancelled(timeout_at(give_up.into(), pause_or_message)).await;
         if !matches!(woken, Some(Ok(()))) || Instant::now() >= give_up {
             break Err(refusal);
         }
     };
-    tokio::spawn(listener.close(claim.clone()));
+    tokio::spawn(listener.close(owner.clone()));
     match outcome {
-        Ok(level) if cancelled.is_cancelled() && claim.is(BrokenZombieWatchdog) => {
+        Ok(level) if cancelled.is_cancelled() && owner.has(Bug::ZombieWatchdog) => {
             std::mem::forget(level);
-            Err(Refusal::Failed("cancelled".into()))
+            Err(Error::Failed("cancelled".into()))
         }
-        Err(Refusal::Busy) if family == Family::Queued => match queued::withdraw(&claim).await {
-            Ok(()) => Err(Refusal::Busy),
-            Err(error) => Err(Refusal::Unknown(error.to_string())),
+        Err(Error::Busy) if family == Family::Queued => match queued::withdraw(&owner).await {
+            Ok(()) => Err(Error::Busy),
+            Err(error) => Err(Error::Unknown(error.to_string())),
         },
         outcome => outcome,
     }
 }
 
-fn grant(claim: &Claim, token: Option<u64>, sent: Instant) -> Result<Level, Refusal> {
-    let lease_began = if claim.is(BrokenLateGrant) { Instant::now() } else { sent };
-    let level = Level::outermost(claim.clone(), token, lease_began);
-    match level.deadline() > Instant::now() {
+fn grant(owner: &Owner, token: Option<u64>, sent: Instant) -> Result<Level, Error> {
+    let lease_began = if owner.has(Bug::LateGrant) { Instant::now() } else { sent };
+    let level = Level::outermost(owner.clone(), token, lease_began);
+    match level.deadline() > Some(Instant::now()) {
         true => Ok(level),
-        false => Err(Refusal::Unknown("the grant came after its lease had ended".into())),
+        false => Err(Error::Unknown("the grant came after its lease had ended".into())),
     }
 }

@@ -5,12 +5,11 @@ use std::path::Path;
 
 use lockstorm_checkers::Property;
 
-use crate::comparison::{Cell, Changes, Comparison, Trial};
+use crate::comparison::{Cell, Changes, Comparison, Run};
 use crate::outcome::Outcome;
 use crate::report::document::{Block, Line, Text};
 use crate::report::html::NOT_PRODUCTION_ODDS;
-use crate::report::{count, micros};
-use crate::scenario::Name;
+use crate::text::{Name, count, micros};
 
 const FAULTS_PER_TABLE: usize = 4;
 const MOST_LISTED: usize = 100;
@@ -42,7 +41,7 @@ impl<'a> Content<'a> {
         let mut blocks = vec![Block::Paragraph(self.headline())];
         let problems = self.comparison.problems();
         let problems = problems.iter().map(|problem| {
-            let subject = self.linked(&problem.subject, problem.trial);
+            let subject = self.linked(&problem.subject, problem.run);
             vec![
                 toned(Name(problem.outcome).to_string(), problem.outcome),
                 ": ".into(),
@@ -63,12 +62,11 @@ impl<'a> Content<'a> {
 
     pub(super) fn details(&self) -> Vec<Block> {
         let mut blocks = vec![paragraph(
-            "A cell names the gravest property that broke, and in how many runs. One that is allowed broke no promise: it is a known limit, a control or a waiver.",
+            "A cell names the worst property that broke, and in how many runs. One that is allowed broke no promise: it is a known limit, a control or a waiver.",
         )];
-        let trials = &self.comparison.trials;
-        let notes = distinct(
-            trials.iter().filter_map(|trial| Some((&trial.variant, trial.note.as_ref()?))),
-        );
+        let runs = &self.comparison.runs;
+        let notes =
+            distinct(runs.iter().filter_map(|run| Some((&run.variant, run.note.as_ref()?))));
         blocks.extend(listed(
             "The variants",
             notes.iter().map(|(variant, note)| line(format!("{variant}. {note}"))).collect(),
@@ -77,7 +75,7 @@ impl<'a> Content<'a> {
             blocks.extend([Block::Heading(format!("Under {fault}").into()), self.figures(fault)]);
         }
         let digests =
-            || trials.iter().filter_map(Trial::digest).filter(|digest| !digest.server.is_empty());
+            || runs.iter().filter_map(Run::digest).filter(|digest| !digest.server.is_empty());
         let servers = digests().map(|digest| format!("{} ({})", digest.server, digest.backend));
         let versions =
             distinct(servers.chain(digests().filter_map(|digest| digest.driver_version.clone())));
@@ -93,7 +91,7 @@ impl<'a> Content<'a> {
     }
 
     fn headline(&self) -> Line {
-        let (outcome, trials) = (self.comparison.outcome(), &self.comparison.trials);
+        let (outcome, runs) = (self.comparison.outcome(), &self.comparison.runs);
         let verdict = match outcome {
             Outcome::Kept => "Every promise was kept.",
             Outcome::Broken => "A promise was broken.",
@@ -101,10 +99,8 @@ impl<'a> Content<'a> {
             Outcome::Inconclusive => "No promise was broken, but the runs do not prove enough.",
         };
         let tally = |outcome: Option<Outcome>| {
-            let runs = trials
-                .iter()
-                .filter(|trial| trial.digest().map(|it| it.outcome) == outcome)
-                .count();
+            let runs =
+                runs.iter().filter(|run| run.digest().map(|it| it.outcome) == outcome).count();
             (runs > 0).then(|| {
                 format!(
                     "{runs} {}",
@@ -115,10 +111,10 @@ impl<'a> Content<'a> {
         let outcomes =
             [Outcome::Kept, Outcome::Broken, Outcome::Error, Outcome::Inconclusive].map(Some);
         let tallies = Vec::from_iter(outcomes.into_iter().chain([None]).filter_map(tally));
-        let tallies = if trials.is_empty() {
+        let tallies = if runs.is_empty() {
             " It has no run.".to_owned()
         } else {
-            format!(" Of {}: {}.", count(trials.len() as u64, "run"), tallies.join(", "))
+            format!(" Of {}: {}.", count(runs.len() as u64, "run"), tallies.join(", "))
         };
         vec![toned(verdict, outcome), tallies.into()]
     }
@@ -145,25 +141,25 @@ impl<'a> Content<'a> {
     fn status(&self, cell: &Cell<'_>, names_the_property: bool) -> Text {
         let Some(outcome) = cell.outcome() else { return "not run".into() };
         let (mut words, mut tone) = (Name(outcome).to_string(), outcome);
-        let gravest = cell.gravest();
-        let property = gravest.digest().and_then(|digest| digest.gravest_property());
+        let worst = cell.worst();
+        let property = worst.digest().and_then(|digest| digest.worst_property());
         if let Some((property, score)) =
             property.and_then(|it| Some((it, cell.score(it)?))).filter(|_| names_the_property)
         {
-            let news = format!("{property} broke in {}/{}", score.violated, score.judged);
+            let message = format!("{property} broke in {}/{}", score.violated, score.judged);
             (words, tone) = match outcome {
-                Outcome::Kept => (format!("allowed: {news}"), Outcome::Inconclusive),
-                _ => (format!("{words}: {news}"), outcome),
+                Outcome::Kept => (format!("allowed: {message}"), Outcome::Inconclusive),
+                _ => (format!("{words}: {message}"), outcome),
             };
         } else if cell
-            .trials
+            .runs
             .iter()
-            .filter_map(|trial| trial.digest())
+            .filter_map(|run| run.digest())
             .all(|it| it.grants == 0 && it.error.is_none())
         {
             words += ": granted nothing";
         }
-        Text { tone: Some(tone), ..self.linked(&words, Some(gravest)) }
+        Text { tone: Some(tone), ..self.linked(&words, Some(worst)) }
     }
 
     fn figures(&self, fault: &str) -> Block {
@@ -193,8 +189,8 @@ impl<'a> Content<'a> {
             let figure = |figure, show: fn(f64) -> String| {
                 line(cell.median(figure).map_or("-".to_owned(), show))
             };
-            let seeds = cell.trials.iter().flat_map(|trial| {
-                let outcome = trial.digest().map(|digest| digest.outcome);
+            let seeds = cell.runs.iter().flat_map(|run| {
+                let outcome = run.digest().map(|digest| digest.outcome);
                 let remark = match outcome {
                     Some(Outcome::Kept) => String::new(),
                     _ => format!(
@@ -202,7 +198,7 @@ impl<'a> Content<'a> {
                         outcome.map_or("not run".to_owned(), |it| Name(it).to_string())
                     ),
                 };
-                [" ".into(), self.linked(&format!("{}{remark}", trial.seed), Some(trial))]
+                [" ".into(), self.linked(&format!("{}{remark}", run.seed), Some(run))]
             });
             let mut row = vec![line(cell.variant()), vec![self.status(cell, false)]];
             row.extend(properties.iter().map(score));
@@ -219,8 +215,8 @@ impl<'a> Content<'a> {
         Block::Table([titles].into_iter().chain(cells.iter().map(row)).collect())
     }
 
-    fn linked(&self, words: &str, trial: Option<&Trial>) -> Text {
-        let link = trial.and_then(Trial::folder).and_then(|folder| self.links.get(folder.path()));
+    fn linked(&self, words: &str, run: Option<&Run>) -> Text {
+        let link = run.and_then(Run::folder).and_then(|folder| self.links.get(folder.path()));
         Text { link: link.cloned(), ..words.into() }
     }
 }
@@ -261,7 +257,7 @@ fn toned(words: impl AsRef<str>, outcome: Outcome) -> Text {
     Text { tone: Some(outcome), ..words.into() }
 }
 
-/// In order of first appearance.
+/// Drops repeats, and keeps the order of first appearance.
 fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> Vec<T> {
     let mut seen = HashSet::new();
     items.filter(|item| seen.insert(item.clone())).collect()

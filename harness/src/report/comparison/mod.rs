@@ -7,20 +7,20 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use content::Content;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Program, document, html, junit};
-use crate::comparison::{Comparison, Trial};
+use super::{Rerun, document, html, junit};
+use crate::comparison::{Comparison, Run};
+use crate::judge::Summary;
 use crate::store::{RunFolder, files};
-use crate::summary::Summary;
-use content::Content;
 
 const UNSAFE_IN_LINKS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'/');
 
 /// Returns the path of its page.
 pub fn write_comparison(comparison: &Comparison, out: &Path) -> Result<PathBuf> {
     let mut links = HashMap::new();
-    for (index, folder) in comparison.trials.iter().filter_map(Trial::folder).enumerate() {
+    for (index, folder) in comparison.runs.iter().filter_map(Run::folder).enumerate() {
         let page = page_within(out, folder, index + 1)
             .with_context(|| format!("cannot report on {}", folder.path().display()))?;
         links.insert(
@@ -39,7 +39,7 @@ pub fn write_comparison(comparison: &Comparison, out: &Path) -> Result<PathBuf> 
 
 pub fn print_comparison(comparison: &Comparison, index: &Path) -> Result<()> {
     let brief = document::to_terminal(&Content::new(comparison, HashMap::new()).brief());
-    super::print(&format!("\n{brief}Report: {}\n", index.display()))
+    crate::terminal::print(&format!("\n{brief}Report: {}\n", index.display()))
 }
 
 /// Returns the run's page, relative to `out`. One from elsewhere is copied in, so that the folder
@@ -65,7 +65,7 @@ fn page_within(out: &Path, folder: &RunFolder, number: usize) -> Result<PathBuf>
             .fold(Summary::of_folder(folder)?, |it, error| it.with_error(&anyhow::anyhow!(error)));
         files::write(
             &out.join(&page),
-            html::run_report(&summary, folder, &Program::with(Vec::new()))?,
+            html::run_report(&summary, folder, &Rerun::with(Vec::new()))?,
         )?;
     } else if !own.starts_with(&out) {
         fs::copy(folder.report(), out.join(&page))?;

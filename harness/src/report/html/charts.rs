@@ -5,8 +5,8 @@ use maud::{Markup, html};
 
 use super::plot::{self, COLUMNS, LEFT, RIGHT, TOP};
 use super::series::{PERIODS, Period, Series};
-use crate::report::{micros, plain};
-use crate::summary::Summary;
+use crate::judge::Summary;
+use crate::text::{micros, plain};
 
 const BOTTOM: f64 = 170.0;
 /// The first row under the faults' names has the legend.

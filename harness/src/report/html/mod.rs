@@ -8,7 +8,6 @@ mod statement;
 mod timelines;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-
 pub(super) use run::run_report;
 pub use run::write_run_report;
 
@@ -16,7 +15,7 @@ pub(super) const NOT_PRODUCTION_ODDS: &str = "These faults were forced, and aime
     How often a lock broke here is not the odds in production, and a run that found nothing is no proof.";
 
 pub(super) fn page(title: &str, body: Markup) -> String {
-    let title = super::plain(title);
+    let title = crate::text::plain(title);
     let page = html! {
         (DOCTYPE)
         html lang="en" {

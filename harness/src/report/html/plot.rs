@@ -1,16 +1,16 @@
 //! What every chart has: a frame, axes, and the faults and role changes behind its marks.
 
+use lockstorm_protocol::history::Role;
 use maud::{Markup, html};
 
-use crate::report::{Timeline, moment, plain};
-use crate::scenario::Name;
-use crate::store::Role;
+use crate::store::Timeline;
+use crate::text::{Name, moment, plain};
 
-/// One unit of the picture each.
+/// Each column is one unit of the picture wide.
 pub(super) const COLUMNS: usize = 860;
 pub(super) const LEFT: f64 = 120.0;
 pub(super) const RIGHT: f64 = LEFT + COLUMNS as f64;
-/// Room for the names of faults.
+/// The names of faults go above this line.
 pub(super) const TOP: f64 = 18.0;
 
 /// A stretch of the history's nanoseconds, laid over the columns.
@@ -96,7 +96,7 @@ pub(super) fn round_steps(low: f64, high: f64, count: f64) -> (Vec<f64>, usize) 
     (steps.take_while(|tick| *tick <= high).collect(), (-step.log10()).ceil().max(0.0) as usize)
 }
 
-/// A day's faults are too many to tell apart, and would only swell the page.
+/// More marks than this could not be told apart, and would only make the page larger.
 const MOST_MARKED: usize = 300;
 
 fn faults(window: Window, timeline: &Timeline, bottom: f64) -> Markup {

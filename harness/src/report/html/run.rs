@@ -7,19 +7,20 @@ use maud::{Markup, html};
 use super::series::Series;
 use super::statement::statement;
 use super::{NOT_PRODUCTION_ODDS, charts, timelines};
+use crate::judge::{Judged, Summary};
 use crate::outcome::Outcome;
-use crate::report::{Program, count, evidence, explain, micros, moment, plain};
-use crate::scenario::{Name, Scenario};
+use crate::report::{Rerun, evidence, explain};
+use crate::scenario::Scenario;
 use crate::store::{RunFolder, files};
-use crate::summary::{Judged, Summary};
+use crate::text::{Name, count, micros, moment, plain};
 
 const MOST_FAULTS_LISTED: usize = 200;
 
-pub fn write_run_report(summary: &Summary, folder: &RunFolder, program: &Program) -> Result<()> {
-    files::write(&folder.report(), run_report(summary, folder, program)?)
+pub fn write_run_report(summary: &Summary, folder: &RunFolder, rerun_with: &Rerun) -> Result<()> {
+    files::write(&folder.report(), run_report(summary, folder, rerun_with)?)
 }
 
-pub fn run_report(summary: &Summary, folder: &RunFolder, program: &Program) -> Result<String> {
+pub fn run_report(summary: &Summary, folder: &RunFolder, rerun_with: &Rerun) -> Result<String> {
     let Some(scenario) = &summary.scenario else {
         anyhow::bail!("a report needs the run's scenario")
     };
@@ -58,7 +59,7 @@ pub fn run_report(summary: &Summary, folder: &RunFolder, program: &Program) -> R
         (faults(summary))
         (settings(summary, scenario))
         h2 { "Run it again" }
-        pre { (plain(&explain::rerun(summary, program).unwrap_or_default())) }
+        pre { (plain(&explain::rerun(summary, rerun_with).unwrap_or_default())) }
         p.key { "The seed fixes the steps but not their timing. " code { "lockstorm replay" } " on this run's folder counts how often it fails again." }
     };
     Ok(super::page(
@@ -125,7 +126,7 @@ fn violations(series: &Series<'_>, summary: &Summary, scenario: &Scenario) -> Ma
                         @if let Some(time) = violation.time { "At " (moment(time)) ", " }
                         (plain(&evidence::headline(property, violation)))
                     }
-                    // A link to something inside opens it.
+                    // A browser opens a `details` element when a link points inside it.
                     div id=[index.map(|index| format!("violation-{index}"))] { (evidence_for(violation, series, summary, scenario)) }
                     p.key { (plain(&violation.id)) }
                 }
@@ -170,7 +171,7 @@ fn faults(summary: &Summary) -> Markup {
     let doubts = summary.doubts.iter().map(|doubt| format!("Inconclusive: {doubt}"));
     let notes = Vec::from_iter(
         doubts
-            .chain(timeline.mishaps.iter().chain(&summary.warnings).cloned())
+            .chain(timeline.problems.iter().chain(&summary.warnings).cloned())
             .take(MOST_FAULTS_LISTED),
     );
     html! {

@@ -8,15 +8,15 @@ use hdrhistogram::Histogram;
 use lockstorm_checkers::{Completion, Grant, Operation, Sample, Violation};
 
 use super::plot::{COLUMNS, Window};
+use crate::judge::{Summary, open_history};
 use crate::scenario::Scenario;
-use crate::summary::{Summary, open_history};
 
 const MOST_LANES: usize = 64;
 const MOST_TOKEN_CHARTS: usize = 4;
 pub(super) const PERIODS: usize = 100;
 
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-pub(super) enum Ink {
+pub(super) enum Mark {
     Blank,
     /// Holds that are narrower than two columns.
     Short,
@@ -24,17 +24,17 @@ pub(super) enum Ink {
 }
 
 #[derive(Clone)]
-pub(super) struct Lane(pub(super) Vec<Ink>);
+pub(super) struct Lane(pub(super) Vec<Mark>);
 
 impl Lane {
     fn new() -> Self {
-        Self(vec![Ink::Blank; COLUMNS])
+        Self(vec![Mark::Blank; COLUMNS])
     }
 
     fn add(&mut self, window: Window, start: u64, end: u64) {
         let (first, last) = (window.column(start), window.column(end));
-        let ink = if last - first < 2 { Ink::Short } else { Ink::Long };
-        self.0[first..=last].iter_mut().for_each(|column| *column = ink.max(*column));
+        let mark = if last - first < 2 { Mark::Short } else { Mark::Long };
+        self.0[first..=last].iter_mut().for_each(|column| *column = mark.max(*column));
     }
 }
 
@@ -42,14 +42,14 @@ impl Lane {
 pub(super) struct CloseUp<'a> {
     pub(super) violation: &'a Violation,
     pub(super) window: Window,
-    /// Of the processes in its proof, in order of appearance.
-    pub(super) cast: Vec<(u64, Lane)>,
+    /// A lane for each process in the violation's proof, in order of appearance.
+    pub(super) processes: Vec<(u64, Lane)>,
     pub(super) others: Lane,
 }
 
 #[derive(Clone)]
 pub(super) struct Period {
-    /// Of those that succeeded, in microseconds.
+    /// The latencies of the operations that succeeded, in microseconds.
     pub(super) latency: Histogram<u64>,
     pub(super) failures: u64,
 }
@@ -129,8 +129,8 @@ impl<'a> Series<'a> {
         }
         let shows =
             |it: &&mut CloseUp<'_>| it.window.meets(granted, ended) && it.violation.key == key;
-        for CloseUp { window, cast, others, .. } in self.close_ups.iter_mut().filter(shows) {
-            let own = cast.iter_mut().find(|(member, _)| *member == process);
+        for CloseUp { window, processes, others, .. } in self.close_ups.iter_mut().filter(shows) {
+            let own = processes.iter_mut().find(|(member, _)| *member == process);
             own.map_or(others, |(_, lane)| lane).add(*window, granted, ended);
         }
     }
@@ -145,13 +145,13 @@ impl<'a> CloseUp<'a> {
             violation.events.iter().filter_map(|event| event.time).chain(ends).chain(waiting_began);
         let (start, end) = (times.clone().min()?, times.max()?.min(last));
         let margin = (end.saturating_sub(start) / 10).max(1_000_000);
-        let mut cast: Vec<(u64, Lane)> = Vec::new();
+        let mut processes: Vec<(u64, Lane)> = Vec::new();
         for process in violation.events.iter().filter_map(|event| event.process) {
-            if cast.iter().all(|(member, _)| *member != process) {
-                cast.push((process, Lane::new()));
+            if processes.iter().all(|(member, _)| *member != process) {
+                processes.push((process, Lane::new()));
             }
         }
         let window = Window::new(start.saturating_sub(margin), end.saturating_add(margin));
-        Some(Self { violation, window, cast, others: Lane::new() })
+        Some(Self { violation, window, processes, others: Lane::new() })
     }
 }

@@ -2,10 +2,11 @@
 
 use lockstorm_checkers::Verdict;
 
+use crate::judge::Summary;
 use crate::outcome::Outcome;
-use crate::report::{count, evidence, explain, moment, plain};
+use crate::report::{evidence, explain};
 use crate::scenario::Scenario;
-use crate::summary::Summary;
+use crate::text::{count, moment, plain};
 
 pub(super) fn statement(summary: &Summary, scenario: &Scenario) -> [String; 3] {
     sentences(summary, scenario).map(|sentence| {

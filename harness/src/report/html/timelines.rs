@@ -5,11 +5,11 @@ use std::time::Duration;
 use maud::{Markup, html};
 
 use super::plot::{self, LEFT, RIGHT, TOP};
-use super::series::{CloseUp, Ink, Lane, Series};
-use crate::report::{human, moment, plain};
+use super::series::{CloseUp, Lane, Mark, Series};
+use crate::judge::Summary;
 use crate::scenario::Scenario;
-use crate::summary::Summary;
-use crate::worker;
+use crate::setup::worker_name;
+use crate::text::{human, moment, plain};
 
 /// Above the lanes: one row for violations, and one for role changes.
 const FIRST_LANE: f64 = TOP + 32.0;
@@ -18,7 +18,7 @@ pub(super) fn whole_run(series: &Series<'_>, summary: &Summary, scenario: &Scena
     let pitch = if series.lanes.len() > 16 { 11.0 } else { 18.0 };
     let bottom = FIRST_LANE + pitch * series.lanes.len() as f64;
     let name = |lane: usize| match series.clients_per_lane {
-        1 => format!("client {lane} ({})", worker::name(scenario.worker_of(lane as u64))),
+        1 => format!("client {lane} ({})", worker_name(scenario.worker_of(lane as u64))),
         many => format!(
             "clients {} to {}",
             lane * many,
@@ -49,11 +49,11 @@ pub(super) fn whole_run(series: &Series<'_>, summary: &Summary, scenario: &Scena
 
 pub(super) fn close_up(close_up: &CloseUp<'_>, summary: &Summary, scenario: &Scenario) -> Markup {
     const PITCH: f64 = 34.0;
-    let CloseUp { violation, window, cast, others } = close_up;
+    let CloseUp { violation, window, processes, others } = close_up;
     let y_of = |row: usize| FIRST_LANE + PITCH * (row as f64 + 0.4);
-    let bottom = y_of(cast.len()) + PITCH / 2.0;
+    let bottom = y_of(processes.len()) + PITCH / 2.0;
     let row_of = |process: Option<u64>| {
-        cast.iter().position(|(member, _)| Some(*member) == process).unwrap_or(cast.len())
+        processes.iter().position(|(member, _)| Some(*member) == process).unwrap_or(processes.len())
     };
     let span = match (violation.time, violation.overlap, violation.waited) {
         (Some(time), Some(overlap), _) => Some((time, overlap, "both hold it for")),
@@ -71,14 +71,14 @@ pub(super) fn close_up(close_up: &CloseUp<'_>, summary: &Summary, scenario: &Sce
         &summary.timeline,
         bottom,
         html! {
-            @for (row, (process, holds)) in cast.iter().enumerate() {
-                (lane(holds, &format!("process {process} ({})", worker::name(scenario.worker_of(*process))), y_of(row), 16.0))
+            @for (row, (process, holds)) in processes.iter().enumerate() {
+                (lane(holds, &format!("process {process} ({})", worker_name(scenario.worker_of(*process))), y_of(row), 16.0))
             }
-            (lane(others, "all others", y_of(cast.len()), 16.0))
+            (lane(others, "all others", y_of(processes.len()), 16.0))
             (plot::role_changes(*window, &summary.timeline, bottom, TOP + 27.0))
             @if let Some((start, length, words)) = span {
                 @let (left, right) = (window.x(start), window.x(start.saturating_add(length)));
-                rect.overlap x=(left - 2.0) y=(TOP) width=(right - left + 5.0) height=(y_of(cast.len()) - PITCH / 2.0 - TOP) {}
+                rect.overlap x=(left - 2.0) y=(TOP) width=(right - left + 5.0) height=(y_of(processes.len()) - PITCH / 2.0 - TOP) {}
                 text.alarm x=(beside(left).0) y=(TOP + 12.0) text-anchor=(beside(left).1) { (words) " " (human(Duration::from_nanos(length))) }
             }
             @for (index, event) in violation.events.iter().enumerate() {
@@ -94,10 +94,10 @@ pub(super) fn close_up(close_up: &CloseUp<'_>, summary: &Summary, scenario: &Sce
 }
 
 fn lane(Lane(columns): &Lane, name: &str, y: f64, pitch: f64) -> Markup {
-    let strokes = |ink: Ink| {
+    let strokes = |mark: Mark| {
         let (mut path, mut x) = (String::new(), LEFT);
         for run in columns.chunk_by(|one, next| one == next) {
-            if run[0] == ink {
+            if run[0] == mark {
                 path += &format!("M{x} {y}h{}", run.len());
             }
             x += run.len() as f64;
@@ -106,7 +106,7 @@ fn lane(Lane(columns): &Lane, name: &str, y: f64, pitch: f64) -> Markup {
     };
     html! {
         (plot::label_left(y, name))
-        path.short d=(strokes(Ink::Short)) stroke-width=((pitch * 0.45).round()) {}
-        path.long d=(strokes(Ink::Long)) stroke-width=((pitch * 0.8).round()) {}
+        path.short d=(strokes(Mark::Short)) stroke-width=((pitch * 0.45).round()) {}
+        path.long d=(strokes(Mark::Long)) stroke-width=((pitch * 0.8).round()) {}
     }
 }

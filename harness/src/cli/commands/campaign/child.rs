@@ -1,0 +1,101 @@
+//! Plays one of a campaign's runs in a process of its own, so that no crash stops the others.
+
+use std::convert::Infallible;
+use std::fs;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use rustix::process::{Signal, kill_process};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::backend::BackendOptions;
+use crate::campaign::Planned;
+use crate::judge::Summary;
+use crate::process::{Executable, log_tail, open_log, spawn_in_group};
+use crate::report::Rerun;
+use crate::scenario::ScenarioFile;
+use crate::store::{Environment, RunFolder, files};
+use crate::terminal::Progress;
+use crate::text::roughly;
+
+/// A run gets this much extra time to pull an image or install a driver.
+const SLACK: Duration = Duration::from_secs(15 * 60);
+
+/// Unless it is interrupted, the run has a summary afterwards.
+pub(super) async fn play(
+    run: &Planned,
+    backend: &BackendOptions,
+    out: &Path,
+    progress: Progress,
+    interrupt: &CancellationToken,
+) -> Result<()> {
+    let folder = RunFolder::at(out.join(&run.entry.folder));
+    // The child removes its folder if its driver turns the run down.
+    let log = out.join(format!("{}.log", run.entry.folder));
+    let mut command = Executable::this_program().command()?;
+    command.arg("run");
+    let is_unset =
+        |flag: &&[String]| !run.flags.iter().any(|own| own.starts_with(&format!("{}=", flag[0])));
+    command.args(backend.flags().chunks(2).filter(is_unset).flatten()).args(&run.flags);
+    command.args(["--json", "--folder", &run.entry.folder, "--out"]).arg(out);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(open_log(&log)?);
+    let (mut child, pid) = spawn_in_group(command)?;
+
+    let limit = (run.estimate + run.scenario.slack()) * 10 + SLACK;
+    let ending = tokio::select! {
+        status = timeout(limit, child.wait()) => match status {
+            Ok(status) => format!("the run ended with no result ({})", status?),
+            Err(_) => child.kill().await.map(|()| format!("the run hung for {}", roughly(limit)))?,
+        },
+        () = interrupt.cancelled() => {
+            _ = kill_process(pid, Signal::TERM);
+            child.wait().await.map(|_| String::new())?
+        }
+        never = show(&progress, run.estimate) => match never {},
+    };
+    let cause = last_error(&log);
+    files::make_folder(&folder.path().join("logs"))?;
+    fs::rename(&log, folder.log("harness"))?;
+    let digest = folder.read_summary::<serde_json::Value>()?;
+    if interrupt.is_cancelled() || digest.is_some_and(|summary| summary["interrupted"] != true) {
+        return Ok(());
+    }
+
+    if !folder.exists() {
+        ScenarioFile::new(run.scenario.clone().planned()?, Environment::new("", ""))
+            .write(&folder)?;
+    }
+    let mut summary = Summary::of_folder(&folder)?;
+    if summary.outcome != crate::outcome::Outcome::Broken {
+        let error = cause.map_or_else(
+            || anyhow!("{ending}. {}", log_tail(&folder.log("harness"))),
+            |cause| anyhow!(cause),
+        );
+        summary = summary.with_error(&error);
+    }
+    crate::run::conclude(summary, &folder, &Rerun::with(backend.flags()));
+    Ok(())
+}
+
+/// Returns the error with which the run gave up, unless it died without one.
+fn last_error(log: &Path) -> Option<String> {
+    let text = fs::read_to_string(log).ok()?;
+    Some(
+        format!("\n{}", console::strip_ansi_codes(&text))
+            .rsplit_once("\nerror: ")?
+            .1
+            .trim()
+            .to_owned(),
+    )
+}
+
+async fn show(progress: &Progress, estimate: Duration) -> Infallible {
+    progress.stage("", estimate);
+    loop {
+        progress.redraw(0);
+        sleep(Duration::from_millis(200)).await;
+    }
+}

@@ -1,0 +1,133 @@
+//! `lockstorm replay`: the same steps again. Timing is not replayed, so it counts how often the
+//! failure comes back.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result, anyhow};
+
+use crate::cli::ReplayArguments;
+use crate::judge::Summary;
+use crate::outcome::Failure;
+use crate::report::{self};
+use crate::run::{Context, Refusal};
+use crate::scenario::{Scenario, ScenarioFile, Strength, Symptom};
+use crate::setup::{ReadyDriver, import};
+use crate::store::RunFolder;
+use crate::terminal;
+use crate::terminal::Progress;
+use crate::text::Name;
+
+pub fn replay(arguments: &ReplayArguments) -> Result<ExitCode, Failure> {
+    let load = || {
+        let (mut scenario, original) = load(&arguments.path)?;
+        scenario.reproduces = scenario.reproduces.or(original.and_then(|it| it.symptom()));
+        if let Some(other) = arguments.lock.filter(|other| *other != scenario.lock) {
+            // What was waived for one lock is not for another.
+            scenario.promises.retain(|promise| promise.strength == Strength::MustHold);
+            scenario.lock = other;
+        }
+        playable(scenario)
+    };
+    let scenario = load().map_err(Failure::BadInput)?;
+    super::within(&arguments.backend, scenario.driver.as_ref(), &arguments.out, async |context| {
+        let mut summaries = Vec::new();
+        while (summaries.len() as u64) < arguments.test_count && !context.interrupt.is_cancelled() {
+            let progress =
+                crate::run::progress(&scenario, summaries.len() + 1, Some(arguments.test_count));
+            let summary = play(&scenario, context, &arguments.out, progress).await?;
+            summary.error.iter().for_each(terminal::complain);
+            if arguments.json {
+                terminal::print_json(&summary)?;
+            }
+            summaries.push(summary);
+        }
+        let tally = tally(scenario.reproduces, &summaries);
+        if arguments.json {
+            terminal::remark(tally);
+        } else {
+            let shows_it = |summary: &Summary| {
+                scenario.reproduces.and_then(|it| summary.showing(it)).is_some()
+            };
+            let example =
+                summaries.iter().rev().max_by_key(|summary| (summary.outcome, shows_it(summary)));
+            terminal::print(&report::results(&summaries, example, &context.rerun))?;
+            terminal::print(&format!("\n{tally}\n"))?;
+        }
+        Ok(super::exit_code(&summaries))
+    })
+}
+
+fn tally(symptom: Option<Symptom>, summaries: &[Summary]) -> String {
+    let finished = || summaries.iter().filter(|summary| !summary.interrupted);
+    let total = finished().count();
+    match symptom {
+        Some(symptom @ Symptom { property, kind }) => {
+            let count = finished().filter(|summary| summary.showing(symptom).is_some()).count();
+            format!("{property} ({kind}): reproduced {count} of {total}")
+        }
+        None => {
+            let count =
+                finished().filter(|it| it.error.is_none() && it.symptom().is_some()).count();
+            format!("There is no violation on record to reproduce; {count} of {total} showed one")
+        }
+    }
+}
+
+/// The scenario, and what its history shows if it has one.
+pub(super) fn load(path: &Path) -> Result<(Scenario, Option<Summary>)> {
+    let is_file = path.is_file();
+    let folder = RunFolder::at(if is_file { path.parent().unwrap_or(path) } else { path });
+    let manifest = match is_file {
+        true => ScenarioFile::read(path)?,
+        false => ScenarioFile::of(&folder)?.with_context(|| {
+            format!("{} has no scenario.json; give the folder of one run", path.display())
+        })?,
+    };
+    let has_history = folder.history().exists() && (!is_file || path.ends_with("scenario.json"));
+    Ok((manifest.scenario, has_history.then(|| Summary::of_folder(&folder)).transpose()?))
+}
+
+/// Validates a stored scenario, since its file may have been edited or come from anyone.
+pub(super) fn playable(scenario: Scenario) -> Result<Scenario> {
+    let validate = || {
+        import::validate(&scenario.production)?;
+        let scenario = scenario.scripted()?;
+        if let Some(driver) = &scenario.driver {
+            match ReadyDriver::named(&driver.name) {
+                Some(ready) => ready.validate(&scenario)?,
+                None => terminal::remark(format_args!(
+                    "The scenario's driver is the command {:?}",
+                    driver.name
+                )),
+            }
+        }
+        anyhow::Ok(scenario)
+    };
+    validate().context("cannot play this scenario")
+}
+
+pub(super) async fn play(
+    scenario: &Scenario,
+    context: &Context<'_>,
+    out: &Path,
+    progress: Progress,
+) -> Result<Summary, Failure> {
+    let manifest = ScenarioFile::new(scenario.clone(), context.backend.environment());
+    let folder = manifest.create_folder(out, None).map_err(Failure::BadInput)?;
+    let fit = |asked: &Scenario, driver: &_| {
+        let (fitted, remarks) = asked.fitted_to(driver, false).map_err(Refusal::Unfit)?;
+        Ok((Scenario { steps: asked.steps.clone(), ..fitted }, remarks))
+    };
+    crate::run::play_one(manifest, &fit, context, &folder, progress).await.map_err(|refusal| {
+        folder.discard();
+        Failure::BadInput(match refusal {
+            Refusal::Unsupported => anyhow!(
+                "the driver has no {} lock on {}",
+                Name(scenario.lock),
+                Name(scenario.topology)
+            ),
+            Refusal::Unfit(cause) => cause,
+        })
+    })
+}

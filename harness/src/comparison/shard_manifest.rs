@@ -1,0 +1,113 @@
+//! `shard-I-of-N.json`: every run of a campaign, and which of them belong in this folder.
+//!
+//! It does not say which runs are finished. Their own folders do, so the two cannot disagree.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use lockstorm_checkers::Property;
+use serde::{Deserialize, Serialize};
+
+use crate::nemesis::Nemesis;
+use crate::store::files;
+
+const VERSION: u64 = 1;
+/// Where the runs that were cut short go, beside the manifest.
+pub const UNFINISHED: &str = "unfinished";
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct ShardManifest {
+    version: u64,
+    pub campaign: String,
+    pub shard: usize,
+    pub shards: usize,
+    /// The image, or such as "Redis 8.8". Empty if one had yet to be installed.
+    pub server: String,
+    pub allow_inconclusive: bool,
+    /// The time budget kept some runs from starting.
+    pub out_of_time: bool,
+    pub runs: Vec<ListedRun>,
+}
+
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
+pub struct ListedRun {
+    pub folder: String,
+    pub shard: usize,
+    pub variant: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// The fault's name in the campaign file.
+    pub fault: String,
+    pub nemeses: Vec<Nemesis>,
+    pub seed: u64,
+    /// They are spelt as the campaign and its imports have them, to be the same on every machine.
+    pub settings: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub must_break: Vec<Property>,
+    /// Played only if its control is not met by then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub spare: bool,
+}
+
+impl ShardManifest {
+    pub fn new(
+        campaign: &str,
+        shard: usize,
+        shards: usize,
+        allow_inconclusive: bool,
+        runs: Vec<ListedRun>,
+    ) -> Self {
+        let campaign = campaign.to_owned();
+        Self {
+            version: VERSION,
+            campaign,
+            shard,
+            shards,
+            server: String::new(),
+            allow_inconclusive,
+            out_of_time: false,
+            runs,
+        }
+    }
+
+    pub fn all_in(folder: &Path) -> Result<Vec<Self>> {
+        let is_manifest = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            name.starts_with("shard-") && name.contains("-of-") && name.ends_with(".json")
+        };
+        let entries =
+            fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+        let mut paths =
+            Vec::from_iter(entries.flatten().map(|entry| entry.path()).filter(is_manifest));
+        paths.sort();
+        paths.iter().map(|path| Self::read(path)).collect()
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let manifest: Self = files::read_json(path, VERSION)?;
+        let is_sound = |entry: &ListedRun| {
+            Path::new(&entry.folder).file_name().is_some_and(|name| *name == *entry.folder)
+                && (1..=manifest.shards).contains(&entry.shard)
+        };
+        ensure!(
+            (1..=manifest.shards).contains(&manifest.shard) && manifest.runs.iter().all(is_sound),
+            "{} names a shard or a folder that cannot be its own; restore it",
+            path.display()
+        );
+        Ok(manifest)
+    }
+
+    pub fn path(&self, folder: &Path) -> PathBuf {
+        folder.join(format!("shard-{}-of-{}.json", self.shard, self.shards))
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        files::write_json(&self.path(folder), self)
+    }
+
+    pub fn is_part_of_the_same_plan(&self, other: &Self) -> bool {
+        (&self.campaign, self.shards, &self.runs) == (&other.campaign, other.shards, &other.runs)
+            && (self.server == other.server || self.server.is_empty() || other.server.is_empty())
+    }
+}

@@ -1,0 +1,68 @@
+//! Learns the Redis key under which a driver keeps a lock, since a prefix can change its shard.
+
+use anyhow::Result;
+use lockstorm_servers::cluster::shard_of_slot;
+use redis::cmd;
+
+use super::Db;
+use crate::setup::Topology;
+
+#[derive(Default)]
+pub(super) struct Naming {
+    prefix: String,
+    suffix: String,
+}
+
+impl Naming {
+    pub(super) fn lock_in<'a>(&self, stored: &'a str) -> Option<&'a str> {
+        stored.strip_prefix(&self.prefix)?.strip_suffix(&self.suffix)
+    }
+}
+
+impl Db {
+    pub fn knows_the_keys(&self) -> bool {
+        self.naming.is_some()
+    }
+
+    pub fn stored_name(&self, lock: &str) -> String {
+        let named = |Naming { prefix, suffix }: &Naming| format!("{prefix}{lock}{suffix}");
+        self.naming.as_ref().map_or_else(|| lock.to_owned(), named)
+    }
+
+    /// `held` is the name of a lock that is held now. Of the keys that have that name in theirs,
+    /// the lock's own is taken to be the shortest with a lease.
+    pub async fn learn_naming(&mut self, held: &str, locks: Vec<String>) -> Result<()> {
+        let mut found = Vec::new();
+        for node in &self.nodes[..self.layout.shards()] {
+            for key in node.ask::<Vec<String>>(&format!("KEYS *{held}*")).await? {
+                let lease: i64 = node.send(cmd("PTTL").arg(&key)).await?;
+                found.push((lease == -1, key.len(), key));
+            }
+        }
+        self.naming = found.iter().min().and_then(|(_, _, key)| {
+            let (prefix, suffix) = key.split_once(held)?;
+            Some(Naming { prefix: prefix.to_owned(), suffix: suffix.to_owned() })
+        });
+        self.locate(locks).await
+    }
+
+    /// The longest lease that `lock` has on a server: `None` for no key, and -1 for no lease.
+    pub async fn lease_of(&self, lock: &str) -> Option<i64> {
+        let mut leases = Vec::new();
+        for node in &self.nodes[..self.layout.shards()] {
+            // The nodes of a Cluster refuse a key that is not theirs.
+            leases.extend(node.send::<i64>(cmd("PTTL").arg(self.stored_name(lock))).await);
+        }
+        leases.into_iter().filter(|lease| *lease >= -1).max()
+    }
+
+    pub(super) async fn locate(&mut self, locks: Vec<String>) -> Result<()> {
+        for lock in locks.into_iter().filter(|_| self.layout.topology == Topology::Cluster) {
+            let mut ask = cmd("CLUSTER");
+            let slot: usize =
+                self.nodes[0].send(ask.arg("KEYSLOT").arg(self.stored_name(&lock))).await?;
+            self.shard_by_key.insert(lock, shard_of_slot(slot, self.layout.shards()));
+        }
+        Ok(())
+    }
+}

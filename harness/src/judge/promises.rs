@@ -1,0 +1,64 @@
+//! What a scenario promises. This comes from the scenario alone, and the checkers never see it.
+
+use std::borrow::Cow;
+
+use lockstorm_checkers::Property;
+use serde::Serialize;
+
+use super::{KnownLimit, known_limit};
+use crate::scenario::{Override, Scenario, Strength};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Promise {
+    #[serde(rename = "promise")]
+    pub strength: Strength,
+    #[serde(rename = "promise_reason")]
+    pub reason: Cow<'static, str>,
+}
+
+impl Promise {
+    pub const STALLED: Self =
+        Self::may_break("the machine stalled for long enough to outlast a holder's lease");
+
+    const fn may_break(reason: &'static str) -> Self {
+        Self { strength: Strength::MayBreak, reason: Cow::Borrowed(reason) }
+    }
+
+    const fn must_hold(reason: &'static str) -> Self {
+        Self { strength: Strength::MustHold, reason: Cow::Borrowed(reason) }
+    }
+}
+
+pub fn override_of(scenario: &Scenario, property: Property) -> Option<&Override> {
+    scenario.promises.iter().rfind(|asked| asked.property == property)
+}
+
+pub fn promise(scenario: &Scenario, property: Property) -> Promise {
+    use Property::*;
+    if let Some(asked) = override_of(scenario, property) {
+        return Promise { strength: asked.strength, reason: asked.reason.clone().into() };
+    }
+    let is_safety = match scenario.workload.is_lock() {
+        true => matches!(property, Exclusion | Fencing | TokenOrder | LostUpdatesFenced),
+        false => property != Cleanup,
+    };
+    Promise::must_hold(match known_limit(scenario, property, None) {
+        Some(_) if scenario.knobs.expect_safe && is_safety => "--expect safe asks for it",
+        Some(KnownLimit { reason, .. }) => return Promise::may_break(reason),
+        None if scenario.nemeses.is_empty() => "no fault is injected",
+        None if matches!(property, Liveness | Cleanup) => {
+            "whatever a fault strands has a lease, and no clock jumps"
+        }
+        None if !scenario.workload.is_lock() => {
+            "no fault here makes Redis forget what it acknowledged"
+        }
+        None if known_limit(scenario, TokenOrder, None).is_some() => match property {
+            Fencing | LostUpdatesFenced => "token counters have no lease to end",
+            _ => "every lease ends before a server that forgot it is back",
+        },
+        None if scenario.allows_failover() => {
+            "every replica acknowledges a grant, so whichever is promoted has it"
+        }
+        None => "no server forgets, and a key outlives its holder's deadline",
+    })
+}

@@ -1,0 +1,291 @@
+//! What a run found: its verdicts, its outcome and its figures.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use lockstorm_checkers::{
+    Completion, Finding, Latencies, Latency, Model, Operation, Property, Report, Verdict, Violation,
+};
+use serde::{Deserialize, Serialize};
+
+use super::promises::{Promise, promise};
+use crate::nemesis::Nemesis;
+use crate::outcome::{Outcome, explain};
+use crate::scenario::{Scenario, ScenarioFile, Strength, Symptom};
+use crate::setup::{Lock, Production, Topology};
+use crate::store::{Environment, RunFolder, SUMMARY_VERSION, Timeline};
+use crate::workload::Workload;
+
+/// The contents of `summary.json`, and one line of `--json`.
+#[derive(Serialize)]
+pub struct Summary {
+    version: u64,
+    #[serde(flatten)]
+    pub source: Source,
+    #[serde(flatten)]
+    pub run: Option<RunFacts>,
+    /// The model that a Jepsen history was checked against.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<Model>,
+    pub profile: String,
+    pub outcome: Outcome,
+    pub verdict: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub interrupted: bool,
+    /// Why the run proves nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    pub grants: u64,
+    pub duration_s: f64,
+    pub unavailable_s: f64,
+    /// Jain's index of the clients' grants.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evenness: Option<f64>,
+    pub properties: BTreeMap<Property, Judged>,
+    /// It covers the operations that succeeded, over all phases.
+    pub latency: BTreeMap<Operation, Percentiles>,
+    /// It is broken down by operation, completion and phase.
+    latency_detail: BTreeMap<Operation, BTreeMap<Completion, BTreeMap<String, Percentiles>>>,
+    #[serde(skip)]
+    pub scenario: Option<Scenario>,
+    #[serde(skip)]
+    pub timeline: Timeline,
+    #[serde(skip)]
+    pub histograms: Latencies,
+    #[serde(skip)]
+    pub harness_version: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Dir(String),
+    File(String),
+}
+
+impl Source {
+    pub fn path(&self) -> &str {
+        let (Self::Dir(path) | Self::File(path)) = self;
+        path
+    }
+}
+
+/// What a bare history cannot tell.
+#[derive(Serialize)]
+pub struct RunFacts {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver: Option<String>,
+    /// The library's version, as the driver told it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver_version: Option<String>,
+    #[serde(skip_serializing_if = "Workload::is_lock")]
+    pub workload: Workload,
+    /// It is absent for any other workload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock: Option<Lock>,
+    pub topology: Topology,
+    replicas: usize,
+    #[serde(flatten)]
+    production: Production,
+    nemeses: Vec<Nemesis>,
+    pub seed: u64,
+    pub backend: String,
+    pub server: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub toxiproxy: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Judged {
+    #[serde(flatten)]
+    pub finding: Finding,
+    #[serde(flatten)]
+    pub promise: Option<Promise>,
+}
+
+impl Judged {
+    /// Without a scenario, every property must hold.
+    pub fn is_broken(&self) -> bool {
+        self.finding.verdict == Verdict::Invalid
+            && self.promise.as_ref().is_none_or(|promise| promise.strength == Strength::MustHold)
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct Percentiles {
+    pub count: u64,
+    pub p50_us: u64,
+    pub p99_us: u64,
+    pub max_us: u64,
+}
+
+impl From<&Latency> for Percentiles {
+    fn from(latency: &Latency) -> Self {
+        let micros = |fraction| latency.quantile(fraction).as_micros() as u64;
+        Self {
+            count: latency.count(),
+            p50_us: micros(0.5),
+            p99_us: micros(0.99),
+            max_us: micros(1.0),
+        }
+    }
+}
+
+pub fn open_history(path: &Path) -> Result<BufReader<File>> {
+    let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+    Ok(BufReader::with_capacity(1 << 16, file))
+}
+
+pub fn check_history(path: &Path) -> Result<Report> {
+    lockstorm_checkers::check(open_history(path)?).with_context(|| path.display().to_string())
+}
+
+/// Returns 1 if all clients were served alike, and 1/n if one had every grant.
+fn evenness(by_process: &BTreeMap<u64, u64>, clients: usize) -> Option<f64> {
+    let mut grants = vec![0.0; clients];
+    for (process, count) in by_process {
+        grants[(process % clients as u64) as usize] += *count as f64;
+    }
+    let (sum, squares): (f64, f64) = (grants.iter().sum(), grants.iter().map(|it| it * it).sum());
+    (sum > 0.0).then(|| (1000.0 * sum * sum / (clients as f64 * squares)).round() / 1000.0)
+}
+
+impl Summary {
+    /// Judges a run from its scenario and its history alone.
+    pub fn of_folder(folder: &RunFolder) -> Result<Self> {
+        let source = Source::Dir(folder.path().display().to_string());
+        let mut blank = Self::blank(source, ScenarioFile::of(folder)?);
+        if !folder.history().exists() {
+            blank.doubts.push("the run ended before it recorded a history".to_owned());
+            return Ok(blank);
+        }
+        Ok(blank.with_report(check_history(&folder.history())?))
+    }
+
+    /// Returns each violated property with its first violation. Broken promises come first.
+    pub fn violated(&self) -> Vec<(Property, &Judged, &Violation)> {
+        let mut violated =
+            Vec::from_iter(self.properties.iter().filter_map(|(property, judged)| {
+                Some((*property, judged, judged.finding.evidence.first()?))
+            }));
+        violated.sort_by_key(|(_, judged, _)| !judged.is_broken());
+        violated
+    }
+
+    /// What `grants` counts, in the singular.
+    pub fn success(&self) -> &'static str {
+        if self.scenario.as_ref().is_some_and(|it| it.workload.is_data()) {
+            "operation"
+        } else {
+            "grant"
+        }
+    }
+
+    pub fn symptom(&self) -> Option<Symptom> {
+        let &(property, _, violation) = self.violated().first()?;
+        Some(Symptom { property, kind: violation.kind })
+    }
+
+    /// The first violation with this symptom, unless the run failed.
+    pub fn showing(&self, Symptom { property, kind }: Symptom) -> Option<&Violation> {
+        let judged = self.properties.get(&property).filter(|_| self.error.is_none())?;
+        judged.finding.evidence.iter().find(|violation| violation.kind == kind)
+    }
+
+    /// A run that has no history to show.
+    pub fn blank(source: Source, file: Option<ScenarioFile>) -> Self {
+        let profile =
+            file.as_ref().map_or(Environment::PROFILE, |file| &file.environment.profile).to_owned();
+        let run = file.as_ref().map(|ScenarioFile { scenario, environment, .. }| RunFacts {
+            driver: scenario.driver.as_ref().map(|driver| driver.name.clone()),
+            driver_version: scenario.declared().and_then(|it| it.library_version.clone()),
+            workload: scenario.workload,
+            lock: scenario.workload.is_lock().then_some(scenario.lock),
+            topology: scenario.topology,
+            replicas: scenario.layout().replicas,
+            production: scenario.production.clone(),
+            nemeses: scenario.nemeses.clone(),
+            seed: scenario.seed,
+            backend: environment.backend.clone(),
+            server: environment.server.clone(),
+            image: environment.image.clone(),
+            toxiproxy: environment.toxiproxy.clone(),
+        });
+        Self {
+            version: SUMMARY_VERSION,
+            source,
+            run,
+            model: None,
+            profile,
+            outcome: Outcome::Inconclusive,
+            verdict: Verdict::Unknown,
+            error: None,
+            interrupted: false,
+            doubts: Vec::new(),
+            warnings: Vec::new(),
+            grants: 0,
+            duration_s: 0.0,
+            unavailable_s: 0.0,
+            evenness: None,
+            properties: BTreeMap::new(),
+            latency: BTreeMap::new(),
+            latency_detail: BTreeMap::new(),
+            harness_version: file.as_ref().map(|it| it.environment.lockstorm.clone()),
+            scenario: file.map(|file| file.scenario),
+            timeline: Timeline::default(),
+            histograms: Latencies::default(),
+        }
+    }
+
+    pub fn with_report(mut self, report: Report) -> Self {
+        for (operation, completion, phase, latency) in report.latencies.iter() {
+            let phases =
+                self.latency_detail.entry(operation).or_default().entry(completion).or_default();
+            phases
+                .insert(phase.map_or("all".to_owned(), |phase| phase.to_string()), latency.into());
+            if (completion, phase) == (Completion::Ok, None) {
+                self.latency.insert(operation, latency.into());
+            }
+        }
+        let promised = |property| Some(promise(self.scenario.as_ref()?, property));
+        let judged =
+            |(property, finding)| (property, Judged { finding, promise: promised(property) });
+        self.properties = report.properties.into_iter().map(judged).collect();
+        let clients = self.scenario.as_ref().map(|scenario| scenario.knobs.concurrency);
+        self.evenness = clients.and_then(|clients| evenness(&report.grants_by_process, clients));
+        self.timeline = Timeline::new(&report.notes);
+        (self.grants, self.doubts, self.warnings) = (report.grants, report.doubts, report.warnings);
+        self.warnings.extend(self.scenario.as_ref().and_then(Scenario::lease_warning));
+        self.duration_s = report.duration.as_millis() as f64 / 1000.0;
+        self.unavailable_s = report.unavailable.as_millis() as f64 / 1000.0;
+        self.histograms = report.latencies;
+        self.judge();
+        self
+    }
+
+    /// An error outranks what the history shows: a dying worker can free locks that it never lost.
+    pub fn with_error(self, error: &anyhow::Error) -> Self {
+        Self { outcome: Outcome::Error, error: Some(explain(error)), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn evenness_counts_clients_across_their_retirements_and_those_never_served() {
+        assert_eq!(evenness(&[(0, 5), (1, 2), (3, 3)].into(), 2), Some(1.0));
+        assert_eq!(evenness(&[(0, 5)].into(), 4), Some(0.25));
+        assert_eq!(evenness(&[].into(), 4), None);
+    }
+}

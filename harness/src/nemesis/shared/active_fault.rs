@@ -1,0 +1,175 @@
+//! One fault under way: what it acts on, how it keeps in step with the director, and its proof.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use lockstorm_protocol::history::{FaultNote, Note};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::{Fault, Shape, grudge};
+use crate::db::Db;
+use crate::net::{Network, Rules};
+use crate::setup::Setup;
+use crate::store::Recorder;
+use crate::worker::Worker;
+use crate::workload::Workload;
+
+/// The system under test, and the recorder of its history.
+#[derive(Clone, Copy)]
+pub struct System<'a> {
+    pub setup: &'a Setup,
+    pub workload: Workload,
+    pub db: &'a Db,
+    pub network: &'a Network,
+    pub workers: &'a [Arc<Worker>],
+    pub recorder: &'a Arc<Recorder>,
+}
+
+/// The fault and the director advance through these in turn. Each implies those before it.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Phase {
+    Preparing,
+    /// The fault waits for the client that it is aimed at.
+    Ready,
+    /// That client is in its place.
+    Inject,
+    /// The fault has had its effect.
+    InEffect,
+    /// The fault is to heal.
+    Heal,
+    Healed,
+}
+
+pub struct ActiveFault<'a> {
+    pub system: System<'a>,
+    pub plan: &'a Fault,
+    /// The primaries of the key that the fault is aimed at.
+    pub primaries: Vec<usize>,
+    /// The least time for which the fault is to last.
+    pub duration: Duration,
+    phase: watch::Sender<Phase>,
+    proofs: Mutex<Vec<Result<String, String>>>,
+}
+
+impl<'a> ActiveFault<'a> {
+    pub fn new(
+        system: System<'a>,
+        plan: &'a Fault,
+        primaries: Vec<usize>,
+        duration: Duration,
+    ) -> Self {
+        let phase = watch::Sender::new(Phase::Preparing);
+        Self { system, plan, primaries, duration, phase, proofs: Mutex::default() }
+    }
+
+    /// Returns once the fault is healed.
+    pub async fn run(&self) -> Result<()> {
+        self.plan.nemesis.inject(self).await?;
+        self.system.network.heal().await
+    }
+
+    pub fn advance(&self, phase: Phase) {
+        self.phase.send_modify(|latest| *latest = phase.max(*latest));
+    }
+
+    pub fn has_reached(&self, phase: Phase) -> bool {
+        *self.phase.borrow() >= phase
+    }
+
+    pub async fn reached(&self, phase: Phase) {
+        _ = self.phase.subscribe().wait_for(|latest| *latest >= phase).await;
+    }
+
+    /// Records that the lock was not put to the test, which makes the run inconclusive.
+    pub fn miss(&self, reason: impl ToString) {
+        self.proofs.lock().push(Err(reason.to_string()));
+    }
+
+    /// The proof that the fault landed, or the first reason why it did not.
+    pub fn landing(&self) -> Result<String, String> {
+        let proofs = self.proofs.lock().iter().cloned().collect::<Result<Vec<_>, _>>()?;
+        (!proofs.is_empty()).then(|| proofs.join("; ")).ok_or_else(|| "nothing came of it".into())
+    }
+
+    pub fn record_proof(&self, proof: Result<String>) {
+        self.proofs.lock().push(proof.map_err(|reason| format!("{reason:#}")));
+    }
+
+    pub fn prove(&self, landed: bool, proof: impl ToString, otherwise: impl ToString) {
+        self.proofs.lock().push(if landed {
+            Ok(proof.to_string())
+        } else {
+            Err(otherwise.to_string())
+        });
+    }
+
+    /// `description` completes the sentence "the fault that ...".
+    pub fn announce(&self, description: String) {
+        self.announce_cuts(description, &Rules::default());
+    }
+
+    pub fn announce_cuts(&self, description: String, rules: &Rules) {
+        let Fault { nemesis, shape, .. } = self.plan;
+        self.system.recorder.note(&Note::Start(FaultNote {
+            fault: nemesis.to_string(),
+            shape: shape.name(),
+            description,
+            cuts: grudge::by_name(rules, self.system.setup.layout()),
+            strands: (!nemesis.can_strand_a_key(self.plan.is_aimed())).then_some(false),
+        }));
+    }
+
+    /// Every order that injects or undoes a fault goes through here.
+    pub async fn act(&self, order: impl Future<Output = Result<()>>) -> Result<()> {
+        if self.system.setup.knobs.placebo { Ok(()) } else { order.await }
+    }
+
+    pub async fn act_now(&self, order: impl FnOnce()) -> Result<()> {
+        self.act(async {
+            order();
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn impose(&self, rules: Rules) -> Result<()> {
+        self.act(self.system.network.impose(rules)).await
+    }
+
+    /// Rules that met no traffic have tested nothing.
+    pub fn prove_traffic(&self, effect: &str) {
+        let links = self.system.network.touched();
+        self.prove(
+            links > 0,
+            format!("traffic was {effect} on {links} links"),
+            "nothing was sent on its links",
+        );
+    }
+
+    /// Returns once the client that the fault is aimed at is in its place.
+    pub async fn await_target(&self) {
+        self.advance(Phase::Ready);
+        self.reached(Phase::Inject).await;
+    }
+
+    /// Tells the director that the fault is in effect, and returns when it is to heal.
+    pub async fn await_heal(&self) {
+        self.advance(Phase::InEffect);
+        self.reached(Phase::Heal).await;
+    }
+
+    /// Waits for one `period`, and returns whether the fault is to go on.
+    pub async fn stays_for(&self, period: Duration) -> bool {
+        timeout(period, self.await_heal()).await.is_err()
+    }
+
+    pub fn key(&self) -> Option<&'a str> {
+        match &self.plan.shape {
+            Shape::Aimed { key, .. } => Some(key),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Where a fault applies. Each method returns why it does not, if it does not.
+
+use lockstorm_protocol::driver::Capability;
+
+use crate::nemesis::Nemesis;
+use crate::setup::Setup;
+use crate::text::Name;
+use crate::workload::Workload;
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Need {
+    Replicas,
+    /// A replica that is allowed to take over.
+    Promotion,
+    /// The servers are started with one, so this rules nothing out.
+    AppendOnlyFile,
+    /// A workload whose clients acquire.
+    Acquires,
+    /// A workload in which a dead client's hold comes free.
+    Leases,
+    /// A workload whose keys have a time to live.
+    LockKeys,
+    /// A driver that can cancel an acquire.
+    Cancel,
+    /// A driver that subscribes.
+    Subscriptions,
+    /// A driver that runs Lua.
+    Scripts,
+}
+
+impl Nemesis {
+    pub fn ruled_out_by_workload(self, workload: Workload) -> Option<&'static str> {
+        self.needs().iter().find_map(|need| match need {
+            Need::Acquires if workload.is_data() => Some("it is aimed at an acquire"),
+            Need::Leases if !workload.survives_dead_clients() => {
+                Some("a dead client's permits never return")
+            }
+            Need::LockKeys if !workload.has_lock_keys() => {
+                Some("it evicts only keys that have a lease")
+            }
+            _ => None,
+        })
+    }
+
+    pub fn ruled_out_by_servers(self, setup: &Setup) -> Option<String> {
+        self.needs().iter().find_map(|need| match need {
+            Need::Replicas | Need::Promotion if setup.layout().replicas == 0 => Some(format!(
+                "--topology {} has none here; use sentinel or cluster",
+                Name(setup.topology)
+            )),
+            Need::Promotion if !setup.can_fail_over() => {
+                Some("the imported settings let none take over".to_owned())
+            }
+            _ => None,
+        })
+    }
+
+    /// Nothing is ruled out until the driver has answered `init`.
+    pub fn ruled_out_by_driver(self, setup: &Setup) -> Option<&'static str> {
+        let declared = setup.declared()?;
+        self.needs().iter().find_map(|need| match need {
+            Need::Cancel if !declared.declares(Capability::Cancel) => {
+                Some("the driver cannot cancel an acquire")
+            }
+            Need::Subscriptions if declared.declares(Capability::NoSubscribe) => {
+                Some("the driver's lock never subscribes")
+            }
+            Need::Scripts if declared.declares(Capability::NoScripts) => {
+                Some("the driver's lock uses no scripts")
+            }
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,34 @@
+//! The file that takes a child's output.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+const LOG_TAIL_BYTES: u64 = 4096;
+const LOG_TAIL_LINES: usize = 10;
+
+/// Appends, so that a restarted child keeps the log of its earlier life.
+pub fn open_log(log: &Path) -> Result<File> {
+    let opened = File::options().create(true).append(true).open(log);
+    opened.with_context(|| format!("cannot write {}", log.display()))
+}
+
+pub fn log_tail(log: &Path) -> String {
+    let mut bytes = Vec::new();
+    let read = File::open(log).and_then(|mut file| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_TAIL_BYTES)))?;
+        file.read_to_end(&mut bytes)
+    });
+    let text = String::from_utf8_lossy(&bytes).replace(|c: char| c.is_control() && c != '\n', " ");
+    let lines: Vec<&str> = text.lines().collect();
+    match read {
+        Err(error) => format!("Its log, {}, cannot be read: {error}", log.display()),
+        Ok(0) => format!("Its log, {}, is empty.", log.display()),
+        Ok(_) => {
+            let tail = lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n    ");
+            format!("The end of {}:\n    {tail}", log.display())
+        }
+    }
+}

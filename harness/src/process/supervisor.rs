@@ -1,0 +1,169 @@
+//! Owns a run's tasks and child processes, and reports the first that fails.
+
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Error, Result, anyhow};
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use rustix::process::{self, Pid, Signal};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::log_tail;
+
+#[derive(Clone, Default)]
+pub struct Supervisor {
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+    failure: Arc<(Mutex<Option<Error>>, Notify)>,
+}
+
+/// A child, with its process group.
+#[derive(Clone)]
+pub struct Process {
+    group: Pid,
+    to_be_killed: CancellationToken,
+    gone: CancellationToken,
+}
+
+pub type Pipes = Option<(ChildStdin, ChildStdout)>;
+
+impl Process {
+    pub fn group(&self) -> i32 {
+        self.group.as_raw_pid()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if !self.is_gone() {
+            _ = process::kill_process_group(self.group, signal);
+        }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        let stat = procfs::process::Process::new(self.group()).and_then(|process| process.stat());
+        stat.is_ok_and(|stat| stat.state == 'T')
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.gone.is_cancelled()
+    }
+
+    /// Kills it on purpose, so its exit does not fail the run.
+    pub async fn kill(&self) {
+        self.to_be_killed.cancel();
+        self.gone.cancelled().await;
+    }
+}
+
+impl Supervisor {
+    /// Runs `task` until the run stops. Its error or panic fails the run.
+    pub fn spawn(&self, task: impl Future<Output = Result<()>> + Send + 'static) {
+        let this = self.clone();
+        self.tasks.spawn(async move {
+            match this.stopping.run_until_cancelled(AssertUnwindSafe(task).catch_unwind()).await {
+                Some(Ok(Err(error))) => this.fail(error),
+                Some(Err(_)) => {
+                    this.fail(anyhow!("a task of the harness panicked; this is a bug in Lockstorm"))
+                }
+                Some(Ok(Ok(()))) | None => {}
+            }
+        });
+    }
+
+    /// Runs `task` to its end, even if the caller gives up on it or the run stops.
+    pub async fn complete<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.tasks.spawn(task).await?
+    }
+
+    /// Starts a child that lives until the run stops. If it exits before, the run fails with the
+    /// end of `log`.
+    pub fn start(&self, name: String, command: Command, log: PathBuf) -> Result<(Process, Pipes)> {
+        let (mut child, group) =
+            spawn_in_group(command).with_context(|| format!("cannot start {name}"))?;
+        let process = Process {
+            group,
+            to_be_killed: self.stopping.child_token(),
+            gone: CancellationToken::new(),
+        };
+        let pipes = child.stdin.take().zip(child.stdout.take());
+        self.tasks.spawn(self.clone().watch(name, child, process.clone(), log));
+        Ok((process, pipes))
+    }
+
+    async fn watch(self, name: String, mut child: Child, process: Process, log: PathBuf) {
+        if let Some(status) = process.to_be_killed.run_until_cancelled(child.wait()).await {
+            let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
+            self.fail(anyhow!("{name} ended unexpectedly ({status}). {}", log_tail(&log)));
+        }
+        process.signal(Signal::KILL);
+        _ = child.wait().await;
+        process.gone.cancel();
+    }
+
+    fn fail(&self, error: Error) {
+        let (first, raised) = &*self.failure;
+        first.lock().get_or_insert(error);
+        raised.notify_one();
+    }
+
+    pub async fn failure(&self) -> Error {
+        let (first, raised) = &*self.failure;
+        loop {
+            if let Some(error) = first.lock().take() {
+                return error;
+            }
+            raised.notified().await;
+        }
+    }
+
+    /// Returns once every task has ended and every child is gone.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+/// A child in a group of its own does not get Ctrl-C, so the harness can stop it in order.
+pub fn spawn_in_group(mut command: Command) -> Result<(Child, Pid)> {
+    die_with_harness(command.process_group(0));
+    let child = command.spawn()?;
+    let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+    Ok((child, group.context("a child has no id")?))
+}
+
+/// Has the kernel kill the child when the harness dies, however it dies. The signal is tied to
+/// the spawning thread, so children are never started from a pool thread that may retire.
+#[allow(unsafe_code)]
+pub fn die_with_harness(command: &mut Command) {
+    let harness = process::getpid();
+    // SAFETY: between fork and exec, the closure makes two system calls and allocates nothing.
+    unsafe {
+        command.pre_exec(move || {
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            match process::getppid() == Some(harness) {
+                true => Ok(()),
+                false => Err(rustix::io::Errno::SRCH.into()),
+            }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_panics_fails_the_run() {
+        let supervisor = Supervisor::default();
+        supervisor.spawn(async { panic!("on purpose") });
+        assert!(supervisor.failure().await.to_string().contains("panicked"));
+    }
+}

@@ -1,0 +1,96 @@
+//! The two clients of an aimed fault, and the steps that its scripts share.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::MutexGuard;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::nemesis::{ActiveFault, Outage, Phase, Script};
+use crate::setup::Setup;
+use crate::workload::{Acquired, Client, ClosedGate, Held, LockClients, PAUSE_AFTER_ERROR};
+
+/// Some clients look for a new primary only between two acquires, so these two wait no longer.
+pub(super) const WAIT: Duration = Duration::from_secs(1);
+
+pub(super) struct Borrowed<'a> {
+    pub(super) gate: ClosedGate<'a>,
+    pub(super) target: MutexGuard<'a, Client>,
+    pub(super) contender: MutexGuard<'a, Client>,
+}
+
+pub(super) struct Aimed<'a> {
+    pub(super) fault: &'a ActiveFault<'a>,
+    pub(super) setup: &'a Setup,
+    locks: &'a LockClients,
+    pub(super) keys: [String; 1],
+    pub(super) contender_worker: usize,
+    pub(super) planned_end: Instant,
+    /// It fires when the contender is granted the lock, or is told that it is busy
+    /// while the fault is in effect.
+    pub(super) contender_served: CancellationToken,
+    pub(super) target_done: CancellationToken,
+}
+
+impl<'a> Aimed<'a> {
+    pub(super) fn new(
+        fault: &'a ActiveFault<'a>,
+        locks: &'a LockClients,
+        key: &str,
+        contender_worker: usize,
+        duration: Duration,
+    ) -> Self {
+        Self {
+            fault,
+            setup: fault.system.setup,
+            locks,
+            keys: [key.to_owned()],
+            contender_worker,
+            planned_end: Instant::now() + duration,
+            contender_served: CancellationToken::new(),
+            target_done: CancellationToken::new(),
+        }
+    }
+
+    pub(super) async fn acquire(&self, client: &mut Client, wait: Duration) -> Result<Acquired> {
+        self.locks.acquire_exclusively(client, &self.keys, wait).await
+    }
+
+    /// Works until `done`, or for as long as a fixed lease allows, and releases after `done`.
+    pub(super) async fn keep(
+        &self,
+        client: &mut Client,
+        held: Held,
+        done: impl AsyncFn(),
+    ) -> Result<()> {
+        _ = timeout(self.locks.fit_to_lease(Duration::MAX, client, &held), done()).await;
+        client.write(&held).await;
+        done().await;
+        client.release(held).await
+    }
+
+    /// Tries until it is granted once, and then keeps the lock until the target is done.
+    pub(super) async fn contend(&self, contender: &mut Client) -> Result<()> {
+        // An attempt that waits for lost replicas makes the key busy, yet comes to nothing.
+        let busy_proves_a_primary = self.setup.knobs.replica_acks == 0
+            || self.fault.plan.nemesis.script(self.setup) != Script::Hold(Outage::Split);
+        while !self.fault.has_reached(Phase::Healed) {
+            let is_in_effect = self.fault.has_reached(Phase::InEffect);
+            match self.acquire(contender, WAIT).await? {
+                Acquired::Granted(held) => {
+                    self.contender_served.cancel();
+                    return self
+                        .keep(contender, held, async || self.target_done.cancelled().await)
+                        .await;
+                }
+                Acquired::Busy if is_in_effect && busy_proves_a_primary => {
+                    self.contender_served.cancel()
+                }
+                Acquired::Busy | Acquired::Failed => {}
+            }
+            sleep(PAUSE_AFTER_ERROR).await;
+        }
+        Ok(())
+    }
+}

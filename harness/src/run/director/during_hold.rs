@@ -1,0 +1,151 @@
+//! The target holds the lock through the fault, while the contender tries to take it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use lockstorm_protocol::driver::Capability;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+
+use super::aimed::{Aimed, Borrowed, WAIT};
+use crate::nemesis::{Outage, Phase};
+use crate::setup::Topology;
+use crate::workload::{Acquired, Client, Held};
+
+/// The target first takes a few quick turns, so that a token counter that misses them falls
+/// further behind than a few failed attempts can make up for.
+const HEAD_START_TURNS: usize = 8;
+const HEAD_START_TIME: Duration = Duration::from_millis(150);
+/// How long the contender has to reach a server, once the fault has had its effect.
+const CONTENDER_LIMIT: Duration = Duration::from_secs(15);
+/// It has only this long if the lock is expected to serve nobody.
+const REFUSAL_LIMIT: Duration = Duration::from_secs(2);
+const RESET_AFTER: Duration = Duration::from_millis(500);
+
+impl Aimed<'_> {
+    pub(super) async fn during_hold(
+        &self,
+        Borrowed { gate, mut target, mut contender }: Borrowed<'_>,
+        outage: Outage,
+    ) -> Result<()> {
+        let Self { fault, setup, keys: [key], .. } = self;
+        // Unless the fault stops the lock by design, nothing should stop either client. If
+        // something did, such as a starved machine, the lock was not put to the test.
+        let is_split = outage == Outage::Split;
+        let may_refuse = |loses_a_server| loses_a_server && !setup.survives_a_lost_server();
+        let held = match self.take_first_turns(&mut target).await? {
+            Acquired::Granted(held) => Some(held),
+            Acquired::Failed if may_refuse(is_split) => None,
+            Acquired::Busy | Acquired::Failed => {
+                fault.miss(format!("the client that it aimed at was not granted key {key}"));
+                None
+            }
+        };
+        fault.advance(Phase::Inject);
+
+        // Some RedLocks block on a silent server for as long as they lack a majority, keeping the
+        // votes that they have. That counts as a refusal, and must not begin before the fault is
+        // in effect.
+        let may_block = setup.topology == Topology::Independent
+            && !self.declares(Capability::SkipsSilentServers);
+        let others = async {
+            if may_block {
+                fault.reached(Phase::InEffect).await;
+            }
+            drop(gate);
+            self.contend(&mut contender).await
+        };
+        let may_be_refused = may_refuse(outage != Outage::None);
+        let expects_new_primary = !may_be_refused
+            && setup.can_fail_over()
+            && matches!(outage, Outage::Primary | Outage::Split);
+        let timing = async {
+            fault.reached(Phase::InEffect).await;
+            let limit = if may_be_refused { REFUSAL_LIMIT } else { CONTENDER_LIMIT };
+            match timeout(limit, self.await_contender(expects_new_primary)).await {
+                Ok(result) => result?,
+                Err(_) if may_be_refused || may_block => {}
+                Err(_) => fault.miss(format!("no other client reached a server within {limit:?}")),
+            }
+            sleep_until(self.planned_end).await;
+            fault.advance(Phase::Heal);
+            Ok(())
+        };
+        tokio::try_join!(timing, self.hold_until_healed(&mut target, held, is_split), others)
+            .map(drop)
+    }
+
+    fn declares(&self, capability: Capability) -> bool {
+        self.fault.system.workers[self.contender_worker].introduction.declares(capability)
+    }
+
+    /// Some libraries wait on a silent old primary for longer than a lease, or for ever. A reset
+    /// makes them look for the new one.
+    async fn await_contender(&self, expects_new_primary: bool) -> Result<()> {
+        let fault = self.fault;
+        let needs_resets = expects_new_primary && !self.declares(Capability::FollowsFailover);
+        let mut interval = RESET_AFTER;
+        while timeout(interval, self.contender_served.cancelled()).await.is_err() {
+            if needs_resets {
+                fault.reset_connections_of(self.contender_worker).await?;
+            }
+            interval += RESET_AFTER;
+        }
+        Ok(())
+    }
+
+    async fn take_first_turns(&self, target: &mut Client) -> Result<Acquired> {
+        let (deadline, mut turns) = (Instant::now() + HEAD_START_TIME, 0..HEAD_START_TURNS);
+        loop {
+            match self.acquire(target, WAIT).await? {
+                Acquired::Granted(held) if Instant::now() < deadline && turns.next().is_some() => {
+                    self.keep(target, held, async || {}).await?;
+                }
+                entry => return Ok(entry),
+            }
+        }
+    }
+
+    /// A fixed lease can end before the contender is served, though the target's side would grant
+    /// again. So the target takes the lock anew each time.
+    async fn reacquire_on_expiry(
+        &self,
+        target: &mut Client,
+        mut held: Option<Held>,
+    ) -> Result<Option<Held>> {
+        let fault = self.fault;
+        while let Some(current) = held.take() {
+            let lapse = Instant::now() + target.remaining_lease(&current).unwrap_or_default();
+            let over = self.contender_served.run_until_cancelled(fault.reached(Phase::Heal));
+            if timeout_at(lapse, over).await.is_ok() {
+                return Ok(Some(current));
+            }
+            self.keep(target, current, async || {}).await?;
+            if let Acquired::Granted(next) = self.acquire(target, WAIT).await? {
+                held = Some(next);
+            }
+        }
+        Ok(None)
+    }
+
+    /// After its late release it tries once more, which succeeds if that freed the contender's lock.
+    async fn hold_until_healed(
+        &self,
+        target: &mut Client,
+        mut held: Option<Held>,
+        is_split: bool,
+    ) -> Result<()> {
+        let _done = self.target_done.drop_guard_ref();
+        if is_split && self.setup.knobs.fixed_lease {
+            held = self.reacquire_on_expiry(target, held).await?;
+        }
+        let Some(held) = held else {
+            self.fault.reached(Phase::Healed).await;
+            return Ok(());
+        };
+        self.keep(target, held, async || self.fault.reached(Phase::Healed).await).await?;
+        match self.acquire(target, Duration::ZERO).await? {
+            Acquired::Granted(held) => self.keep(target, held, async || {}).await,
+            Acquired::Busy | Acquired::Failed => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! Chooses the locks and topologies that a run's options ask for.
+//!
+//! Only a driver knows which locks and topologies it supports. So for one that is not ready-made,
+//! every candidate is listed, and those that it turns down are dropped.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use lockstorm_protocol::driver::{Capability, Introduction};
+use parking_lot::Mutex;
+
+use super::options::{ReplicaAcks, RunOptions};
+use crate::backend::BackendChoice;
+use crate::nemesis::{Nemesis, Selection};
+use crate::scenario::Scenario;
+use crate::setup::{Driver, Knobs, Lock, Production, ReadyDriver, Setup, Topology, import};
+use crate::terminal;
+use crate::text::Name;
+
+/// Why a run did not take place, once its driver had spoken.
+pub enum Refusal {
+    Unsupported,
+    Unfit(anyhow::Error),
+}
+
+pub type Candidate = (Lock, Topology);
+
+pub struct Runs<'a> {
+    options: &'a RunOptions,
+    pub driver: Option<Driver>,
+    production: Production,
+    /// A lock's alternatives stand together, the preferred one first.
+    candidates: Vec<Candidate>,
+    said: Mutex<BTreeSet<String>>,
+}
+
+/// What the flags ask for, under one seed, if the driver turns nothing down.
+pub fn scenarios(options: &RunOptions) -> Result<Vec<Scenario>> {
+    let (runs, _) = Runs::new(options)?;
+    let first_choices = runs.candidates.chunk_by(|one, next| one.0 == next.0);
+    first_choices.map(|candidates| runs.scenario(candidates[0], 0)).collect()
+}
+
+impl<'a> Runs<'a> {
+    /// Every run is checked before the first one starts. Also returns what the user should know.
+    pub fn new(options: &'a RunOptions) -> Result<(Self, Vec<String>)> {
+        let master = options.sentinel_master.as_deref();
+        let sentinels = options.sentinel_conf.as_ref().map(|it| import::sentinel_conf(it, master));
+        let production = Production {
+            redis_conf: options.redis_conf.as_deref().map(import::redis_conf).transpose()?,
+            sentinel_conf: sentinels.transpose()?,
+        };
+        let driver = options.driver.as_ref().map(|it| Driver::new(it, &options.driver_option));
+        let (candidates, said) = Default::default();
+        let mut runs = Self { options, driver, production, candidates, said };
+        let files = runs.production.redis_conf.iter().chain(&runs.production.sentinel_conf);
+        let mut remarks = Vec::from_iter(files.flat_map(import::remarks));
+        runs.choose_candidates(&mut remarks)?;
+
+        ensure!(
+            options.backend.image.is_none() || options.backend.backend != BackendChoice::Local,
+            "--image needs Docker; use --backend docker, or name a local server with --redis-bin"
+        );
+        remarks.retain(|remark| runs.is_new(remark));
+        Ok((runs, remarks))
+    }
+
+    /// A default that the faults or the settings rule out is skipped. What the user named is refused.
+    fn choose_candidates(&mut self, remarks: &mut Vec<String>) -> Result<()> {
+        let (mut objections, named) = (Vec::new(), &self.options.lock);
+        for candidate in self.list_candidates()? {
+            let draft = self.draft(candidate, 0);
+            self.ready().map_or(Ok(()), |ready| ready.validate(&draft))?;
+            match draft.suits_its_topology() {
+                Ok(()) if self.candidates.contains(&candidate) => {}
+                Ok(()) => self.candidates.push(draft.validate().map(|()| candidate)?),
+                Err(cause) => objections.push((candidate.0, cause)),
+            }
+        }
+        for (lock, cause) in objections.into_iter().filter(|(lock, _)| !self.has(*lock)) {
+            if self.candidates.is_empty() || named.contains(&lock) {
+                return Err(cause);
+            }
+            remarks.push(format!("Skipping {}: {cause}", Name(lock)));
+        }
+        self.require_replicas()?;
+        if self.ready().is_some() && named.is_empty() {
+            self.candidates.truncate(1);
+        }
+        Ok(())
+    }
+
+    fn require_replicas(&mut self) -> Result<()> {
+        let flag = match (self.options.replica_acks, self.options.replicas) {
+            (Some(ReplicaAcks::All | ReplicaAcks::Count(1..)), _) => {
+                "--replica-acks needs replicas"
+            }
+            (_, Some(1..)) => "--replicas needs a topology that has them",
+            _ => return Ok(()),
+        };
+        let is_replicated = |(_, topology): &Candidate| topology.is_replicated();
+        ensure!(
+            self.candidates.iter().any(is_replicated),
+            "{flag}; use --topology sentinel or cluster"
+        );
+        // A driver must not fall back to where the flag means nothing.
+        if self.driver.is_some() {
+            self.candidates.retain(is_replicated);
+        }
+        Ok(())
+    }
+
+    fn list_candidates(&self) -> Result<Vec<Candidate>> {
+        let (topology, named) = (self.topology()?, &self.options.lock);
+        if !self.options.workload.is_lock() {
+            let workload = Name(self.options.workload);
+            ensure!(
+                named.is_empty(),
+                "--workload {workload} has no choice of lock; leave --lock out"
+            );
+            ensure!(
+                self.driver.is_none(),
+                "--workload {workload} tests Lockstorm's own library; leave --driver out"
+            );
+            return Ok(vec![(Lock::REENTRANT, topology.unwrap_or(Topology::Standalone))]);
+        }
+        let mut locks = named.clone();
+        if locks.is_empty() {
+            locks.extend(
+                self.ready().iter().flat_map(|ready| &ready.supports).map(|candidate| candidate.0),
+            );
+            locks.extend(Lock::KINDS.iter().filter(|_| self.ready().is_none()));
+            let hosted = |lock: &Lock| topology.is_none_or(|topology| lock.runs_on(topology));
+            // With none left, the first one's refusal says what there is.
+            if locks.iter().any(hosted) {
+                locks.retain(hosted);
+            }
+        }
+        let cluster_is_off = self.production.is("cluster-enabled", "no");
+        let hosts = |lock: Lock| match (topology, self.ready(), lock.default_topology()) {
+            (Some(topology), ..) => vec![topology],
+            (_, Some(ready), _) if ready.supports.iter().any(|candidate| candidate.0 == lock) => {
+                ready
+                    .supports
+                    .iter()
+                    .filter(|candidate| candidate.0 == lock)
+                    .map(|candidate| candidate.1)
+                    .collect()
+            }
+            (.., Topology::Cluster) if self.driver.is_some() => {
+                vec![Topology::Cluster, Topology::Sentinel, Topology::Standalone]
+            }
+            (.., Topology::Cluster) if cluster_is_off => vec![Topology::Sentinel],
+            (.., default) => vec![default],
+        };
+        let is_possible = |&(_, host): &Candidate| {
+            topology.is_some() || !cluster_is_off || host != Topology::Cluster
+        };
+        let candidates =
+            locks.into_iter().flat_map(|lock| hosts(lock).into_iter().map(move |it| (lock, it)));
+        Ok(candidates.filter(is_possible).collect())
+    }
+
+    /// Returns the topology that the flags or the imported files ask for.
+    fn topology(&self) -> Result<Option<Topology>> {
+        let asked = self.options.topology;
+        if self.production.sentinel_conf.is_some() {
+            ensure!(
+                asked.is_none_or(|topology| topology == Topology::Sentinel),
+                "--sentinel-conf needs --topology sentinel"
+            );
+            return Ok(Some(Topology::Sentinel));
+        }
+        Ok(asked.or(self.production.is("cluster-enabled", "yes").then_some(Topology::Cluster)))
+    }
+
+    fn ready(&self) -> Option<&'static ReadyDriver> {
+        ReadyDriver::named(&self.driver.as_ref()?.name)
+    }
+
+    fn has(&self, lock: Lock) -> bool {
+        self.candidates.iter().any(|candidate| candidate.0 == lock)
+    }
+
+    /// How many runs there will be, unless a driver may yet turn some down.
+    pub fn count(&self) -> Option<u64> {
+        let locks = self.candidates.chunk_by(|one, next| one.0 == next.0).count() as u64;
+        let is_known = self.driver.is_none() || self.ready().is_some() || locks == 1;
+        is_known.then_some(locks * self.options.test_count)
+    }
+
+    pub fn candidate(&self, index: usize) -> Option<Candidate> {
+        self.candidates.get(index).copied()
+    }
+
+    /// The driver took this one, so no other topology is tried for it or for a lock of its kind.
+    pub fn settle_on(&mut self, (lock, topology): Candidate) {
+        let is_alike = |other: Lock| other.default_topology() == lock.default_topology();
+        self.candidates.retain(|&(other, host)| host == topology || !is_alike(other));
+    }
+
+    pub fn rule_out(&mut self, candidate @ (lock, topology): Candidate) -> Result<()> {
+        self.candidates.retain(|other| *other != candidate);
+        let lack = format!("the driver has no {} lock on {}", Name(lock), Name(topology));
+        ensure!(
+            self.has(lock) || !self.candidates.is_empty() && !self.options.lock.contains(&lock),
+            "{lack}; choose a --lock and a --topology for which it answers `init` with ok"
+        );
+        terminal::remark(format_args!("Skipped: {lack}"));
+        Ok(())
+    }
+
+    /// Returns the scenario that the driver can play, and whatever has not been said of it yet.
+    pub fn fit(
+        &self,
+        scenario: &Scenario,
+        driver: &Introduction,
+    ) -> Result<(Scenario, Vec<String>), Refusal> {
+        // A fair lock that nobody asked for, and that claims no fairness, is the plain one again.
+        let is_unfair = scenario.lock == Lock::FAIR && !driver.declares(Capability::Fair);
+        if is_unfair && self.options.lock.is_empty() {
+            return Err(Refusal::Unsupported);
+        }
+        let wants_all = self.options.nemesis.contains(&Selection::All);
+        let (fitted, mut remarks) =
+            scenario.fitted_to(driver, wants_all).map_err(Refusal::Unfit)?;
+        let topology = Name(fitted.topology);
+        let candidate =
+            if fitted.workload.is_lock() { topology.to_string() } else { fitted.title() };
+        let skipped = Nemesis::all().filter(|it| wants_all && !fitted.admits(*it));
+        remarks.extend(
+            skipped.map(|it| format!("Skipping {}, which does not apply to {candidate}", Name(it))),
+        );
+        let seconds = fitted.planned_time().as_secs();
+        if seconds > fitted.knobs.time_limit.as_secs() {
+            remarks.push(format!(
+                "A run on {topology} takes about {seconds} s, so that each fault is aimed once"
+            ));
+        }
+        remarks.extend(fitted.lease_warning().map(|warning| format!("Warning: {warning}")));
+        remarks.extend(driver.unknown_capabilities().map(|warning| format!("Warning: {warning}")));
+        remarks.retain(|remark| self.is_new(remark));
+        Ok((fitted, remarks))
+    }
+
+    fn is_new(&self, remark: &str) -> bool {
+        self.said.lock().insert(remark.to_owned())
+    }
+
+    pub fn scenario(&self, candidate: Candidate, seed: u64) -> Result<Scenario> {
+        self.draft(candidate, seed).planned()
+    }
+
+    fn draft(&self, (lock, topology): Candidate, seed: u64) -> Scenario {
+        let (options, default) = (self.options, Knobs::DEFAULT);
+        let knobs = Knobs {
+            concurrency: options.concurrency,
+            workers: options.workers.unwrap_or(default.workers.min(options.concurrency)),
+            keys: options.keys,
+            time_limit: options.time_limit.unwrap_or(default.time_limit),
+            rate: options.rate,
+            lease: options.lease.unwrap_or(default.lease),
+            fixed_lease: options.fixed_lease,
+            wait: options.wait.unwrap_or(default.wait),
+            hold: options.hold.unwrap_or(default.hold),
+            nemesis_interval: options.nemesis_interval.unwrap_or(default.nemesis_interval),
+            // In a comparison, these two flags are for those of the locks that have replicas.
+            replicas: options.replicas.filter(|_| topology.is_replicated()),
+            replica_acks: 0,
+            expect_safe: options.expect.is_some(),
+            placebo: options.placebo,
+        };
+        let (driver, production) = (self.driver.clone(), self.production.clone());
+        let mut scenario = Scenario {
+            workload: options.workload,
+            seed,
+            promises: options.promise.clone(),
+            ..Setup { lock, topology, knobs, driver, production }.into()
+        };
+        scenario.knobs.replica_acks = match options.replica_acks {
+            Some(ReplicaAcks::Count(count)) if topology.is_replicated() => count,
+            Some(ReplicaAcks::All) => scenario.layout().replicas,
+            _ => 0,
+        };
+        let all = scenario.all_nemeses();
+        scenario.nemeses = options.nemesis.iter().flat_map(|it| it.nemeses(&all)).collect();
+        scenario
+    }
+}

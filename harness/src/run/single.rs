@@ -1,0 +1,254 @@
+//! One run: start the servers and workers, play the steps, stop everything, and judge the history.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::future::try_join_all;
+use lockstorm_protocol::EventType;
+use lockstorm_protocol::driver::{Introduction, LIVENESS_BOUND};
+use lockstorm_protocol::history::{Header, Note, Params};
+
+use super::director::Director;
+use super::{Context, Refusal};
+use crate::db::{self, Db, Extras};
+use crate::judge::{Source, Summary, check_history};
+use crate::nemesis::{Need, System};
+use crate::net::Network;
+use crate::process::{Clock, Supervisor};
+use crate::report::{self, Rerun};
+use crate::scenario::{Scenario, ScenarioFile, Step};
+use crate::setup::worker_name;
+use crate::store::{Recorder, RunFolder};
+use crate::terminal::Progress;
+use crate::worker::{Ask, Launcher, Limits, Session, Unsupported, Worker};
+use crate::workload::Clients;
+
+/// A dead child often shows first as a broken connection; its own report is the better one.
+const EXIT_REPORT_LIMIT: Duration = Duration::from_millis(500);
+const REHEARSAL_KEY: &str = "rehearsal";
+/// No client of the workload gets so high a number, and it fits an integer in any language.
+const REHEARSAL_PROCESS: u64 = i32::MAX as u64;
+
+/// Returns the scenario that a driver can play, and remarks on what changed.
+pub type Fit<'a> = &'a dyn Fn(&Scenario, &Introduction) -> Result<(Scenario, Vec<String>), Refusal>;
+
+struct Run<'a> {
+    asked: ScenarioFile,
+    /// What was asked for, as the driver can play it.
+    fitted: OnceLock<ScenarioFile>,
+    fit: Fit<'a>,
+    context: &'a Context<'a>,
+    folder: &'a RunFolder,
+    progress: Progress,
+    supervisor: Supervisor,
+    recorder: OnceLock<Arc<Recorder>>,
+}
+
+pub async fn play_one(
+    asked: ScenarioFile,
+    fit: Fit<'_>,
+    context: &Context<'_>,
+    folder: &RunFolder,
+    progress: Progress,
+) -> Result<Summary, Refusal> {
+    let (fitted, supervisor, recorder) = Default::default();
+    let run = Run { asked, fitted, fit, context, folder, progress, supervisor, recorder };
+    let (played, removed) = (run.play_out().await, context.cleanup.remove_own().await);
+    let mut result = match played.and_then(|refusal| removed.map(|()| refusal)) {
+        Ok(Some(refusal)) => return Err(refusal),
+        other => other.map(drop),
+    };
+
+    let file = run.fitted.into_inner().unwrap_or(run.asked);
+    let mut summary = Summary::blank(Source::Dir(folder.path().display().to_string()), Some(file));
+    if folder.history().exists() {
+        match check_history(&folder.history()) {
+            Ok(report) => {
+                result = result.and(folder.write_histograms(&report.latencies));
+                summary = summary.with_report(report);
+            }
+            Err(error) => result = result.and(Err(error)),
+        }
+    }
+    if let Err(error) = result {
+        summary = summary.with_error(&error);
+    }
+    summary.interrupted = context.interrupt.is_cancelled() && !summary.timeline.has_ended;
+    Ok(conclude(summary, folder, &context.rerun))
+}
+
+/// The summary is written last, since it marks the run as finished.
+pub fn conclude(mut summary: Summary, folder: &RunFolder, rerun: &Rerun) -> Summary {
+    let unless_failed = |summary: Summary, written| match written {
+        Err(error) if summary.error.is_none() => summary.with_error(&error),
+        _ => summary,
+    };
+    let written = report::write_run_report(&summary, folder, rerun);
+    summary = unless_failed(summary, written);
+    let written = folder.write_summary(&summary);
+    unless_failed(summary, written)
+}
+
+pub fn progress(scenario: &Scenario, run: usize, runs: Option<u64>) -> Progress {
+    let title = format!("{}, seed {}", scenario.title(), scenario.seed);
+    Progress::start(&title, scenario.planned_time(), run, runs)
+}
+
+fn extras(scenario: &Scenario) -> Extras {
+    Extras {
+        append_only_file: scenario
+            .nemeses
+            .iter()
+            .any(|it| it.needs().contains(&Need::AppendOnlyFile)),
+        movable_clocks: scenario.has_effect(|effects| effects.moves_a_server_clock),
+    }
+}
+
+fn header(scenario: &Scenario, driver: &Introduction) -> Header {
+    let nanos = |duration: Duration| duration.as_nanos() as u64;
+    let params = Params {
+        faults: scenario.nemeses.iter().map(ToString::to_string).collect(),
+        lease: Some(nanos(scenario.knobs.lease)),
+        renew: Some(!scenario.knobs.fixed_lease),
+        liveness_bound: Some(nanos(LIVENESS_BOUND)),
+        waiter_timeout: nanos(driver.waiter_timeout()),
+        permits: scenario.workload.permits(),
+        staleness: scenario.workload.staleness().map(nanos),
+    };
+    Header::recorded(scenario.workload.to_string(), params, driver.capabilities.clone())
+}
+
+impl Run<'_> {
+    /// However it ends, the history is closed first, and then no child is left.
+    async fn play_out(&self) -> Result<Option<Refusal>> {
+        let result = tokio::select! {
+            biased;
+            () = self.context.interrupt.cancelled() => Ok(None),
+            error = self.supervisor.failure() => Err(error),
+            result = self.play() => match result {
+                Err(error) => Err(tokio::time::timeout(EXIT_REPORT_LIMIT, self.supervisor.failure()).await.unwrap_or(error)),
+                played => played,
+            },
+        };
+        let closed = self.recorder.get().map_or(Ok(()), |recorder| {
+            if result.is_err() && self.asked.scenario.driver.is_some() {
+                recorder.note(&Note::Void);
+            }
+            recorder.close()
+        });
+        self.supervisor.stop().await;
+        result.and_then(|refusal| closed.map(|()| refusal))
+    }
+
+    async fn play(&self) -> Result<Option<Refusal>> {
+        let Self { asked, context, folder, supervisor, progress, .. } = self;
+        let network = Network::new(supervisor.clone(), asked.scenario.knobs.workers);
+        let hosts = context.backend.hosts(supervisor).await?;
+        let mut db =
+            Db::start(&asked.scenario, extras(&asked.scenario), hosts, folder, &network).await?;
+        if let Some(toxiproxy) = &context.backend.toxiproxy {
+            network.route_through(toxiproxy).await?;
+        }
+        let workers = match self.start_workers(&db, &network).await {
+            Err(error) if error.is::<Unsupported>() => return Ok(Some(Refusal::Unsupported)),
+            started => started?,
+        };
+        let scenario = match self.fit(&workers[0]) {
+            Ok(file) => file.write(folder).map(|()| &file.scenario)?,
+            Err(refusal) => return Ok(Some(refusal)),
+        };
+        if scenario.workload.is_lock() {
+            self.learn_key_names(&workers[0].session(), &mut db).await?;
+        }
+
+        let db = Arc::new(db);
+        let recorder =
+            Recorder::create(&folder.history(), &header(scenario, &workers[0].introduction))?;
+        let recorder = self.recorder.get_or_init(|| recorder);
+        supervisor.spawn(Arc::clone(recorder).flush_and_note_stalls());
+        db::watch_roles(&db, recorder, &scenario.key_names(), supervisor).await;
+        let faults = scenario.steps.iter().filter(|step| step.fault().is_some());
+        let limits =
+            Limits::new(scenario, &workers[0].introduction, faults.map(Step::duration).max());
+        workers.iter().for_each(|worker| worker.record_to(recorder, limits));
+
+        let clients = Clients::start(
+            scenario.workload.get(),
+            scenario,
+            scenario.seed,
+            &workers,
+            recorder,
+            supervisor,
+        );
+        let system = System {
+            setup: scenario,
+            workload: scenario.workload,
+            db: &db,
+            network: &network,
+            workers: &workers,
+            recorder,
+        };
+        let director = Director { system, steps: &scenario.steps, clients: &clients, progress };
+        tokio::select! {
+            result = director.play() => result.map(|()| None),
+            never = self.show_progress(&clients) => match never {},
+        }
+    }
+
+    async fn start_workers(&self, db: &Db, network: &Arc<Network>) -> Result<Vec<Arc<Worker>>> {
+        let Self { asked: ScenarioFile { scenario, .. }, context, folder, supervisor, .. } = self;
+        let start = async |index| {
+            let jumps = scenario.has_effect(|effects| effects.moves_a_client_clock);
+            let clock = jumps.then(|| Clock::install(&folder.node_home(&worker_name(index))));
+            let init = scenario.init(db);
+            let launcher =
+                Launcher::new(index, &context.program, init, folder, network, supervisor);
+            launcher.start(clock.transpose()?).await
+        };
+        // One goes first, so that a driver that will not do is started only once.
+        let first = start(0).await?;
+        let others = try_join_all((1..scenario.knobs.workers).map(start)).await?;
+        Ok([vec![first], others].concat())
+    }
+
+    fn fit(&self, worker: &Worker) -> Result<&ScenarioFile, Refusal> {
+        let Self { asked, fit, progress, .. } = self;
+        let (scenario, remarks) = fit(&asked.scenario, &worker.introduction)?;
+        remarks.iter().for_each(|remark| progress.remark(remark));
+        progress.replan(scenario.planned_time());
+        Ok(self.fitted.get_or_init(|| ScenarioFile::new(scenario, asked.environment.clone())))
+    }
+
+    /// Has the driver take one lock, which is not recorded, to see what it calls it in Redis.
+    async fn learn_key_names(&self, session: &Session, db: &mut Db) -> Result<()> {
+        let (keys, wait) = ([REHEARSAL_KEY.to_owned()], Duration::from_secs(1));
+        let answer = session
+            .acquire(REHEARSAL_PROCESS, &keys, Ask { wait, ..Ask::default() }, pending())
+            .await?
+            .message;
+        db.learn_naming(REHEARSAL_KEY, self.asked.scenario.key_names()).await?;
+        if answer.kind == EventType::Ok {
+            session.release(REHEARSAL_PROCESS, &keys, Some(answer.id)).await?;
+        } else {
+            let cause = answer.error.unwrap_or_default();
+            self.progress
+                .remark(&format!("Warning: the driver refused a free lock: {cause:.200?}"));
+        }
+        if !db.knows_the_keys() {
+            self.progress.remark(
+                "Warning: no key in database 0 has the lock's name in it, so leaks go unchecked",
+            );
+        }
+        session.retire(REHEARSAL_PROCESS, None).await
+    }
+
+    async fn show_progress(&self, clients: &Clients) -> Infallible {
+        loop {
+            self.progress.redraw(clients.successes());
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! A scenario and its driver: what the driver is told, and what changes once it has answered.
+
+use anyhow::{Result, bail, ensure};
+use lockstorm_protocol::driver::{self, Capability, Init, Introduction};
+use serde_json::Value;
+
+use super::Scenario;
+use crate::db::{Db, MASTER_NAME};
+use crate::setup::Topology;
+use crate::text::Name;
+
+impl Scenario {
+    pub fn init(&self, db: &Db) -> Init {
+        let (knobs, mut init) = (&self.knobs, Init::default());
+        init.version = driver::VERSION;
+        init.workload = (!self.workload.is_lock()).then(|| self.workload.to_string());
+        init.permits = self.workload.permits();
+        init.staleness_ms = self.workload.staleness().map(|bound| bound.as_millis() as u64);
+        (init.lock, init.topology) = (self.lock.to_string(), Name(self.topology).to_string());
+        init.nodes = db.entry_points();
+        init.master_name = (self.topology == Topology::Sentinel).then(|| MASTER_NAME.to_owned());
+        (init.lease_ms, init.renew) = (knobs.lease.as_millis() as u64, !knobs.fixed_lease);
+        let options = self.driver.iter().flat_map(|driver| driver.options.clone());
+        init.options.extend(options.map(|(key, text)| (key, Value::from(text))));
+        if knobs.replica_acks > 0 {
+            init.options.insert("replica_acks".to_owned(), knobs.replica_acks.into());
+        }
+        init
+    }
+
+    /// Returns the scenario that this driver can play, and a remark on each change. With
+    /// `skips_faults`, those that cannot touch the driver are left out, not refused.
+    pub fn fitted_to(
+        &self,
+        declared: &Introduction,
+        skips_faults: bool,
+    ) -> Result<(Self, Vec<String>)> {
+        let (mut fitted, mut remarks) = (self.clone(), Vec::new());
+        let Some(driver) = &mut fitted.driver else { return Ok((fitted, remarks)) };
+        driver.declared = Some(declared.clone());
+        ensure!(
+            self.knobs.replica_acks == 0 || declared.declares(Capability::ReplicaAcks),
+            "the driver cannot wait for replicas; leave --replica-acks out"
+        );
+        for &nemesis in &self.nemeses {
+            match nemesis.ruled_out_by_driver(&fitted) {
+                Some(cause) if skips_faults => {
+                    remarks.push(format!("Skipping {nemesis}: {cause}"));
+                    fitted.nemeses.retain(|kept| *kept != nemesis);
+                }
+                Some(cause) => bail!("--nemesis {nemesis} does not apply: {cause}"),
+                None => {}
+            }
+        }
+        if !self.knobs.fixed_lease && !declared.declares(Capability::Renew) {
+            fitted.knobs.fixed_lease = true;
+            remarks.push("The driver does not renew, so its lease is fixed".to_owned());
+        }
+        if let Some(longest) = fitted.longest_wait().filter(|longest| *longest < self.knobs.wait) {
+            fitted.knobs.wait = longest;
+            remarks.push(format!("Acquires wait only {longest:?}: the driver tells no deadline"));
+        }
+        // Nothing else would end such a wait when the run does.
+        if !declared.declares(Capability::Cancel) && fitted.knobs.wait > self.knobs.time_limit {
+            fitted.knobs.wait = self.knobs.time_limit;
+            let longest = self.knobs.time_limit;
+            remarks.push(format!("Acquires wait only {longest:?}: the driver cannot cancel"));
+        }
+        Ok((fitted.planned()?, remarks))
+    }
+}

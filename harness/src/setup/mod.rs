@@ -1,0 +1,108 @@
+//! What a run tests, and on what: the lock, the topology, the driver and the settings.
+
+mod driver;
+pub mod import;
+mod knobs;
+mod layout;
+mod lock;
+mod production;
+mod ready_drivers;
+mod topology;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+pub use driver::Driver;
+pub use knobs::{DAY, Flag, Knobs, valued};
+pub use layout::{Layout, SENTINELS};
+pub use lock::Lock;
+pub use production::{Imported, NO_EVICTION, Production};
+pub use ready_drivers::ReadyDriver;
+use serde::{Deserialize, Serialize};
+pub use topology::Topology;
+
+use crate::text::Name;
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Setup {
+    /// It has no meaning unless the workload is a plain lock.
+    pub lock: Lock,
+    pub topology: Topology,
+    #[serde(flatten)]
+    pub knobs: Knobs,
+    /// It is `None` for Lockstorm's own locks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub driver: Option<Driver>,
+    #[serde(flatten)]
+    pub production: Production,
+}
+
+impl Setup {
+    /// Every other setting has its default.
+    pub fn new(lock: Lock, topology: Topology) -> Self {
+        Self {
+            lock,
+            topology,
+            knobs: Knobs::DEFAULT,
+            driver: None,
+            production: Production::default(),
+        }
+    }
+
+    pub fn layout(&self) -> Layout {
+        let usual = Layout::from(self.topology);
+        let replicas = self.knobs.replicas.filter(|_| self.topology.is_replicated());
+        Layout { replicas: replicas.unwrap_or(usual.replicas), ..usual }
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        let Self { lock, topology, knobs, .. } = self;
+        let hosts = Topology::value_variants().iter().filter(|&&host| lock.runs_on(host));
+        ensure!(
+            lock.runs_on(*topology),
+            "--lock {lock} cannot run on --topology {}; it runs on {}",
+            Name(topology),
+            Vec::from_iter(hosts.map(|host| Name(host).to_string())).join(", ")
+        );
+        knobs.validate()?;
+        let replicas = self.layout().replicas;
+        ensure!(
+            knobs.replica_acks <= replicas,
+            "--replica-acks is {}, but a primary in --topology {} has {replicas} replicas; ask for no more, or for `all`",
+            knobs.replica_acks,
+            Name(topology)
+        );
+        ensure!(
+            knobs.replica_acks == 0 || lock.can_wait_for_replicas,
+            "--lock {lock} cannot wait for replicas; leave --replica-acks out"
+        );
+        Ok(())
+    }
+
+    pub fn key_names(&self) -> Vec<String> {
+        (0..self.knobs.keys).map(key_name).collect()
+    }
+
+    /// A client that is retired comes back with its process id raised by the concurrency.
+    pub fn worker_of(&self, process: u64) -> usize {
+        (process % self.knobs.concurrency as u64) as usize % self.knobs.workers
+    }
+
+    /// How many replicas must be in reach for a grant.
+    pub fn replicas_needed(&self) -> usize {
+        self.knobs.replica_acks.max(self.production.min_replicas())
+    }
+
+    /// Whether the lock can be granted while one of its servers is out of reach.
+    pub fn survives_a_lost_server(&self) -> bool {
+        self.lock.takes_a_majority()
+            || self.can_fail_over() && self.replicas_needed() < self.layout().replicas
+    }
+}
+
+pub fn key_name(index: usize) -> String {
+    ('a'..='z').nth(index).map_or_else(|| format!("k{index}"), String::from)
+}
+
+pub fn worker_name(index: usize) -> String {
+    format!("w{}", index + 1)
+}

@@ -1,0 +1,197 @@
+//! The drivers that come with Lockstorm. Each is a folder in `drivers/` with a `driver.toml`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+use include_dir::{Dir, File, include_dir};
+use serde::Deserialize;
+
+use super::{Driver, Lock, Setup, Topology};
+use crate::text::Name;
+
+const MANIFEST: &str = "driver.toml";
+static FOLDERS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/drivers");
+
+/// The manifests are a part of the build, and a test reads them all.
+static DRIVERS: LazyLock<Vec<ReadyDriver>> = LazyLock::new(|| {
+    let manifests = FOLDERS.dirs().filter_map(|dir| dir.get_file(dir.path().join(MANIFEST)));
+    manifests.map(|file| ReadyDriver::read(file).expect("a driver's manifest is invalid")).collect()
+});
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ReadyDriver {
+    #[serde(skip)]
+    name: String,
+    /// `{dir}` stands for the folder with its files, `{python}` for the interpreter that has its
+    /// `pip` package, and `{lockstorm}` for Lockstorm itself.
+    pub command: Vec<String>,
+    /// These folders' files are put beside the driver's own.
+    #[serde(default)]
+    shared: Vec<String>,
+    /// The package that is installed for it on first use.
+    pip: Option<String>,
+    /// The locks and topologies that it supports. The first is its default.
+    pub supports: Vec<(Lock, Topology)>,
+    #[serde(default)]
+    whole_second_lease: bool,
+    #[serde(default)]
+    options: Vec<DriverOption>,
+}
+
+#[derive(Deserialize)]
+struct DriverOption {
+    name: String,
+    #[serde(flatten)]
+    takes: OptionType,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "takes", rename_all = "kebab-case")]
+enum OptionType {
+    /// The version of a Python package to install.
+    Version {
+        of: String,
+    },
+    /// The version of a library that is compiled in, and so cannot be chosen.
+    BuiltInVersion {
+        only: String,
+    },
+    Count,
+    Seconds,
+    Text,
+}
+
+impl ReadyDriver {
+    fn read(manifest: &File<'_>) -> Result<Self> {
+        let path = manifest.path();
+        let text = manifest.contents_utf8().context("it is not UTF-8")?;
+        let driver = toml::from_str(text).with_context(|| path.display().to_string())?;
+        Ok(Self { name: path.parent().unwrap_or(path).display().to_string(), ..driver })
+    }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        DRIVERS.iter().find(|ready| ready.name.eq_ignore_ascii_case(name.trim()))
+    }
+
+    pub fn names() -> String {
+        Vec::from_iter(DRIVERS.iter().map(|ready| ready.name.as_str())).join(", ")
+    }
+
+    /// Returns each file that it runs from, by name.
+    pub fn files(&self) -> BTreeMap<String, &'static [u8]> {
+        let folders = self.shared.iter().chain([&self.name]).filter_map(|it| FOLDERS.get_dir(it));
+        let named = |file: &'static File<'_>| {
+            Some((file.path().file_name()?.to_str()?.to_owned(), file.contents()))
+        };
+        folders
+            .flat_map(Dir::files)
+            .filter_map(named)
+            .filter(|(name, _)| name != MANIFEST)
+            .collect()
+    }
+
+    /// Returns what pip must install for these options. The driver's own package comes first.
+    pub fn requirements(&self, given: &BTreeMap<String, String>) -> Vec<String> {
+        let mut versions: Vec<(&str, Option<&String>)> = Vec::new();
+        versions.extend(self.pip.as_deref().map(|package| (package, None)));
+        for DriverOption { name, takes } in &self.options {
+            if let (OptionType::Version { of }, Some(version)) = (takes, given.get(name)) {
+                match versions.iter_mut().find(|(package, _)| package == of) {
+                    Some((_, pinned)) => *pinned = Some(version),
+                    None => versions.push((of, Some(version))),
+                }
+            }
+        }
+        let requirement = |(package, version): (&str, Option<&String>)| {
+            version.map_or(package.to_owned(), |version| format!("{package}=={version}"))
+        };
+        versions.into_iter().map(requirement).collect()
+    }
+
+    /// Refuses, before anything starts, what the driver would refuse or misread.
+    pub fn validate(&self, setup: &Setup) -> Result<()> {
+        let Self { name, supports, options, .. } = self;
+        let offered = supports.iter().map(|(lock, host)| format!("{lock} on {}", Name(host)));
+        ensure!(
+            supports.contains(&(setup.lock, setup.topology)),
+            "--driver {name} has no {} lock on {}; it has {}",
+            setup.lock,
+            Name(setup.topology),
+            Vec::from_iter(offered).join(", ")
+        );
+        ensure!(
+            !self.whole_second_lease || setup.knobs.lease.subsec_nanos() == 0,
+            "{name} would round --lease down; give whole seconds"
+        );
+        for (key, value) in setup.driver.iter().flat_map(|Driver { options, .. }| options) {
+            let option = options.iter().find(|option| option.name == *key).with_context(|| {
+                let known = Vec::from_iter(options.iter().map(|option| option.name.as_str()));
+                format!("{name} has no option {key:?}; choose from {}", known.join(", "))
+            })?;
+            option.validate(name, value)?;
+        }
+        Ok(())
+    }
+}
+
+impl DriverOption {
+    fn validate(&self, driver: &str, value: &str) -> Result<()> {
+        let (is_valid, expected) = match &self.takes {
+            OptionType::BuiltInVersion { only } => {
+                ensure!(
+                    value == only,
+                    "{driver} {only} is built in; for another version, write a driver"
+                );
+                return Ok(());
+            }
+            OptionType::Version { .. } => (
+                value.len() <= 32
+                    && value.starts_with(|c: char| c.is_ascii_digit())
+                    && value.chars().all(|c| c.is_ascii_alphanumeric() || c == '.'),
+                "one version, such as 5.2.1",
+            ),
+            OptionType::Count => (
+                value.parse::<u32>().is_ok() && !value.starts_with(['0', '+']),
+                "a whole number from 1",
+            ),
+            OptionType::Seconds => (
+                serde_json::from_str::<f64>(value).is_ok_and(|seconds| seconds > 0.0),
+                "a number of seconds, such as 2 or 0.5",
+            ),
+            OptionType::Text => return Ok(()),
+        };
+        ensure!(is_valid, "the option {} is {value:?}; write {expected}", self.name);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_manifest_names_files_and_setups_that_exist() {
+        assert!(!DRIVERS.is_empty());
+        for driver in DRIVERS.iter() {
+            let (name, files) = (&driver.name, driver.files());
+            assert!(driver.shared.iter().all(|folder| FOLDERS.get_dir(folder).is_some()), "{name}");
+            let mut named = driver.command.iter().filter_map(|word| word.strip_prefix("{dir}/"));
+            assert!(named.all(|file| files.contains_key(file)), "{name}");
+            assert!(!driver.command.is_empty() && !driver.supports.is_empty(), "{name}");
+            assert!(driver.supports.iter().all(|(lock, host)| lock.runs_on(*host)), "{name}");
+        }
+    }
+
+    #[test]
+    fn options_pin_the_packages_that_are_installed() {
+        let requirements = |options: &[(&str, &str)]| {
+            let given = options.iter().map(|&(key, value)| (key.to_owned(), value.to_owned()));
+            ReadyDriver::named("pottery").unwrap().requirements(&given.collect())
+        };
+        assert_eq!(requirements(&[("socket_timeout", "1")]), ["pottery"]);
+        let both = [("redis_version", "5.2.1"), ("version", "3.0.1")];
+        assert_eq!(requirements(&both), ["pottery==3.0.1", "redis==5.2.1"]);
+    }
+}

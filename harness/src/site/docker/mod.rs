@@ -1,9 +1,0 @@
-//! The Docker backend, through the Engine API. All that it creates carries a label.
-
-mod containers;
-mod engine;
-mod image;
-
-pub use containers::Containers;
-pub use engine::Engine;
-pub use image::Image;

@@ -1,0 +1,87 @@
+//! Numbers, times and names as people read and type them.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::Serialize;
+
+/// Shows an enum's variant under the name that it has in flags and files.
+pub struct Name<T>(pub T);
+
+impl<T: Serialize> fmt::Display for Name<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.serialize(formatter)
+    }
+}
+
+/// Replaces control characters. Names and histories come from anywhere, and must not steer a
+/// terminal or spoil a file.
+pub fn plain(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
+}
+
+/// Writes "1 run" or "2 runs".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn micros(micros: f64) -> String {
+    human(Duration::from_micros(micros as u64))
+}
+
+/// Rounds to the second, or to the minute if the time is long.
+pub fn roughly(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ ..180 => format!("{seconds} s"),
+        seconds => format!("{} min", seconds.div_ceil(60)),
+    }
+}
+
+pub fn human(duration: Duration) -> String {
+    match duration.as_nanos() {
+        nanos @ ..1_000 => format!("{nanos} ns"),
+        nanos @ ..1_000_000 => format!("{} us", nanos / 1000),
+        ..1_000_000_000 => format!("{:.1} ms", duration.as_secs_f64() * 1000.0),
+        _ => format!("{:.2} s", duration.as_secs_f64()),
+    }
+}
+
+/// Writes a time on the history's clock.
+pub fn moment(nanos: u64) -> String {
+    match nanos {
+        ..1_000_000 => format!("{nanos} ns"),
+        _ => format!("{:.3} s", Duration::from_nanos(nanos).as_secs_f64()),
+    }
+}
+
+pub fn parse_option(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+    let (key, value) = pair.ok_or("write KEY=VALUE, such as version=5.2.1")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+/// A bare number is seconds, as in Jepsen.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let parsed = match text.trim().parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
+        Err(_) => humantime::parse_duration(text).map_err(|error| error.to_string()),
+    };
+    parsed.map_err(|cause| format!("{cause}; write a duration such as 500ms, 6s or 2m"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_take_units_or_mean_seconds() {
+        for (text, millis) in
+            [("15", 15_000), ("0.25", 250), ("0", 0), ("1.5s", 1500), ("2m", 120_000), ("5 ms", 5)]
+        {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["", "-1", "nan", "inf", "1e99", "soon"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Turns one worker's requests and messages into history events.
+//!
+//! An invocation is timed before its request is sent, and a message after it has arrived, in
+//! the order of arrival. So a slow machine can hide an overlap but never invent one.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Error, Result, bail, ensure};
+use lockstorm_protocol::driver::{Message, UNSUPPORTED};
+use lockstorm_protocol::history::{ClientNote, Event};
+use lockstorm_protocol::{BUSY, EventType, Keyed, Share};
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use super::limits::Limits;
+use crate::store::Recorder;
+
+/// An operation that belongs in the history.
+#[derive(Default)]
+pub(super) struct Invocation {
+    pub(super) process: u64,
+    pub(super) f: Cow<'static, str>,
+    pub(super) keys: Vec<String>,
+    pub(super) wait: Option<u64>,
+    pub(super) due: Option<u64>,
+    /// Whether it is an outermost acquire, which notes may cite.
+    pub(super) begins_hold: bool,
+    pub(super) share: Share,
+    /// For a call on an object, its argument.
+    pub(super) value: Option<Value>,
+}
+
+pub struct Answer {
+    pub message: Message,
+    /// The hold's deadline, on the recorder's clock.
+    pub valid_until: Option<u64>,
+}
+
+struct Pending {
+    recorded: Option<(Invocation, u64)>,
+    reply: oneshot::Sender<Answer>,
+    cancelled: bool,
+}
+
+/// Counts the notes of one second.
+struct NoteWindow {
+    since: Instant,
+    first_id: u64,
+    notes: u64,
+}
+
+const KILLED: &str = "its worker was killed";
+
+#[derive(Default)]
+pub(super) struct PendingOps {
+    /// It is absent until the workers have answered `init`, which the history's header depends on.
+    pub(super) recorder: Option<Arc<Recorder>>,
+    pub(super) limits: Limits,
+    last_id: u64,
+    note_window: Option<NoteWindow>,
+    pending: HashMap<u64, Pending>,
+    holds: HashMap<u64, (Invocation, u64)>,
+    /// How many acquires a fault's cancel has cut short.
+    pub(super) cancellations: usize,
+    closed: bool,
+}
+
+impl PendingOps {
+    /// Returns the id to send the request under, and where its answer will come.
+    pub(super) fn open(
+        &mut self,
+        invocation: Option<Invocation>,
+    ) -> (u64, oneshot::Receiver<Answer>) {
+        let (reply, answer) = oneshot::channel();
+        if self.closed {
+            _ = reply.send(Answer {
+                message: Message::error(0, EventType::Info, KILLED),
+                valid_until: None,
+            });
+            return (0, answer);
+        }
+        let recorded = invocation.map(|invocation| {
+            let Invocation { process, f, keys, wait, due, share, value, .. } = &invocation;
+            let event = Event::new(*process, EventType::Invoke, &**f)
+                .with_keys(keys, &[])
+                .with_share(*share);
+            let value = value.clone().filter(|value| !value.is_null());
+            let time = self.record(Event { wait: *wait, due: *due, value, ..event });
+            (invocation, time)
+        });
+        self.last_id += 1;
+        self.pending.insert(self.last_id, Pending { recorded, reply, cancelled: false });
+        (self.last_id, answer)
+    }
+
+    /// Counts the holds, and the calls on objects that are under way.
+    pub(super) fn holds(&self) -> usize {
+        let invocations = self.pending.values().filter_map(|pending| pending.recorded.as_ref());
+        self.holds.len() + invocations.filter(|(invocation, _)| invocation.value.is_some()).count()
+    }
+
+    /// The outermost acquires under way, of `key` or of any.
+    pub(super) fn waiters(&self, key: Option<&str>) -> Vec<u64> {
+        let waits = |Invocation { begins_hold, keys, .. }: &Invocation| {
+            *begins_hold && key.is_none_or(|key| keys.iter().any(|wanted| wanted == key))
+        };
+        let waiter =
+            |(id, pending): (&u64, &Pending)| waits(&pending.recorded.as_ref()?.0).then_some(*id);
+        self.pending.iter().filter_map(waiter).collect()
+    }
+
+    pub(super) fn mark_cancelled(&mut self, id: u64) {
+        self.note_cancel(id);
+        self.pending.entry(id).and_modify(|pending| pending.cancelled = true);
+    }
+
+    /// The checkers count a waiter as queued only until this note.
+    pub(super) fn note_cancel(&self, id: u64) {
+        if let Some((waiter, _)) = self.pending.get(&id).and_then(|it| it.recorded.as_ref()) {
+            self.note(waiter, ClientNote::Cancel, None);
+        }
+    }
+
+    /// Ends every hold and every open operation, before the worker is killed. Nothing that it or
+    /// its clients say afterwards is recorded.
+    pub(super) fn close(&mut self) {
+        Vec::from_iter(self.holds.keys().copied()).into_iter().for_each(|hold| self.give_up(hold));
+        for id in Vec::from_iter(self.pending.keys().copied()) {
+            _ = self.receive(Message::error(id, EventType::Info, KILLED));
+        }
+        self.closed = true;
+    }
+
+    /// Drops later notes on this hold, which would be taken for notes on the client's next one.
+    pub(super) fn forget(&mut self, hold: u64) {
+        self.holds.remove(&hold);
+    }
+
+    /// Ends a hold in the history before the harness does anything that might free its key.
+    pub(super) fn give_up(&mut self, hold: u64) {
+        if let Some((holder, _)) = self.holds.remove(&hold) {
+            self.note(&holder, ClientNote::Lost, None);
+        }
+    }
+
+    pub(super) fn receive(&mut self, mut message: Message) -> Result<()> {
+        if self.closed {
+            return Ok(());
+        }
+        if message.kind == EventType::Note {
+            return self.receive_note(&message);
+        }
+        let Some(Pending { recorded, reply, cancelled }) = self.pending.remove(&message.id) else {
+            ensure!(
+                (1..=self.last_id).contains(&message.id),
+                "it answers a request that was never sent"
+            );
+            bail!("that request has had its answer");
+        };
+        let ran_its_course =
+            message.kind == EventType::Ok || message.error.as_deref() == Some(BUSY);
+        self.cancellations += usize::from(cancelled && !ran_its_course);
+        let mut valid_until = None;
+        if let Some((invocation, invoked)) = recorded {
+            ensure!(
+                !message.is_refusal(UNSUPPORTED),
+                "it accepted this lock in its answer to `init`"
+            );
+            let granted = message.kind == EventType::Ok && invocation.f == "acquire";
+            let Limits { has_tokens, has_deadline, assumed_lease, .. } = self.limits;
+            if !granted || !has_tokens {
+                message.keyed = Keyed::default();
+            }
+            if granted {
+                message
+                    .validate_grant(invocation.keys.len(), has_tokens, has_deadline)
+                    .map_err(Error::msg)?;
+                // A reentry need not extend a lease, so none is assumed for it.
+                let assumed = assumed_lease.filter(|_| invocation.begins_hold);
+                valid_until =
+                    deadline(invoked, message.valid_ms.filter(|_| has_deadline).or(assumed));
+            }
+            let event = Event::new(invocation.process, message.kind, &*invocation.f)
+                .with_keys(&invocation.keys, &message.keyed.tokens())
+                .with_error(message.error.as_deref());
+            let has_result = invocation.value.is_some() && !message.value.is_null();
+            let value = has_result.then(|| message.value.clone());
+            self.record(Event { valid_until, value, ..event });
+            if granted && invocation.begins_hold {
+                self.holds.insert(message.id, (invocation, invoked));
+            }
+        }
+        _ = reply.send(Answer { message, valid_until });
+        Ok(())
+    }
+
+    fn receive_note(&mut self, message: &Message) -> Result<()> {
+        self.count_note()?;
+        ensure!(message.id <= self.last_id, "it cites a request that was never sent");
+        let note = message.validate_note(self.limits.has_deadline).map_err(Error::msg)?;
+        let cited = match note {
+            ClientNote::Renew if !self.limits.has_deadline => None,
+            ClientNote::Queued => {
+                self.pending.get(&message.id).and_then(|pending| pending.recorded.as_ref())
+            }
+            _ => self.holds.get(&message.id),
+        };
+        if let Some((acquire, invoked)) = cited {
+            self.note(acquire, note, deadline(*invoked, message.valid_ms));
+        }
+        Ok(())
+    }
+
+    fn count_note(&mut self) -> Result<()> {
+        self.note_window.take_if(|it| it.since.elapsed() > Duration::from_secs(1));
+        let fresh = NoteWindow { since: Instant::now(), first_id: self.last_id, notes: 0 };
+        let window = self.note_window.get_or_insert(fresh);
+        window.notes += 1;
+        let open = (self.holds.len() + self.pending.len()) as u64;
+        let most = 2000 + 100 * open + 10 * (self.last_id - window.first_id);
+        ensure!(window.notes <= most, "it floods the harness, with over {most} notes in a second");
+        Ok(())
+    }
+
+    fn note(&self, acquire: &Invocation, note: ClientNote, valid_until: Option<u64>) {
+        let event = Event::client_note(acquire.process, note).with_keys(&acquire.keys, &[]);
+        self.record(Event { valid_until, ..event });
+    }
+
+    pub(super) fn record(&self, event: Event<'_>) -> u64 {
+        let recorder = self.recorder.as_ref().filter(|_| !self.closed);
+        recorder.map_or(0, |recorder| recorder.record(event))
+    }
+}
+
+/// The driver counts from when it read the request, which is after `invoked`, so this errs early.
+fn deadline(invoked: u64, valid_ms: Option<u64>) -> Option<u64> {
+    valid_ms.map(|millis| invoked.saturating_add(millis.saturating_mul(1_000_000)))
+}

@@ -1,0 +1,106 @@
+//! What a driver says of itself in its answer to `init`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::driver::WAITER_TIMEOUT;
+
+macro_rules! capabilities {
+    ($($(#[$doc:meta])+ $variant:ident = $name:literal,)+) => {
+        /// Something that a lock can do. A run asks for, and checks, only what is declared.
+        #[derive(Clone, Copy, Debug, Eq, PartialEq)]
+        #[non_exhaustive]
+        pub enum Capability {
+            $($(#[$doc])+ $variant,)+
+        }
+
+        impl Capability {
+            const NAMES: &[&str] = &[$($name),+];
+
+            /// Its name in JSON.
+            #[must_use]
+            pub fn as_str(self) -> &'static str {
+                Self::NAMES[self as usize]
+            }
+        }
+    };
+}
+
+capabilities! {
+    /// It grants a holder's further acquires, and counts its releases.
+    Reentrant = "reentrant",
+    /// Each grant has a fencing token.
+    Tokens = "tokens",
+    /// Each grant and renewal says how long it may be trusted.
+    Deadline = "deadline",
+    /// It renews a lease for as long as the lock is held.
+    Renew = "renew",
+    /// It can give up an acquire that is under way.
+    Cancel = "cancel",
+    /// It serves waiters in order.
+    Fair = "fair",
+    /// It can wait for replicas to acknowledge a grant.
+    ReplicaAcks = "replica-acks",
+    /// It never subscribes to a channel.
+    NoSubscribe = "no-subscribe",
+    /// It runs no Lua.
+    NoScripts = "no-scripts",
+    /// It finds a new primary by itself while the old one is silent.
+    FollowsFailover = "follows-failover",
+    /// On independent servers, an acquire does not block on one that is silent.
+    SkipsSilentServers = "skips-silent-servers",
+}
+
+/// What a driver says of itself in its answer to `init`.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Introduction {
+    /// The names of its capabilities.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<String>,
+    /// Patterns, as for Redis's `KEYS`, of the keys that are meant to outlive a lock.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub permanent_keys: Vec<String>,
+    /// The name and version of the library under test.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub library_version: Option<String>,
+}
+
+impl Introduction {
+    /// Declares these capabilities, and these patterns of permanent keys.
+    #[must_use]
+    pub fn new(capabilities: &[Capability], permanent_keys: &[&str]) -> Self {
+        Self {
+            capabilities: capabilities.iter().map(|it| it.as_str().to_owned()).collect(),
+            permanent_keys: permanent_keys.iter().map(|&pattern| pattern.to_owned()).collect(),
+            library_version: None,
+        }
+    }
+
+    /// Names the library under test.
+    #[must_use]
+    pub fn library_version(self, name_and_version: impl Into<String>) -> Self {
+        Self { library_version: Some(name_and_version.into()), ..self }
+    }
+
+    /// Whether it has this capability.
+    #[must_use]
+    pub fn declares(&self, capability: Capability) -> bool {
+        self.capabilities.iter().any(|declared| declared == capability.as_str())
+    }
+
+    /// Describes the first unknown capability. A misspelt one would switch its checks off.
+    #[must_use]
+    pub fn unknown_capabilities(&self) -> Option<String> {
+        let unknown =
+            self.capabilities.iter().find(|it| !Capability::NAMES.contains(&it.as_str()))?;
+        Some(format!("the capability {unknown:.80?} is none of {}", Capability::NAMES.join(", ")))
+    }
+
+    /// How long dead waiters may hold up its queue.
+    #[must_use]
+    pub fn waiter_timeout(&self) -> Duration {
+        if self.declares(Capability::Fair) { WAITER_TIMEOUT } else { Duration::ZERO }
+    }
+}

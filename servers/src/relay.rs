@@ -1,0 +1,97 @@
+//! Copies bytes between a client and a server, and lets a [`Gate`] hold them back.
+
+use std::io;
+use std::ops::ControlFlow;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+/// The most bytes that are read at once.
+pub const CHUNK: usize = 16 * 1024;
+/// Beyond this, the relay reads no more, and the kernel's buffers push back on the sender.
+const CHUNKS_IN_FLIGHT: usize = 1024;
+
+/// A direction through a proxy.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Way {
+    /// Towards the server.
+    Requests,
+    /// Towards the client.
+    Replies,
+}
+
+/// Decides when bytes may go on.
+pub trait Gate {
+    /// Returns once `chunk` may be delivered, or breaks to end the connection without it. An empty
+    /// chunk stands for the sender's close.
+    fn pass(
+        &self,
+        way: Way,
+        arrived: Instant,
+        chunk: &[u8],
+    ) -> impl Future<Output = ControlFlow<()>> + Send;
+}
+
+/// Relays until both sides have closed, or until the gate breaks. `early` is what the client has
+/// sent already.
+pub async fn relay(
+    client: &mut TcpStream,
+    server: &mut TcpStream,
+    early: Vec<u8>,
+    gate: &impl Gate,
+) -> io::Result<ControlFlow<()>> {
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+    let copied = tokio::try_join!(
+        copy(Way::Requests, early, from_client, to_server, gate),
+        copy(Way::Replies, Vec::new(), from_server, to_client, gate)
+    );
+    Ok(copied.map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(())))
+}
+
+struct Severed;
+
+/// Reads ahead of writing, so that a delay does not add up from chunk to chunk.
+async fn copy(
+    way: Way,
+    early: Vec<u8>,
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    gate: &impl Gate,
+) -> Result<(), Severed> {
+    let (queue, mut queued) = mpsc::channel(CHUNKS_IN_FLIGHT);
+    if !early.is_empty() {
+        _ = queue.try_send((Instant::now(), early));
+    }
+    let read = async move {
+        let mut buffer = vec![0; CHUNK];
+        loop {
+            let length = from.read(&mut buffer).await.unwrap_or(0);
+            let sent = queue.send((Instant::now(), buffer[..length].to_vec())).await;
+            if length == 0 || sent.is_err() {
+                return std::future::pending().await;
+            }
+        }
+    };
+    let write = async {
+        while let Some((arrived, chunk)) = queued.recv().await {
+            if gate.pass(way, arrived, &chunk).await.is_break() {
+                return Err(Severed);
+            }
+            if chunk.is_empty() || to.write_all(&chunk).await.is_err() {
+                break;
+            }
+        }
+        _ = to.shutdown().await;
+        Ok(())
+    };
+    tokio::select! {
+        biased;
+        never = read => never,
+        written = write => written,
+    }
+}
