@@ -36,6 +36,8 @@ registry! {
     script_flush::ScriptFlush,
     evict::Evict,
     evict_allkeys::EvictAllkeys,
+    replica_down::ReplicaDown,
+    rolling_restart::RollingRestart,
 }
 
 handle!(Nemesis for dyn Package, in NEMESES, called "nemesis");
