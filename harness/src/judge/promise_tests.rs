@@ -97,11 +97,13 @@ fn promises_follow_the_matrix() {
         [(Standalone, 0), (Sentinel, 0), (Sentinel, 1), (Sentinel, 2), (Cluster, 0), (Cluster, 1)];
     let harmless = "partition-client,reset,latency,pause-client,kill-holder,kill-waiter,\
         clock-client,drop-reply,delay-subscribe,cancel,script-flush";
-    let rows: [(&str, &str); 13] = [
+    let rows: [(&str, &str); 15] = [
         ("none", "YYY YYY YYY YYY YYY YYY YYY"),
         (harmless, "YYY YYY YYY YYY YYY YYY YYY"),
         ("partition", "YYY NNN NNN YYY NNN YYY YYY"),
         ("failover", "--- NNN NNN YYY NNN YYY ---"),
+        ("rolling-restart", "--- NNN NNN YYY NNN YYY ---"),
+        ("replica-down", "--- YYY YYY YYY YYY YYY ---"),
         ("pause-server", "YYY NNN NNN YYY NNN YYY YYY"),
         ("kill-server-empty", "NNN NNN NNN NNN NNN NNN NNN"),
         ("kill-server-aof", "YYY NNN NNN YYY NNN YYY YYY"),

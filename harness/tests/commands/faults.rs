@@ -38,7 +38,38 @@ fn faults_on_processes_land_and_break_nothing() {
     assert_harmless_in_both_forms(faults, "--lock redlock --time-limit 38");
 }
 
-// In both, a long lease leaves the rival time on a slow machine.
+#[test]
+fn a_replica_that_is_down_breaks_nothing() {
+    assert_harmless_in_both_forms(
+        "replica-down",
+        "--lock reentrant --topology cluster --time-limit 8",
+    );
+}
+
+#[test]
+fn a_rolling_restart_reaches_every_node_of_a_shard_and_loses_nothing_that_all_acknowledged() {
+    let scratch = Scratch::new();
+    let flags = "--nemesis rolling-restart --lock reentrant --topology sentinel --replica-acks all \
+                 --time-limit 1 --rate 200 --seed 1 --json";
+    let summary = &scratch.run(flags).expect_code(0).summaries()[0];
+    assert_eq!(verdicts(summary), ALL_VALID);
+    let history = scratch.history(summary);
+    let proof = matching(&history, "note", "landed").next().unwrap()["value"]["proof"].to_string();
+    for step in ["n2 has a new run id; n3 has a new run id; ", "replaced n1; n1 has a new run id"] {
+        assert!(proof.contains(step), "{proof}");
+    }
+}
+
+#[test]
+fn no_fault_on_replicas_that_is_withheld_counts_as_landed() {
+    let scratch = Scratch::new();
+    let flags = "--nemesis replica-down,rolling-restart --placebo --lock reentrant --topology cluster \
+                 --nemesis-interval 1 --time-limit 1 --rate 100 --seed 1 --json";
+    let history = scratch.history(&scratch.run(flags).expect_code(3).summaries()[0]);
+    assert_eq!((forms(&history, "landed").len(), forms(&history, "not-landed").len()), (0, 2));
+}
+
+// In both, a long lease leaves the contender time on a slow machine.
 #[test]
 fn each_way_for_one_server_to_forget_is_shown_and_breaks_only_what_it_may() {
     assert_limits(&[
