@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::examine::examine;
+use crate::handshake::handshake;
 use crate::net::{Deployment, Router};
 use crate::runtime::Tasks;
 use crate::settings::Settings;
@@ -218,7 +218,7 @@ impl ClientBuilder {
     pub async fn connect(self) -> Result<Client> {
         let client = self.build()?;
         client.router().discover().await?;
-        examine(client.router()).await?;
+        handshake(client.router()).await?;
         Ok(client)
     }
 

@@ -7,15 +7,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio_util::sync::CancellationToken;
 
 use crate::builder::ClientBuilder;
+use crate::contention_hints::ContentionHints;
 use crate::error::Result;
 use crate::layout::Layout;
+use crate::local_queue::LocalQueues;
 use crate::lock::Lock;
+use crate::lock_spec::{LockKind, LockSpec};
 use crate::net::{Deployment, Router};
-use crate::part::{Kind, Part};
 use crate::runtime::{self, Tasks};
 use crate::settings::Settings;
-use crate::sightings::Sightings;
-use crate::turnstile::Turnstiles;
 use crate::watchdog::Watchdog;
 
 /// Connections to one server, Sentinel group or Cluster. Clones share them.
@@ -28,8 +28,8 @@ struct Shared {
     settings: Arc<Settings>,
     router: Arc<Router>,
     watchdog: Arc<Watchdog>,
-    turnstiles: Turnstiles,
-    sightings: Sightings,
+    local_queues: LocalQueues,
+    contention_hints: ContentionHints,
     tasks: Tasks,
     closing: CancellationToken,
 }
@@ -51,12 +51,12 @@ impl Client {
 
     /// The reentrant lock called `name`: Redisson's `RLock`, or `RFencedLock` once fenced.
     pub fn lock(&self, name: impl AsRef<str>) -> Lock {
-        Lock::of(Part::new(name.as_ref(), Kind::Plain, Arc::new([self.clone()])))
+        Lock::of(LockSpec::new(name.as_ref(), LockKind::Plain, Arc::new([self.clone()])))
     }
 
     /// The lock called `name`, granted first come, first served: Redisson's fair lock.
     pub fn fair_lock(&self, name: impl AsRef<str>) -> Lock {
-        Lock::of(Part::new(name.as_ref(), Kind::Fair, Arc::new([self.clone()])))
+        Lock::of(LockSpec::new(name.as_ref(), LockKind::Fair, Arc::new([self.clone()])))
     }
 
     /// Ends every wait, sees pending releases through, and stops renewing.
@@ -80,8 +80,8 @@ impl Client {
             settings,
             router,
             watchdog,
-            turnstiles: Turnstiles::default(),
-            sightings: Sightings::default(),
+            local_queues: LocalQueues::default(),
+            contention_hints: ContentionHints::default(),
             tasks,
             closing: CancellationToken::new(),
         }))
@@ -125,12 +125,12 @@ impl Client {
         &self.0.watchdog
     }
 
-    pub(crate) fn sightings(&self) -> &Sightings {
-        &self.0.sightings
+    pub(crate) fn contention_hints(&self) -> &ContentionHints {
+        &self.0.contention_hints
     }
 
-    pub(crate) fn turnstiles(&self) -> &Turnstiles {
-        &self.0.turnstiles
+    pub(crate) fn local_queues(&self) -> &LocalQueues {
+        &self.0.local_queues
     }
 
     pub(crate) fn tasks(&self) -> &Tasks {

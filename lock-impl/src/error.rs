@@ -52,7 +52,7 @@ impl ErrorKind {
 
 /// What the router can do about an error before the caller sees it.
 #[derive(Clone, Debug, Eq, PartialEq)]
-pub(crate) enum Remedy {
+pub(crate) enum RetryAction {
     None,
     /// The connection was closed or leads to a replica, so a new one may do.
     Reconnect,
@@ -65,7 +65,7 @@ pub(crate) enum Remedy {
 
 /// What became of a command that ended in an error.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub(crate) enum Fate {
+pub(crate) enum Delivery {
     NotRun,
     /// It ran on the primary, and only its replication failed.
     Ran,
@@ -78,8 +78,8 @@ pub(crate) enum Fate {
 pub struct Error {
     kind: ErrorKind,
     message: String,
-    pub(crate) remedy: Remedy,
-    pub(crate) fate: Fate,
+    pub(crate) retry_action: RetryAction,
+    pub(crate) delivery: Delivery,
 }
 
 impl Error {
@@ -90,8 +90,9 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let fate = if kind == ErrorKind::UnknownOutcome { Fate::Unanswered } else { Fate::NotRun };
-        Self { kind, message: message.into(), remedy: Remedy::None, fate }
+        let delivery =
+            if kind == ErrorKind::UnknownOutcome { Delivery::Unanswered } else { Delivery::NotRun };
+        Self { kind, message: message.into(), retry_action: RetryAction::None, delivery }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -106,12 +107,12 @@ impl Error {
         Self { kind, ..self }
     }
 
-    pub(crate) fn with_remedy(self, remedy: Remedy) -> Self {
-        Self { remedy, ..self }
+    pub(crate) fn with_retry_action(self, retry_action: RetryAction) -> Self {
+        Self { retry_action, ..self }
     }
 
-    pub(crate) fn with_fate_at_least(self, fate: Fate) -> Self {
-        Self { fate: self.fate.max(fate), ..self }
+    pub(crate) fn with_delivery_at_least(self, delivery: Delivery) -> Self {
+        Self { delivery: self.delivery.max(delivery), ..self }
     }
 
     pub(crate) fn context(self, context: impl fmt::Display) -> Self {
@@ -127,26 +128,28 @@ impl Error {
     /// Classifies an error reply, such as `MOVED 12 host:6379`, by its first word.
     pub(crate) fn from_reply(server: &str, code: &str, details: &str) -> Self {
         let target = || details.rsplit(' ').next().unwrap_or_default().to_owned();
-        let (kind, remedy) = match code {
-            "MOVED" => (ErrorKind::Unreachable, Remedy::Moved(target())),
-            "ASK" => (ErrorKind::Unreachable, Remedy::Ask(target())),
-            "TRYAGAIN" => (ErrorKind::Unreachable, Remedy::FewerKeys),
-            "NOSCRIPT" => (ErrorKind::Unreachable, Remedy::SendSource),
-            "READONLY" => (ErrorKind::Unreachable, Remedy::Reconnect),
+        let (kind, retry_action) = match code {
+            "MOVED" => (ErrorKind::Unreachable, RetryAction::Moved(target())),
+            "ASK" => (ErrorKind::Unreachable, RetryAction::Ask(target())),
+            "TRYAGAIN" => (ErrorKind::Unreachable, RetryAction::FewerKeys),
+            "NOSCRIPT" => (ErrorKind::Unreachable, RetryAction::SendSource),
+            "READONLY" => (ErrorKind::Unreachable, RetryAction::Reconnect),
             "BUSY" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN" | "UNBLOCKED" => {
-                (ErrorKind::Unreachable, Remedy::None)
+                (ErrorKind::Unreachable, RetryAction::None)
             }
-            "NOREPLICAS" => (ErrorKind::UnderReplicated, Remedy::None),
-            "DENIED" | "NOAUTH" | "NOPERM" | "WRONGPASS" => (ErrorKind::Forbidden, Remedy::None),
+            "NOREPLICAS" => (ErrorKind::UnderReplicated, RetryAction::None),
+            "DENIED" | "NOAUTH" | "NOPERM" | "WRONGPASS" => {
+                (ErrorKind::Forbidden, RetryAction::None)
+            }
             // Inside a script, an ACL refusal arrives as a plain ERR.
             _ if details.contains("ACL failure")
                 || details.contains("user executing the script") =>
             {
-                (ErrorKind::Forbidden, Remedy::None)
+                (ErrorKind::Forbidden, RetryAction::None)
             }
-            _ => (ErrorKind::Refused, Remedy::None),
+            _ => (ErrorKind::Refused, RetryAction::None),
         };
-        Self::new(kind, format!("{server} said: {code} {details}")).with_remedy(remedy)
+        Self::new(kind, format!("{server} said: {code} {details}")).with_retry_action(retry_action)
     }
 }
 

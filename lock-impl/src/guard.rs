@@ -8,7 +8,7 @@ use tracing::Instrument;
 
 use crate::error::Result;
 use crate::hold::{Hold, Loss};
-use crate::runtime::Finish;
+use crate::runtime::RunToCompletion;
 
 /// One entry into a held lock. The lock is freed when its last guard is released or dropped.
 ///
@@ -31,18 +31,19 @@ impl Guard {
     #[must_use]
     pub fn token(&self) -> Option<u64> {
         let name = self.hold.name();
-        self.token_for(name)
-            .filter(|_| self.hold.stakes.iter().all(|stake| &*stake.part.name == name))
+        self.token_for(name).filter(|_| {
+            self.hold.quorum_leases.iter().all(|quorum_lease| &*quorum_lease.spec.name == name)
+        })
     }
 
     /// The fencing token of the member called `name`.
     #[must_use]
     pub fn token_for(&self, name: &str) -> Option<u64> {
         self.hold
-            .stakes
+            .quorum_leases
             .iter()
-            .filter(|stake| &*stake.part.name == name)
-            .find_map(|stake| stake.token)
+            .filter(|quorum_lease| &*quorum_lease.spec.name == name)
+            .find_map(|quorum_lease| quorum_lease.token)
     }
 
     /// The local deadline: when the last confirmed grant or renewal was sent, plus the lease,
@@ -55,7 +56,7 @@ impl Guard {
     /// Whether the hold has been lost. It may be lost the moment after this says no.
     #[must_use]
     pub fn is_lost(&self) -> bool {
-        self.hold.review().is_some()
+        self.hold.refresh().is_some()
     }
 
     /// How many guards share this hold.
@@ -70,7 +71,7 @@ impl Guard {
         let hold = Arc::clone(&self.hold);
         async move {
             loop {
-                if let Err(loss) = hold.outlasts(hold.deadline()).await {
+                if let Err(loss) = hold.wait_for_deadline_past(hold.deadline()).await {
                     return loss;
                 }
             }
@@ -84,7 +85,7 @@ impl Guard {
         deadline: Instant,
     ) -> impl Future<Output = std::result::Result<Instant, Loss>> + Send + use<> {
         let hold = Arc::clone(&self.hold);
-        async move { hold.outlasts(deadline.into()).await.map(Into::into) }
+        async move { hold.wait_for_deadline_past(deadline.into()).await.map(Into::into) }
     }
 
     /// Runs `work` while the lock is held, and drops it at the moment of a loss.
@@ -128,9 +129,13 @@ impl Guard {
         self.leave().instrument(span).await
     }
 
-    fn leave(&mut self) -> Finish<Result<()>> {
+    fn leave(&mut self) -> RunToCompletion<Result<()>> {
         self.left = true;
-        self.hold.stakes[0].part.home().tasks().finish(Arc::clone(&self.hold).leave())
+        self.hold.quorum_leases[0]
+            .spec
+            .first_client()
+            .tasks()
+            .run_to_completion(Arc::clone(&self.hold).leave())
     }
 }
 

@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use futures_util::future::join_all;
 use tokio::sync::watch;
 
-use crate::claim::{Claim, Tenure};
 use crate::error::{Error, ErrorKind, Result};
+use crate::node_lease::{NodeLease, Validity};
+use crate::quorum_lease::QuorumLease;
 use crate::runtime::{self, Instant};
-use crate::stake::Stake;
 use crate::telemetry;
 
 /// Why a hold ended.
@@ -39,17 +39,17 @@ impl fmt::Display for Loss {
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]
-struct Standing {
+struct HoldState {
     deadline: Instant,
     loss: Option<Loss>,
 }
 
 pub(crate) struct Hold {
     /// Never empty.
-    pub(crate) stakes: Vec<Stake>,
+    pub(crate) quorum_leases: Vec<QuorumLease>,
     since: Instant,
-    must_end: Option<Instant>,
-    standing: watch::Sender<Standing>,
+    max_hold_deadline: Option<Instant>,
+    state: watch::Sender<HoldState>,
     depth: AtomicU32,
     /// Keeps writes of the depth in order.
     writing_depth: tokio::sync::Mutex<()>,
@@ -57,36 +57,39 @@ pub(crate) struct Hold {
 }
 
 impl Hold {
-    pub(crate) fn begin(stakes: Vec<Stake>) -> Arc<Self> {
+    pub(crate) fn begin(quorum_leases: Vec<QuorumLease>) -> Arc<Self> {
         let since = Instant::now();
-        let must_end = stakes.iter().filter_map(|stake| stake.part.terms.max_hold).min();
-        let must_end = must_end.map(|limit| since + limit);
-        let deadline = deadline_of(&stakes, must_end).unwrap_or(since);
+        let max_hold_deadline = quorum_leases
+            .iter()
+            .filter_map(|quorum_lease| quorum_lease.spec.options.max_hold)
+            .min();
+        let max_hold_deadline = max_hold_deadline.map(|limit| since + limit);
+        let deadline = deadline_of(&quorum_leases, max_hold_deadline).unwrap_or(since);
         let hold = Arc::new(Self {
-            stakes,
+            quorum_leases,
             since,
-            must_end,
-            standing: watch::Sender::new(Standing { deadline, loss: None }),
+            max_hold_deadline,
+            state: watch::Sender::new(HoldState { deadline, loss: None }),
             depth: AtomicU32::new(1),
             writing_depth: tokio::sync::Mutex::new(()),
             warned: AtomicBool::new(false),
         });
-        for claim in hold.claims() {
-            claim.client.watchdog().watch(&hold, claim);
+        for node_lease in hold.node_leases() {
+            node_lease.client.watchdog().watch(&hold, node_lease);
         }
         hold
     }
 
     pub(crate) fn name(&self) -> &str {
-        &self.stakes[0].part.name
+        &self.quorum_leases[0].spec.name
     }
 
-    fn claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
-        self.stakes.iter().flat_map(|stake| &stake.claims)
+    fn node_leases(&self) -> impl Iterator<Item = &Arc<NodeLease>> {
+        self.quorum_leases.iter().flat_map(|quorum_lease| &quorum_lease.node_leases)
     }
 
     pub(crate) fn deadline(&self) -> Instant {
-        self.standing.borrow().deadline
+        self.state.borrow().deadline
     }
 
     pub(crate) fn depth(&self) -> u32 {
@@ -95,33 +98,34 @@ impl Hold {
 
     /// Brings the standing up to date with the clock and the claims. A loss is final: a renewal
     /// that is confirmed after the deadline revives nothing.
-    pub(crate) fn review(&self) -> Option<Loss> {
+    pub(crate) fn refresh(&self) -> Option<Loss> {
         let mut newly_lost = None;
-        self.standing.send_if_modified(|standing| {
-            if standing.loss.is_some() {
+        self.state.send_if_modified(|state| {
+            if state.loss.is_some() {
                 return false;
             }
-            let before = *standing;
+            let before = *state;
             let now = Instant::now();
             if now >= before.deadline {
-                let capped = Some(before.deadline) == self.must_end;
-                standing.loss = Some(if capped { Loss::HeldTooLong } else { Loss::Expired });
+                let capped = Some(before.deadline) == self.max_hold_deadline;
+                state.loss = Some(if capped { Loss::HeldTooLong } else { Loss::Expired });
             } else {
-                standing.deadline =
-                    deadline_of(&self.stakes, self.must_end).unwrap_or(now).max(now);
-                standing.loss = (standing.deadline == now).then_some(Loss::Vanished);
+                state.deadline = deadline_of(&self.quorum_leases, self.max_hold_deadline)
+                    .unwrap_or(now)
+                    .max(now);
+                state.loss = (state.deadline == now).then_some(Loss::Vanished);
             }
-            newly_lost = standing.loss;
-            *standing != before
+            newly_lost = state.loss;
+            *state != before
         });
         if let Some(loss) = newly_lost {
             telemetry::lost(self.name(), loss);
         }
-        self.standing.borrow().loss
+        self.state.borrow().loss
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let loss = self.review().filter(|&loss| loss != Loss::Released);
+        let loss = self.refresh().filter(|&loss| loss != Loss::Released);
         loss.map_or(Ok(()), |loss| Err(self.lost_error(loss)))
     }
 
@@ -130,10 +134,13 @@ impl Hold {
     }
 
     /// Resolves when the deadline is later than `known`, or the hold is lost.
-    pub(crate) async fn outlasts(&self, known: Instant) -> std::result::Result<Instant, Loss> {
-        let mut changes = self.standing.subscribe();
+    pub(crate) async fn wait_for_deadline_past(
+        &self,
+        known: Instant,
+    ) -> std::result::Result<Instant, Loss> {
+        let mut changes = self.state.subscribe();
         loop {
-            if let Some(loss) = self.review() {
+            if let Some(loss) = self.refresh() {
                 return Err(loss);
             }
             let deadline = self.deadline();
@@ -146,7 +153,8 @@ impl Hold {
 
     /// When this becomes a long hold.
     pub(crate) fn warning_time(&self) -> Option<Instant> {
-        self.since.checked_add(self.stakes[0].part.home().settings().long_hold_warning)
+        self.since
+            .checked_add(self.quorum_leases[0].spec.first_client().settings().long_hold_warning)
     }
 
     pub(crate) fn warn_if_long(&self) {
@@ -165,22 +173,26 @@ impl Hold {
         let held = self.check();
         let last = self.depth.fetch_sub(1, Ordering::AcqRel) == 1;
         if last {
-            self.standing.send_modify(|standing| _ = standing.loss.get_or_insert(Loss::Released));
-            self.claims().for_each(|claim| claim.client.watchdog().forget(claim));
+            self.state.send_modify(|state| _ = state.loss.get_or_insert(Loss::Released));
+            self.node_leases()
+                .for_each(|node_lease| node_lease.client.watchdog().forget(node_lease));
             self.warn_if_long();
             telemetry::released(self.since.elapsed());
         }
         // The future runs on one client, but every client's shutdown must wait for it.
-        let owed = Vec::from_iter(self.claims().map(|claim| claim.client.tasks().owe()));
+        let shutdown_tokens = Vec::from_iter(
+            self.node_leases().map(|node_lease| node_lease.client.tasks().delay_shutdown()),
+        );
         async move {
-            let _owed = owed;
+            let _shutdown_tokens = shutdown_tokens;
             if !last {
                 return Box::pin(self.write_depth()).await;
             }
-            if let [only] = &self.stakes[..] {
+            if let [only] = &self.quorum_leases[..] {
                 return held.and(only.release().await);
             }
-            let released = Box::pin(join_all(self.stakes.iter().map(Stake::release))).await;
+            let released =
+                Box::pin(join_all(self.quorum_leases.iter().map(QuorumLease::release))).await;
             held.and(released.into_iter().collect())
         }
     }
@@ -191,10 +203,10 @@ impl Hold {
         let writing = async {
             let _in_order = self.writing_depth.lock().await;
             let depth = self.depth().max(1);
-            join_all(self.stakes.iter().map(|stake| async move {
-                let votes = stake.vote(|claim| claim.set_count(depth)).await;
-                for (server, _) in votes.said(false) {
-                    stake.claims[server].deny();
+            join_all(self.quorum_leases.iter().map(|quorum_lease| async move {
+                let votes = quorum_lease.vote(|node_lease| node_lease.set_count(depth)).await;
+                for (server, _) in votes.voted(false) {
+                    quorum_lease.node_leases[server].deny();
                 }
             }))
             .await;
@@ -204,9 +216,14 @@ impl Hold {
     }
 }
 
-fn deadline_of(stakes: &[Stake], must_end: Option<Instant>) -> Option<Instant> {
-    match stakes.iter().map(Stake::tenure).min()? {
-        Tenure::Until(deadline) => Some(must_end.map_or(deadline, |limit| limit.min(deadline))),
-        Tenure::Denied(_) | Tenure::Unconfirmed => None,
+fn deadline_of(
+    quorum_leases: &[QuorumLease],
+    max_hold_deadline: Option<Instant>,
+) -> Option<Instant> {
+    match quorum_leases.iter().map(QuorumLease::validity).min()? {
+        Validity::Until(deadline) => {
+            Some(max_hold_deadline.map_or(deadline, |limit| limit.min(deadline)))
+        }
+        Validity::Denied(_) | Validity::Unconfirmed => None,
     }
 }

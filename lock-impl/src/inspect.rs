@@ -8,10 +8,10 @@ use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::layout::Layout;
 use crate::lock::Lock;
+use crate::lock_spec::{LockKind, LockSpec};
 use crate::net::Call;
-use crate::part::{Kind, Part};
-use crate::quorum::Votes;
 use crate::scripts;
+use crate::votes::Votes;
 
 /// These ask the primaries, and describe whoever holds the lock, in any process. A RedLock counts
 /// as held if a majority of its servers has the key, and a MultiLock if any member is held.
@@ -48,74 +48,74 @@ impl Lock {
     /// [`UnknownOutcome`](crate::ErrorKind::UnknownOutcome) if the reply is lost. The command is
     /// not sent again, since it might then hit the next holder.
     pub async fn force_unlock(&self) -> Result<bool> {
-        let force = |part| {
-            let call = move |client: &Client, layout: &Layout| force_call(part, client, layout);
-            ask_servers(part, call, |votes| {
+        let force = |spec| {
+            let call = move |client: &Client, layout: &Layout| force_call(spec, client, layout);
+            ask_servers(spec, call, |votes| {
                 votes.pending().count() == 0 && votes.answered() >= votes.quorum()
             })
         };
-        let results = join_all(self.parts.iter().map(force)).await;
+        let results = join_all(self.specs.iter().map(force)).await;
         results
             .into_iter()
-            .try_fold(false, |held, votes| Ok(held | votes?.said(true).next().is_some()))
+            .try_fold(false, |held, votes| Ok(held | votes?.voted(true).next().is_some()))
     }
 
-    async fn highest(&self, figure: &str) -> Result<Option<u64>> {
-        let decided = |votes: &Votes| votes.carried() || votes.rejected();
-        let parts = try_join_all(self.parts.iter().map(|part| {
+    async fn highest(&self, statistic: &str) -> Result<Option<u64>> {
+        let decided = |votes: &Votes| votes.has_majority() || votes.rejected();
+        let specs = try_join_all(self.specs.iter().map(|spec| {
             ask_servers(
-                part,
-                move |_: &Client, layout: &Layout| inspect_call(part, figure, layout),
+                spec,
+                move |_: &Client, layout: &Layout| inspect_call(spec, statistic, layout),
                 decided,
             )
         }))
         .await?;
         let agreed = |votes: &Votes| {
-            votes.said(true).map(|(_, number)| number.try_into().unwrap_or(u64::MAX)).min()
+            votes.voted(true).map(|(_, number)| number.try_into().unwrap_or(u64::MAX)).min()
         };
-        Ok(parts.iter().filter(|votes| votes.carried()).filter_map(agreed).max())
+        Ok(specs.iter().filter(|votes| votes.has_majority()).filter_map(agreed).max())
     }
 }
 
-fn side(part: &Part) -> &'static str {
-    if part.kind == Kind::Read { "read" } else { "write" }
+fn side(spec: &LockSpec) -> &'static str {
+    if spec.kind == LockKind::Read { "read" } else { "write" }
 }
 
-fn inspect_call(part: &Part, figure: &str, layout: &Layout) -> Call {
-    let script = match part.kind {
-        Kind::Read | Kind::Write => &scripts::READ_WRITE_INSPECT,
+fn inspect_call(spec: &LockSpec, statistic: &str, layout: &Layout) -> Call {
+    let script = match spec.kind {
+        LockKind::Read | LockKind::Write => &scripts::READ_WRITE_INSPECT,
         _ => &scripts::INSPECT,
     };
     Call::new(script, layout.slot, vec![layout.lock.clone()])
-        .bytes(figure)
-        .bytes(side(part))
+        .bytes(statistic)
+        .bytes(side(spec))
         .bytes(&layout.tagged)
 }
 
-fn force_call(part: &Part, client: &Client, layout: &Layout) -> Call {
-    let script = match part.kind {
-        Kind::Fair => &scripts::FAIR_FORCE_UNLOCK,
-        Kind::Read | Kind::Write => &scripts::READ_WRITE_FORCE_UNLOCK,
+fn force_call(spec: &LockSpec, client: &Client, layout: &Layout) -> Call {
+    let script = match spec.kind {
+        LockKind::Fair => &scripts::FAIR_FORCE_UNLOCK,
+        LockKind::Read | LockKind::Write => &scripts::READ_WRITE_FORCE_UNLOCK,
         _ => &scripts::FORCE_UNLOCK,
     };
-    let call = Call::new(script, layout.slot, part.kind.keys(layout));
-    call.bytes(part.kind.channel(layout))
+    let call = Call::new(script, layout.slot, spec.kind.keys(layout));
+    call.bytes(spec.kind.channel(layout))
         .bytes(client.publish_command())
-        .bytes(side(part))
+        .bytes(side(spec))
         .at_most_once()
 }
 
 async fn ask_servers(
-    part: &Part,
+    spec: &LockSpec,
     call: impl Fn(&Client, &Layout) -> Call,
     decided: impl Fn(&Votes) -> bool,
 ) -> Result<Votes> {
-    if let Kind::Leased(_) = part.kind {
+    if let LockKind::ExpirablePermits(_) = spec.kind {
         return Err(Error::invalid("permits have no one holder; ask the semaphore itself"));
     }
     let mut requests = Vec::new();
-    for client in part.clients.iter() {
-        let call = call(client, &client.layout(&part.name)?);
+    for client in spec.clients.iter() {
+        let call = call(client, &client.layout(&spec.name)?);
         requests.push(async move { client.router().call(&call).await });
     }
     let votes = Votes::collect(requests, &decided).await;

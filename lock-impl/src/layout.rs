@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 
-const LONGEST_NAME: usize = 64 * 1024;
+const MAX_NAME_BYTES: usize = 64 * 1024;
 const SLOT_COUNT: u16 = 16384;
 
 #[derive(Debug)]
@@ -15,9 +15,9 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(crate) fn new(prefix: &str, name: &str, on_cluster: bool) -> Result<Self> {
-        if name.is_empty() || name.len() > LONGEST_NAME {
+        if name.is_empty() || name.len() > MAX_NAME_BYTES {
             return Err(Error::invalid(format!(
-                "a name has {} bytes; give it 1 to {LONGEST_NAME}",
+                "a name has {} bytes; give it 1 to {MAX_NAME_BYTES}",
                 name.len()
             )));
         }
@@ -58,7 +58,7 @@ impl Layout {
 
     /// Never exists. Naming it makes Cluster refuse a script while the slot migrates, when the
     /// readers' markers, which no call can name, may be on either node.
-    pub(crate) fn migration_stop(&self) -> String {
+    pub(crate) fn migration_guard(&self) -> String {
         [&self.tagged, ":rwlock_timeout"].concat()
     }
 
@@ -75,7 +75,7 @@ impl Layout {
         format!("{}:receipts", self.tagged)
     }
 
-    pub(crate) fn latch(&self, owner: &str) -> String {
+    pub(crate) fn unlock_latch(&self, owner: &str) -> String {
         ["redisson_unlock_latch:", &self.tagged, ":", owner].concat()
     }
 }
@@ -105,7 +105,7 @@ mod tests {
     fn a_name_is_accepted_on_cluster_only_if_all_its_keys_share_a_slot() {
         for name in ["a", "x{t}y", "{t}", "}{t}", "{{t}}"] {
             let layout = Layout::new("", name, true).unwrap();
-            for key in [layout.channel(), layout.queue(), layout.latch("o:1")] {
+            for key in [layout.channel(), layout.queue(), layout.unlock_latch("o:1")] {
                 assert_eq!(slot_of(&key), layout.slot, "{key}");
             }
         }

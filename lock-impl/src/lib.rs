@@ -1,24 +1,25 @@
 #![doc = include_str!("../README.md")]
 
-mod alarm;
 mod builder;
-mod claim;
 mod client;
 #[cfg(feature = "collections")]
 pub mod collections;
-mod count_down;
+mod contention_hints;
+mod count_down_latch;
 mod error;
-mod examine;
 mod guard;
+mod handshake;
 mod hold;
 mod inspect;
 mod layout;
+mod local_queue;
 mod lock;
+mod lock_spec;
 mod multi;
 mod net;
+mod node_lease;
 mod object;
-mod part;
-mod quorum;
+mod quorum_lease;
 mod read_write;
 #[cfg(feature = "redisson-yaml")]
 mod redisson;
@@ -27,18 +28,17 @@ mod runtime;
 mod scripts;
 mod semaphore;
 mod settings;
-mod sightings;
-mod stake;
 mod telemetry;
 #[cfg(feature = "tls")]
 mod tls;
-mod turnstile;
+mod votes;
 mod waiting;
+mod wakeup;
 mod watchdog;
 
 pub use builder::ClientBuilder;
 pub use client::Client;
-pub use count_down::CountDownLatch;
+pub use count_down_latch::CountDownLatch;
 pub use error::{Error, ErrorKind, Result};
 pub use guard::Guard;
 pub use hold::Loss;

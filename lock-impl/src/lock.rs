@@ -8,9 +8,9 @@ use tracing::Instrument;
 use crate::error::Result;
 use crate::guard::Guard;
 use crate::hold::Hold;
-use crate::part::{Callback, Part};
+use crate::lock_spec::{Callback, LockSpec};
 use crate::runtime::Instant;
-use crate::settings::Terms;
+use crate::settings::LockOptions;
 use crate::waiting::Wait;
 use crate::{multi, telemetry};
 
@@ -21,12 +21,12 @@ use crate::{multi, telemetry};
 #[derive(Clone, Debug)]
 #[must_use = "a lock does nothing until it is acquired"]
 pub struct Lock {
-    pub(crate) parts: Vec<Part>,
+    pub(crate) specs: Vec<LockSpec>,
 }
 
 impl Lock {
-    pub(crate) fn of(part: Part) -> Self {
-        Self { parts: vec![part] }
+    pub(crate) fn of(spec: LockSpec) -> Self {
+        Self { specs: vec![spec] }
     }
 
     /// A MultiLock: all of `locks` or none, whatever their kinds, clients and order.
@@ -34,43 +34,43 @@ impl Lock {
     /// Members keep their own terms, unless you set others on the result. A lock that is listed
     /// twice is taken once.
     pub fn multi(locks: impl IntoIterator<Item = Self>) -> Self {
-        let mut parts = locks.into_iter().flat_map(|lock| lock.parts).collect();
-        multi::arrange(&mut parts);
-        Self { parts }
+        let mut specs = locks.into_iter().flat_map(|lock| lock.specs).collect();
+        multi::sort_and_merge(&mut specs);
+        Self { specs }
     }
 
     /// Gives each grant a [fencing token](Guard::token), from a counter that stays in Redis for
     /// good. Read locks and permits are shared, and get none.
     pub fn fenced(mut self) -> Self {
-        self.parts.iter_mut().for_each(|part| part.terms.fenced = part.kind.is_exclusive());
+        self.specs.iter_mut().for_each(|spec| spec.options.fenced = spec.kind.is_exclusive());
         self
     }
 
     /// Holds under a lease that is renewed at every third of its length: 100 ms to 30 days.
     pub fn lease(self, lease: Duration) -> Self {
-        self.with_terms(|terms| (terms.lease, terms.renewed) = (lease, true))
+        self.with_options(|options| (options.lease, options.renewed) = (lease, true))
     }
 
     /// Holds under a lease that is never renewed: 100 ms to 30 days.
     pub fn fixed_lease(self, lease: Duration) -> Self {
-        self.with_terms(|terms| (terms.lease, terms.renewed) = (lease, false))
+        self.with_options(|options| (options.lease, options.renewed) = (lease, false))
     }
 
     /// Ends a hold as lost once it has lasted `limit`, so that hung work is not renewed for ever.
     pub fn max_hold(self, limit: Duration) -> Self {
-        self.with_terms(|terms| terms.max_hold = Some(limit))
+        self.with_options(|options| options.max_hold = Some(limit))
     }
 
     /// Calls `notify` once Redis has given an acquire its place in a fair lock's queue. Whoever
     /// asks after that comes later. It runs in the acquiring task, and must not block.
     pub fn on_queued(mut self, notify: impl Fn() + Send + Sync + 'static) -> Self {
         let callback = Callback(Arc::new(notify));
-        self.parts.iter_mut().for_each(|part| part.on_queued = Some(callback.clone()));
+        self.specs.iter_mut().for_each(|spec| spec.on_queued = Some(callback.clone()));
         self
     }
 
-    fn with_terms(mut self, change: impl Fn(&mut Terms)) -> Self {
-        self.parts.iter_mut().for_each(|part| change(&mut part.terms));
+    fn with_options(mut self, change: impl Fn(&mut LockOptions)) -> Self {
+        self.specs.iter_mut().for_each(|spec| change(&mut spec.options));
         self
     }
 
@@ -101,20 +101,20 @@ impl Lock {
     }
 
     async fn acquire_within(&self, wait: Wait) -> Result<Guard> {
-        for part in &self.parts {
-            part.validate()?;
+        for spec in &self.specs {
+            spec.validate()?;
             // One part's name is checked as it is taken; of several, none may be taken first.
-            if self.parts.len() > 1 {
-                part.clients.iter().try_for_each(|client| client.layout(&part.name).map(drop))?;
+            if self.specs.len() > 1 {
+                spec.clients.iter().try_for_each(|client| client.layout(&spec.name).map(drop))?;
             }
         }
-        let clients = self.parts.iter().flat_map(|part| part.clients.iter());
-        let _clean_up = Vec::from_iter(clients.map(|client| client.tasks().owe()));
+        let clients = self.specs.iter().flat_map(|spec| spec.clients.iter());
+        let _shutdown_token = Vec::from_iter(clients.map(|client| client.tasks().delay_shutdown()));
         let span =
-            tracing::debug_span!("acquire", lock = self.parts.first().map(|part| &*part.name));
+            tracing::debug_span!("acquire", lock = self.specs.first().map(|spec| &*spec.name));
         let began = Instant::now();
-        let stakes = multi::acquire(&self.parts, wait).instrument(span.clone()).await;
-        span.in_scope(|| telemetry::acquire_ended(began.elapsed(), stakes.as_ref().err()));
-        Ok(Guard::new(Hold::begin(stakes?)))
+        let quorum_leases = multi::acquire(&self.specs, wait).instrument(span.clone()).await;
+        span.in_scope(|| telemetry::acquire_ended(began.elapsed(), quorum_leases.as_ref().err()));
+        Ok(Guard::new(Hold::begin(quorum_leases?)))
     }
 }

@@ -15,36 +15,41 @@ use futures_util::future::{join_all, select_all, try_join_all};
 
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
-use crate::part::{Kind, Part};
+use crate::lock_spec::{LockKind, LockSpec};
+use crate::quorum_lease::{Attempt, QuorumLease};
 use crate::runtime;
-use crate::stake::{Attempt, Stake};
 use crate::waiting::{self, Wait};
 
 /// Short, since the parts that a caller holds meanwhile are of use to nobody.
-const FIRST_PATIENCE: Duration = Duration::from_millis(8);
+const FIRST_PARTIAL_WAIT: Duration = Duration::from_millis(8);
 /// But long enough, however slow a round trip is, for this many callers to take a set like ours.
-const TURNS_OF_PATIENCE: u32 = 4;
-const LONGEST_PATIENCE: Duration = Duration::from_secs(1);
+const PARTIAL_WAIT_TURNS: u32 = 4;
+const MAX_PARTIAL_WAIT: Duration = Duration::from_secs(1);
 
 /// Puts parts in the shared order, and merges those of one key under the stricter terms.
-pub(crate) fn arrange(parts: &mut Vec<Part>) {
-    let order = |a: &Part, b: &Part| {
+pub(crate) fn sort_and_merge(specs: &mut Vec<LockSpec>) {
+    let order = |a: &LockSpec, b: &LockSpec| {
         let servers =
             a.clients.iter().map(Client::identity).cmp(b.clients.iter().map(Client::identity));
         a.name.cmp(&b.name).then(servers)
     };
-    parts.sort_by(order);
-    parts.dedup_by(|later, kept| {
+    specs.sort_by(order);
+    specs.dedup_by(|later, kept| {
         let same = order(later, kept).is_eq();
         if same {
             kept.kind = match (kept.kind, later.kind) {
-                (Kind::Leased(one), Kind::Leased(other)) => Kind::Leased(one.max(other)),
+                (LockKind::ExpirablePermits(one), LockKind::ExpirablePermits(other)) => {
+                    LockKind::ExpirablePermits(one.max(other))
+                }
                 (shared, stricter) if !shared.is_exclusive() && stricter.is_exclusive() => stricter,
                 (kind, _) => kind,
             };
-            kept.terms.fenced |= later.terms.fenced;
-            kept.terms.max_hold = kept.terms.max_hold.into_iter().chain(later.terms.max_hold).min();
-            if later.home().settings().replica_acks > kept.home().settings().replica_acks {
+            kept.options.fenced |= later.options.fenced;
+            kept.options.max_hold =
+                kept.options.max_hold.into_iter().chain(later.options.max_hold).min();
+            if later.first_client().settings().replica_acks
+                > kept.first_client().settings().replica_acks
+            {
                 kept.clients = later.clients.clone();
             }
         }
@@ -52,125 +57,131 @@ pub(crate) fn arrange(parts: &mut Vec<Part>) {
     });
 }
 
-pub(crate) async fn acquire(parts: &[Part], wait: Wait) -> Result<Vec<Stake>> {
-    match parts {
+pub(crate) async fn acquire(specs: &[LockSpec], wait: Wait) -> Result<Vec<QuorumLease>> {
+    match specs {
         [only] => Ok(vec![waiting::acquire(only, wait).await?]),
         // Boxed, or every plain acquire would carry its size around.
-        _ => Box::pin(acquire_all(parts, wait)).await,
+        _ => Box::pin(acquire_all(specs, wait)).await,
     }
 }
 
-async fn acquire_all(parts: &[Part], wait: Wait) -> Result<Vec<Stake>> {
-    let Some(shortest_lease) = parts.iter().map(|part| part.terms.lease).min() else {
+async fn acquire_all(specs: &[LockSpec], wait: Wait) -> Result<Vec<QuorumLease>> {
+    let Some(shortest_lease) = specs.iter().map(|spec| spec.options.lease).min() else {
         return Err(Error::invalid("a MultiLock needs at least one lock"));
     };
-    let wait = wait.looking_for_long_holds();
+    let wait = wait.probing_long_holds();
     let long_holds =
-        parts.iter().enumerate().filter_map(|(index, part)| Some((long_hold(part)?, index)));
+        specs.iter().enumerate().filter_map(|(index, spec)| Some((long_hold(spec)?, index)));
     // Single tries keep to the shared order, so that one of several wins.
     let mut first = long_holds.max().filter(|_| !wait.is_over()).map_or(0, |(_, index)| index);
     let (mut round, mut failures) = (0, 0);
     loop {
         // A place in a fair queue is worth keeping.
-        let may_move = parts[first].kind != Kind::Fair
-            && long_hold(&parts[first]).is_none()
+        let may_move = specs[first].kind != LockKind::Fair
+            && long_hold(&specs[first]).is_none()
             && !wait.is_over();
-        let mut stakes = tokio::select! {
+        let mut quorum_leases = tokio::select! {
             biased;
-            index = other_long_hold(parts, first), if may_move => {
+            index = other_long_hold(specs, first), if may_move => {
                 first = index;
                 continue;
             }
-            stake = waiting::acquire(&parts[first], wait) => vec![stake?],
+            quorum_lease = waiting::acquire(&specs[first], wait) => vec![quorum_lease?],
         };
         // Nothing is renewed until the whole set is held, so the lease bounds the patience.
-        let longest = LONGEST_PATIENCE.min(shortest_lease / 4);
-        let turns = stakes[0].round_trip.saturating_mul(parts.len() as u32 * TURNS_OF_PATIENCE);
-        let patience = runtime::backoff(FIRST_PATIENCE, longest, round).max(turns.min(longest));
-        let Err((obstacle, error)) =
-            take_rest(parts, first, wait.at_most(patience), &mut stakes).await
+        let longest = MAX_PARTIAL_WAIT.min(shortest_lease / 4);
+        let turns =
+            quorum_leases[0].round_trip.saturating_mul(specs.len() as u32 * PARTIAL_WAIT_TURNS);
+        let partial_wait =
+            runtime::backoff(FIRST_PARTIAL_WAIT, longest, round).max(turns.min(longest));
+        let Err((blocker, error)) =
+            take_rest(specs, first, wait.at_most(partial_wait), &mut quorum_leases).await
         else {
-            return Ok(stakes);
+            return Ok(quorum_leases);
         };
-        join_all(stakes.into_iter().map(Stake::abandon)).await;
+        join_all(quorum_leases.into_iter().map(QuorumLease::abandon)).await;
         failures = if error.kind() == ErrorKind::Busy { 0 } else { failures + 1 };
         let may_retry =
-            error.is_transient() && failures <= parts[0].home().settings().retry_attempts;
+            error.is_transient() && failures <= specs[0].first_client().settings().retry_attempts;
         if wait.is_over() || !(may_retry || error.kind() == ErrorKind::Busy) {
             return Err(error);
         }
-        (first, round) = (obstacle, round.saturating_add(1));
+        (first, round) = (blocker, round.saturating_add(1));
     }
 }
 
-fn long_hold(part: &Part) -> Option<Duration> {
-    part.home().sightings().long_hold(&part.name)
+fn long_hold(spec: &LockSpec) -> Option<Duration> {
+    spec.first_client().contention_hints().long_hold(&spec.name)
 }
 
-async fn until_long_hold(part: &Part) {
-    part.home().sightings().until_long_hold(&part.name).await;
+async fn until_long_hold(spec: &LockSpec) {
+    spec.first_client().contention_hints().until_long_hold(&spec.name).await;
 }
 
 /// Resolves to a part, other than `first`, that is seen to be long held.
-async fn other_long_hold(parts: &[Part], first: usize) -> usize {
-    let others = parts.iter().enumerate().filter(|&(index, _)| index != first);
-    let sighted = |(index, part)| Box::pin(until_long_hold(part).map(move |()| index));
-    select_all(others.map(sighted)).await.0
+async fn other_long_hold(specs: &[LockSpec], first: usize) -> usize {
+    let others = specs.iter().enumerate().filter(|&(index, _)| index != first);
+    let reported = |(index, spec)| Box::pin(until_long_hold(spec).map(move |()| index));
+    select_all(others.map(reported)).await.0
 }
 
 /// On failure, says which part stood in the way.
 async fn take_rest(
-    parts: &[Part],
+    specs: &[LockSpec],
     first: usize,
-    patience: Wait,
-    stakes: &mut Vec<Stake>,
+    partial_wait: Wait,
+    quorum_leases: &mut Vec<QuorumLease>,
 ) -> std::result::Result<(), (usize, Error)> {
     let take = |index: usize| async move {
-        let part = &parts[index];
-        let must_not_wait = index < first || long_hold(part).is_some();
-        let wait = if must_not_wait { patience.at_most(Duration::ZERO) } else { patience };
+        let spec = &specs[index];
+        let must_not_wait = index < first || long_hold(spec).is_some();
+        let wait = if must_not_wait { partial_wait.at_most(Duration::ZERO) } else { partial_wait };
         tokio::select! {
             biased;
-            stake = waiting::acquire(part, wait) => stake.map_err(|error| (index, error)),
-            () = until_long_hold(part), if !wait.is_over() => Err((index, part.busy())),
+            quorum_lease = waiting::acquire(spec, wait) => quorum_lease.map_err(|error| (index, error)),
+            () = until_long_hold(spec), if !wait.is_over() => Err((index, spec.busy())),
         }
     };
     let mut start = 0;
-    for copies in parts.chunk_by(|a, b| a.name == b.name) {
+    for copies in specs.chunk_by(|a, b| a.name == b.name) {
         // A name's first copy settles who goes on, so its others can be asked for at once.
         for batch in [start..start + 1, start + 1..start + copies.len()] {
-            let mut obstacle = None;
+            let mut blocker = None;
             for result in join_all(batch.filter(|&index| index != first).map(take)).await {
                 match result {
-                    Ok(stake) => stakes.push(stake),
-                    Err(error) => _ = obstacle.get_or_insert(error),
+                    Ok(quorum_lease) => quorum_leases.push(quorum_lease),
+                    Err(error) => _ = blocker.get_or_insert(error),
                 }
             }
-            obstacle.map_or(Ok(()), Err)?;
+            blocker.map_or(Ok(()), Err)?;
         }
         start += copies.len();
     }
-    stakes[..=first].rotate_left(1);
-    patience
-        .bound(parts[0].home().settings(), level_tokens(stakes))
+    quorum_leases[..=first].rotate_left(1);
+    partial_wait
+        .run_with_cut_off(specs[0].first_client().settings(), equalize_tokens(quorum_leases))
         .await
         .map_err(|error| (0, error))?;
-    stakes.iter().try_for_each(Stake::check_in_time).map_err(|error| (0, error))
+    quorum_leases.iter().try_for_each(QuorumLease::check_still_valid).map_err(|error| (0, error))
 }
 
 /// Gives one name the same token on every server, so that it survives all but one forgetting it.
-async fn level_tokens(stakes: &mut [Stake]) -> Result<()> {
-    let same_name = stakes.chunk_by_mut(|a, b| a.part.name == b.part.name);
+async fn equalize_tokens(quorum_leases: &mut [QuorumLease]) -> Result<()> {
+    let same_name = quorum_leases.chunk_by_mut(|a, b| a.spec.name == b.spec.name);
     let mut raises = Vec::new();
     for copies in same_name {
-        let Some(highest) = copies.iter().filter_map(|stake| stake.token).max() else { continue };
-        for stake in
-            copies.iter_mut().filter(|stake| stake.token.is_some_and(|token| token < highest))
+        let Some(highest) = copies.iter().filter_map(|quorum_lease| quorum_lease.token).max()
+        else {
+            continue;
+        };
+        for quorum_lease in copies
+            .iter_mut()
+            .filter(|quorum_lease| quorum_lease.token.is_some_and(|token| token < highest))
         {
             raises.push(async move {
-                match stake.raise_token(highest).await? {
+                match quorum_lease.raise_token(highest).await? {
                     Attempt::Granted => Ok(()),
-                    Attempt::Busy { .. } => Err(stake.part.busy()),
+                    Attempt::Busy { .. } => Err(quorum_lease.spec.busy()),
                 }
             });
         }

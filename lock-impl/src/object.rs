@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::client::Client;
-use crate::error::{Error, ErrorKind, Fate, Result};
+use crate::error::{Delivery, Error, ErrorKind, Result};
 use crate::layout::Layout;
 use crate::net::{Call, Reply};
 
@@ -43,8 +43,11 @@ impl Object {
 
     pub(crate) async fn write(&self, call: Call) -> Result<Reply> {
         self.client.router().call(&call.at_most_once().acknowledged()).await.map_err(|error| {
-            let kind =
-                if error.fate > Fate::NotRun { ErrorKind::UnknownOutcome } else { error.kind() };
+            let kind = if error.delivery > Delivery::NotRun {
+                ErrorKind::UnknownOutcome
+            } else {
+                error.kind()
+            };
             error.with_kind(kind).context(format_args!("writing {:?}", self.name))
         })
     }

@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::guard::Guard;
 use crate::hold::Loss;
 use crate::lock::Lock;
-use crate::part::{Kind, Part};
+use crate::lock_spec::{LockKind, LockSpec};
 
 impl Client {
     /// The shared side of Redisson's `RReadWriteLock` called `name`.
@@ -15,12 +15,12 @@ impl Client {
     /// A waiting writer holds back later readers of its own client, but not those of others. So
     /// a holder that wants to read again should [reenter](Guard::reenter).
     pub fn read_lock(&self, name: impl AsRef<str>) -> Lock {
-        Lock::of(Part::new(name.as_ref(), Kind::Read, Arc::new([self.clone()])))
+        Lock::of(LockSpec::new(name.as_ref(), LockKind::Read, Arc::new([self.clone()])))
     }
 
     /// Its exclusive side. A reader cannot become a writer without letting go.
     pub fn write_lock(&self, name: impl AsRef<str>) -> Lock {
-        Lock::of(Part::new(name.as_ref(), Kind::Write, Arc::new([self.clone()])))
+        Lock::of(LockSpec::new(name.as_ref(), LockKind::Write, Arc::new([self.clone()])))
     }
 }
 
@@ -32,8 +32,8 @@ impl Guard {
     /// [`Lost`](ErrorKind::Lost) if the hold has ended, and [`InvalidInput`](ErrorKind::InvalidInput)
     /// if it is of any other lock. After any other error, this guard still holds.
     pub async fn enter_as_reader(&self) -> Result<Self> {
-        let stake = match &self.hold.stakes[..] {
-            [stake] if stake.part.kind == Kind::Write => stake,
+        let quorum_lease = match &self.hold.quorum_leases[..] {
+            [quorum_lease] if quorum_lease.spec.kind == LockKind::Write => quorum_lease,
             _ => {
                 return Err(Error::invalid(
                     "only the guard of one write lock can enter as a reader",
@@ -41,13 +41,13 @@ impl Guard {
             }
         };
         self.hold.check()?;
-        let writer = Some(stake.claims[0].owner.as_str().into());
-        let mut part = Part { kind: Kind::Read, writer, ..stake.part.clone() };
-        part.terms.fenced = false;
-        Lock::of(part).try_acquire().await.map_err(|error| match error.kind() {
+        let writer = Some(quorum_lease.node_leases[0].owner.as_str().into());
+        let mut spec = LockSpec { kind: LockKind::Read, writer, ..quorum_lease.spec.clone() };
+        spec.options.fenced = false;
+        Lock::of(spec).try_acquire().await.map_err(|error| match error.kind() {
             ErrorKind::Busy => {
-                stake.claims[0].deny();
-                self.hold.lost_error(self.hold.review().unwrap_or(Loss::Vanished))
+                quorum_lease.node_leases[0].deny();
+                self.hold.lost_error(self.hold.refresh().unwrap_or(Loss::Vanished))
             }
             _ => error,
         })

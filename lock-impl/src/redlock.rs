@@ -11,12 +11,12 @@ use futures_util::{FutureExt, StreamExt};
 use crate::builder::ClientBuilder;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
-use crate::examine::examine;
+use crate::handshake::handshake;
 use crate::lock::Lock;
+use crate::lock_spec::{LockKind, LockSpec};
 use crate::net::Deployment;
-use crate::part::{Kind, Part};
-use crate::quorum::majority;
 use crate::runtime::{self, Instant};
+use crate::votes::majority;
 
 /// How long the slower servers get to be examined, once a majority has been.
 const STRAGGLER_GRACE: Duration = Duration::from_millis(500);
@@ -52,7 +52,7 @@ impl RedLock {
 
     /// The lock called `name` on these servers.
     pub fn lock(&self, name: impl AsRef<str>) -> Lock {
-        Lock::of(Part::new(name.as_ref(), Kind::Quorum, Arc::clone(&self.clients)))
+        Lock::of(LockSpec::new(name.as_ref(), LockKind::RedLock, Arc::clone(&self.clients)))
     }
 
     /// As [`Client::shutdown`], for every server.
@@ -61,24 +61,24 @@ impl RedLock {
     }
 }
 
-fn dependent(cause: impl std::fmt::Display) -> Error {
+fn not_independent(cause: impl std::fmt::Display) -> Error {
     Error::invalid(format!("RedLock needs independent standalone servers, but {cause}"))
 }
 
 fn check_addresses(clients: &[Client]) -> Result<()> {
     if clients.is_empty() {
-        return Err(dependent("none was given"));
+        return Err(not_independent("none was given"));
     }
     let mut seen = HashSet::new();
     for router in clients.iter().map(Client::router) {
         if *router.deployment() != Deployment::Server {
-            return Err(dependent(format_args!(
+            return Err(not_independent(format_args!(
                 "{} is a Sentinel group or a Cluster",
                 router.label()
             )));
         }
         if !seen.insert(router.label()) {
-            return Err(dependent(format_args!("{} is listed twice", router.label())));
+            return Err(not_independent(format_args!("{} is listed twice", router.label())));
         }
     }
     Ok(())
@@ -89,7 +89,7 @@ fn check_addresses(clients: &[Client]) -> Result<()> {
 async fn check_servers(clients: &[Client]) -> Result<()> {
     let routers = clients.iter().map(Client::router);
     let mut reports: FuturesUnordered<_> =
-        routers.map(|router| examine(router).map(|run_id| (router.label(), run_id))).collect();
+        routers.map(|router| handshake(router).map(|run_id| (router.label(), run_id))).collect();
     let mut by_run_id = HashMap::new();
     let mut failure = Error::new(ErrorKind::Unreachable, "no answer");
     let mut deadline = None;
@@ -97,8 +97,10 @@ async fn check_servers(clients: &[Client]) -> Result<()> {
         match report {
             Ok(run_id) => {
                 let run_id = run_id.unwrap_or_else(|| address.to_owned());
-                if let Some(twin) = by_run_id.insert(run_id, address) {
-                    return Err(dependent(format_args!("{twin} and {address} are one server")));
+                if let Some(other) = by_run_id.insert(run_id, address) {
+                    return Err(not_independent(format_args!(
+                        "{other} and {address} are one server"
+                    )));
                 }
             }
             Err(error) if error.is_transient() => failure = error,

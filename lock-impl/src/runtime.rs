@@ -55,7 +55,7 @@ pub(crate) struct Tasks(Arc<Work>);
 
 struct Work {
     runtime: Handle,
-    owed: TaskTracker,
+    tracked: TaskTracker,
     stopped: CancellationToken,
 }
 
@@ -63,7 +63,7 @@ impl Tasks {
     pub(crate) fn on(runtime: Handle) -> Self {
         Self(Arc::new(Work {
             runtime,
-            owed: TaskTracker::new(),
+            tracked: TaskTracker::new(),
             stopped: CancellationToken::new(),
         }))
     }
@@ -74,26 +74,26 @@ impl Tasks {
     }
 
     /// Starts work that a shutdown waits for.
-    pub(crate) fn spawn_owed(&self, work: impl Future<Output: Send> + Send + 'static) {
-        self.0.owed.spawn_on(work, &self.0.runtime);
+    pub(crate) fn spawn_tracked(&self, work: impl Future<Output: Send> + Send + 'static) {
+        self.0.tracked.spawn_on(work, &self.0.runtime);
     }
 
     /// Keeps a shutdown waiting for as long as the token lives.
-    pub(crate) fn owe(&self) -> TaskTrackerToken {
-        self.0.owed.token()
+    pub(crate) fn delay_shutdown(&self) -> TaskTrackerToken {
+        self.0.tracked.token()
     }
 
     /// Wraps `work` so that it runs to its end even if the caller stops waiting.
-    pub(crate) fn finish<T: Send>(
+    pub(crate) fn run_to_completion<T: Send>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
-    ) -> Finish<T> {
-        Finish { work: Some(work.boxed()), tasks: self.clone() }
+    ) -> RunToCompletion<T> {
+        RunToCompletion { work: Some(work.boxed()), tasks: self.clone() }
     }
 
     pub(crate) async fn drain(&self) {
-        self.0.owed.close();
-        self.0.owed.wait().await;
+        self.0.tracked.close();
+        self.0.tracked.wait().await;
     }
 
     pub(crate) fn stop_services(&self) {
@@ -102,12 +102,12 @@ impl Tasks {
 }
 
 /// A future that runs in its caller's task, and moves to a task of its own when dropped early.
-pub(crate) struct Finish<T: Send + 'static> {
+pub(crate) struct RunToCompletion<T: Send + 'static> {
     work: Option<BoxFuture<'static, T>>,
     tasks: Tasks,
 }
 
-impl<T: Send> Future for Finish<T> {
+impl<T: Send> Future for RunToCompletion<T> {
     type Output = T;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
@@ -118,10 +118,10 @@ impl<T: Send> Future for Finish<T> {
     }
 }
 
-impl<T: Send> Drop for Finish<T> {
+impl<T: Send> Drop for RunToCompletion<T> {
     fn drop(&mut self) {
         if let Some(work) = self.work.take() {
-            self.tasks.spawn_owed(work);
+            self.tasks.spawn_tracked(work);
         }
     }
 }

@@ -15,71 +15,102 @@ macro_rules! script {
     };
 }
 
-script!(ACQUIRE, "", "grant.lua", "acquire.lua");
-script!(FAIR_ACQUIRE, "", "grant.lua", "clock.lua", "queue.lua", "fair_acquire.lua");
+script!(ACQUIRE, "", "acquire_shared.lua", "acquire.lua");
+script!(FAIR_ACQUIRE, "", "acquire_shared.lua", "clock.lua", "fair_shared.lua", "fair_acquire.lua");
 script!(RAISE_TOKEN, "", "raise_token.lua");
 script!(RENEW, " flags=allow-oom", "renew.lua");
 script!(SET_COUNT, " flags=allow-oom", "set_count.lua");
-script!(RELEASE, " flags=allow-oom", "free.lua", "release.lua");
-script!(FAIR_RELEASE, " flags=allow-oom", "free.lua", "clock.lua", "queue.lua", "fair_release.lua");
+script!(RELEASE, " flags=allow-oom", "release_shared.lua", "release.lua");
+script!(
+    FAIR_RELEASE,
+    " flags=allow-oom",
+    "release_shared.lua",
+    "clock.lua",
+    "fair_shared.lua",
+    "fair_release.lua"
+);
 script!(INSPECT, " flags=allow-oom", "inspect.lua");
 script!(FORCE_UNLOCK, " flags=allow-oom", "force_unlock.lua");
-script!(FAIR_FORCE_UNLOCK, " flags=allow-oom", "clock.lua", "queue.lua", "fair_force_unlock.lua");
+script!(
+    FAIR_FORCE_UNLOCK,
+    " flags=allow-oom",
+    "clock.lua",
+    "fair_shared.lua",
+    "fair_force_unlock.lua"
+);
 
-script!(READ_ACQUIRE, "", "grant.lua", "read_write/shared.lua", "read_write/read_acquire.lua");
-script!(WRITE_ACQUIRE, "", "grant.lua", "read_write/shared.lua", "read_write/write_acquire.lua");
+script!(
+    READ_ACQUIRE,
+    "",
+    "acquire_shared.lua",
+    "read_write/shared.lua",
+    "read_write/read_acquire.lua"
+);
+script!(
+    WRITE_ACQUIRE,
+    "",
+    "acquire_shared.lua",
+    "read_write/shared.lua",
+    "read_write/write_acquire.lua"
+);
 script!(READ_WRITE_RENEW, " flags=allow-oom", "read_write/shared.lua", "read_write/renew.lua");
 script!(READ_SET_COUNT, " flags=allow-oom", "read_write/shared.lua", "read_write/set_count.lua");
 script!(
     READ_WRITE_RELEASE,
     " flags=allow-oom",
-    "free.lua",
+    "release_shared.lua",
     "read_write/shared.lua",
     "read_write/release.lua"
 );
 script!(READ_WRITE_INSPECT, " flags=allow-oom", "read_write/shared.lua", "read_write/inspect.lua");
 script!(READ_WRITE_FORCE_UNLOCK, " flags=allow-oom", "read_write/force_unlock.lua");
 
-script!(COUNTED_ACQUIRE, "", "grant.lua", "permits/shared.lua", "permits/counted_acquire.lua");
 script!(
-    COUNTED_RELEASE,
-    " flags=allow-oom",
-    "free.lua",
-    "permits/shared.lua",
-    "permits/counted_release.lua"
-);
-script!(
-    LEASED_ACQUIRE,
+    PLAIN_PERMITS_ACQUIRE,
     "",
-    "grant.lua",
-    "clock.lua",
+    "acquire_shared.lua",
     "permits/shared.lua",
-    "permits/leased.lua",
-    "permits/leased_acquire.lua"
+    "permits/plain_acquire.lua"
 );
 script!(
-    LEASED_RENEW,
+    PLAIN_PERMITS_RELEASE,
+    " flags=allow-oom",
+    "release_shared.lua",
+    "permits/shared.lua",
+    "permits/plain_release.lua"
+);
+script!(
+    EXPIRABLE_PERMITS_ACQUIRE,
+    "",
+    "acquire_shared.lua",
+    "clock.lua",
+    "permits/shared.lua",
+    "permits/expirable_shared.lua",
+    "permits/expirable_acquire.lua"
+);
+script!(
+    EXPIRABLE_PERMITS_RENEW,
     " flags=allow-oom",
     "clock.lua",
     "permits/shared.lua",
-    "permits/leased.lua",
-    "permits/leased_renew.lua"
+    "permits/expirable_shared.lua",
+    "permits/expirable_renew.lua"
 );
 script!(
-    LEASED_RELEASE,
+    EXPIRABLE_PERMITS_RELEASE,
     " flags=allow-oom",
-    "free.lua",
+    "release_shared.lua",
     "clock.lua",
     "permits/shared.lua",
-    "permits/leased.lua",
-    "permits/leased_release.lua"
+    "permits/expirable_shared.lua",
+    "permits/expirable_release.lua"
 );
 script!(
     MANAGE_PERMITS,
     " flags=allow-oom",
     "clock.lua",
     "permits/shared.lua",
-    "permits/leased.lua",
+    "permits/expirable_shared.lua",
     "permits/manage.lua"
 );
 script!(COUNT_DOWN, " flags=allow-oom", "count_down.lua");

@@ -7,46 +7,50 @@ use std::time::Duration;
 use crate::client::Client;
 use crate::error::Result;
 use crate::lock::Lock;
+use crate::lock_spec::{LockKind, LockSpec};
 use crate::net::{Call, Reply};
 use crate::object::Object;
-use crate::part::{Kind, Part};
+use crate::quorum_lease::QuorumLease;
 use crate::scripts;
 use crate::settings::{LEASES, within};
-use crate::stake::Stake;
 use crate::waiting::{self, Wait};
 
 impl Client {
     /// Redisson's `RSemaphore` called `name`.
     pub fn semaphore(&self, name: impl AsRef<str>) -> Semaphore {
-        Semaphore(Counter { object: Object::new(self, name.as_ref()), is_leased: false })
+        Semaphore(Counter { object: Object::new(self, name.as_ref()), is_expirable: false })
     }
 
     /// Redisson's `RPermitExpirableSemaphore` called `name`.
     pub fn expirable_semaphore(&self, name: impl AsRef<str>) -> ExpirableSemaphore {
-        ExpirableSemaphore(Counter { object: Object::new(self, name.as_ref()), is_leased: true })
+        ExpirableSemaphore(Counter { object: Object::new(self, name.as_ref()), is_expirable: true })
     }
 }
 
 #[derive(Clone, Debug)]
 struct Counter {
     object: Object,
-    is_leased: bool,
+    is_expirable: bool,
 }
 
 impl Counter {
     fn call(&self, action: &str, number: i64) -> Result<Call> {
         let layout = self.object.layout()?;
-        let kind = if self.is_leased { Kind::Leased(0) } else { Kind::Counted(0) };
+        let kind = if self.is_expirable {
+            LockKind::ExpirablePermits(0)
+        } else {
+            LockKind::PlainPermits(0)
+        };
         Ok(Call::new(&scripts::MANAGE_PERMITS, layout.slot, kind.keys(&layout))
             .bytes(action)
             .argument(number)
             .bytes(layout.semaphore_channel())
             .bytes(self.object.client.publish_command())
-            .argument(self.is_leased))
+            .argument(self.is_expirable))
     }
 
-    async fn read(&self, figure: &str) -> Result<i64> {
-        Ok(self.object.read(self.call(figure, 0)?).await?.number)
+    async fn read(&self, statistic: &str) -> Result<i64> {
+        Ok(self.object.read(self.call(statistic, 0)?).await?.number)
     }
 
     async fn write(&self, action: &str, number: impl Into<i64>) -> Result<Reply> {
@@ -59,8 +63,8 @@ impl Counter {
         Ok(self.object.write(call).await?.yes)
     }
 
-    fn part(&self, kind: Kind) -> Part {
-        Part::new(&self.object.name, kind, Arc::new([self.object.client.clone()]))
+    fn spec(&self, kind: LockKind) -> LockSpec {
+        LockSpec::new(&self.object.name, kind, Arc::new([self.object.client.clone()]))
     }
 }
 
@@ -113,17 +117,17 @@ impl Semaphore {
         if count == 0 {
             return Ok(Permits(None));
         }
-        let mut part = self.0.part(Kind::Counted(count));
+        let mut spec = self.0.spec(LockKind::PlainPermits(count));
         // Nothing else returns these permits, so their release is retried for as long as can be.
-        part.terms.lease = *LEASES.end();
-        let _clean_up = part.home().tasks().owe();
-        Ok(Permits(Some(waiting::acquire(&part, wait).await?)))
+        spec.options.lease = *LEASES.end();
+        let _shutdown_token = spec.first_client().tasks().delay_shutdown();
+        Ok(Permits(Some(waiting::acquire(&spec, wait).await?)))
     }
 }
 
 /// Permits of a [`Semaphore`]. Dropping them never blocks, and returns them in the background.
 #[must_use = "dropping permits returns them"]
-pub struct Permits(Option<Stake>);
+pub struct Permits(Option<QuorumLease>);
 
 impl Permits {
     /// Returns them, exactly once however often the command has to be sent.
@@ -132,14 +136,14 @@ impl Permits {
     /// [`Lost`](crate::ErrorKind::Lost) if Redis had forgotten that they were taken; none is then
     /// added. After an outage the client tries again by itself.
     pub async fn release(self) -> Result<()> {
-        let Some(stake) = &self.0 else { return Ok(()) };
-        let _owed = stake.part.home().tasks().owe();
-        stake.release().await
+        let Some(quorum_lease) = &self.0 else { return Ok(()) };
+        let _shutdown_token = quorum_lease.spec.first_client().tasks().delay_shutdown();
+        quorum_lease.release().await
     }
 
     /// Leaves them taken, for another client to [add](Semaphore::add_permits) again.
     pub fn forget(self) {
-        self.0.iter().for_each(|stake| stake.claims[0].forget());
+        self.0.iter().for_each(|quorum_lease| quorum_lease.node_leases[0].forget());
     }
 }
 
@@ -161,7 +165,7 @@ impl ExpirableSemaphore {
     /// From 1 to 10,000 permits, to be acquired all at once. They are held as a lock is: by a
     /// guard, under a renewed or a fixed lease, alone or in a MultiLock.
     pub fn permits(&self, count: u32) -> Lock {
-        Lock::of(self.0.part(Kind::Leased(count)))
+        Lock::of(self.0.spec(LockKind::ExpirablePermits(count)))
     }
 
     /// Gives it its permits unless it exists, and says whether it did.

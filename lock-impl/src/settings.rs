@@ -78,14 +78,14 @@ impl Settings {
 
 /// How one lock is held. Every acquire takes its own copy.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Terms {
+pub(crate) struct LockOptions {
     pub(crate) lease: Duration,
     pub(crate) renewed: bool,
     pub(crate) fenced: bool,
     pub(crate) max_hold: Option<Duration>,
 }
 
-impl Terms {
+impl LockOptions {
     pub(crate) fn validate(&self) -> Result<()> {
         within("the lease", self.lease, &LEASES)?;
         self.max_hold.map_or(Ok(()), |limit| within("the maximum hold", limit, &LEASES))

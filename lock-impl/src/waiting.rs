@@ -5,18 +5,18 @@
 
 use std::time::Duration;
 
-use crate::alarm::{Alarm, Woken};
-use crate::error::{Error, ErrorKind, Fate, Result};
-use crate::part::{Callback, Kind, Part};
+use crate::error::{Delivery, Error, ErrorKind, Result};
+use crate::local_queue::Turn;
+use crate::lock_spec::{Callback, LockKind, LockSpec};
+use crate::quorum_lease::{Attempt, QuorumLease};
 use crate::runtime::{self, Instant};
 use crate::settings::Settings;
-use crate::stake::{Attempt, Stake};
-use crate::turnstile::Turn;
+use crate::wakeup::{Wakeup, Woken};
 
 /// How long an attempt may run although the wait is over.
 const GRACE: Duration = Duration::from_millis(500);
 /// Few, since a holder with a longer lease than ours never seems to age.
-const LOOKS_FOR_A_LONG_HOLD: u32 = 3;
+const MAX_LONG_HOLD_PROBES: u32 = 3;
 /// For the waiters of other clients, after this one has had the lock.
 const HEAD_START: Duration = Duration::from_millis(1);
 const FIRST_SPLIT_VOTE_PAUSE: Duration = Duration::from_millis(4);
@@ -27,12 +27,12 @@ pub(crate) struct Wait {
     pub(crate) give_up: Option<Instant>,
     /// An attempt still unanswered at this time is cut off, once it has had its grace.
     cut_off: Option<Instant>,
-    looks_for_long_holds: bool,
+    probes_long_holds: bool,
 }
 
 impl Wait {
     pub(crate) const FOREVER: Self =
-        Self { give_up: None, cut_off: None, looks_for_long_holds: false };
+        Self { give_up: None, cut_off: None, probes_long_holds: false };
 
     pub(crate) fn of(duration: Duration) -> Self {
         let give_up = Instant::now().checked_add(duration);
@@ -40,8 +40,8 @@ impl Wait {
     }
 
     /// Also tries again once a hold would count as long, for the client's sightings to show it.
-    pub(crate) fn looking_for_long_holds(self) -> Self {
-        Self { looks_for_long_holds: true, ..self }
+    pub(crate) fn probing_long_holds(self) -> Self {
+        Self { probes_long_holds: true, ..self }
     }
 
     pub(crate) fn at_most(self, duration: Duration) -> Self {
@@ -68,7 +68,7 @@ impl Wait {
     }
 
     /// Runs one exchange with Redis, cutting it off if it outlasts the wait.
-    pub(crate) async fn bound<T>(
+    pub(crate) async fn run_with_cut_off<T>(
         self,
         settings: &Settings,
         exchange: impl Future<Output = Result<T>>,
@@ -83,83 +83,95 @@ impl Wait {
     }
 }
 
-pub(crate) async fn acquire(part: &Part, wait: Wait) -> Result<Stake> {
-    let contending = part.home().closing().run_until_cancelled(contend(part, wait));
+pub(crate) async fn acquire(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> {
+    let contending = spec.first_client().closing().run_until_cancelled(contend(spec, wait));
     contending.await.unwrap_or_else(|| Err(Error::closed()))
 }
 
-async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
-    let mut stake = Stake::new(part)?;
+async fn contend(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> {
+    let mut quorum_lease = QuorumLease::new(spec)?;
     // A waiter whose time runs out in line still makes one attempt, to learn why it failed.
-    let turn = match !part.kind.lines_up_locally() || wait.is_over() {
+    let turn = match !spec.kind.queues_locally() || wait.is_over() {
         true => None,
-        false => runtime::until(wait.give_up, part.home().turnstiles().wait(&part.name))
+        false => runtime::until(wait.give_up, spec.first_client().local_queues().wait(&spec.name))
             .await
             .transpose()?,
     };
     let join_queue = !wait.is_over();
-    let mut on_queued = part.on_queued.as_ref().filter(|_| join_queue && part.kind == Kind::Fair);
-    let settings = part.home().settings();
-    let mut alarm = Alarm::default();
+    let mut on_queued =
+        spec.on_queued.as_ref().filter(|_| join_queue && spec.kind == LockKind::Fair);
+    let settings = spec.first_client().settings();
+    let mut wakeup = Wakeup::default();
     let (mut failures, mut refusals) = (0, 0);
     let error = loop {
-        let (error, pause) = match wait.bound(settings, stake.attempt(join_queue)).await {
-            Ok(Attempt::Granted) => {
-                part.home().sightings().granted(&part.name);
-                return Ok(stake);
-            }
-            Ok(Attempt::Busy { free_in }) => {
-                // Judged by how much of a lease like ours is gone.
-                let age =
-                    free_in.map_or(Duration::ZERO, |left| part.terms.lease.saturating_sub(left));
-                let long_in = (part.kind != Kind::Fair)
-                    .then(|| part.home().sightings().refused(&part.name, age, stake.round_trip))
-                    .flatten()
-                    .filter(|_| wait.looks_for_long_holds && refusals < LOOKS_FOR_A_LONG_HOLD);
-                if let Some(Callback(notify)) = on_queued.take() {
-                    notify();
+        let (error, pause) =
+            match wait.run_with_cut_off(settings, quorum_lease.attempt(join_queue)).await {
+                Ok(Attempt::Granted) => {
+                    spec.first_client().contention_hints().record_grant(&spec.name);
+                    return Ok(quorum_lease);
                 }
-                (failures, refusals) = (0, refusals + 1);
-                let pause = pause_while_busy(part, free_in, refusals - 1);
-                (part.busy(), long_in.map_or(pause, |long_in| pause.min(long_in)))
-            }
-            Err(error) if error.is_transient() && failures < settings.retry_attempts => {
-                tracing::debug!(%error, "attempt failed");
-                failures += 1;
-                (error, settings.retry_delay(failures - 1))
-            }
-            Err(error) => {
-                if let Some(turn) = turn.as_ref().filter(|_| error.is_transient()) {
-                    turn.report_outage(&error);
+                Ok(Attempt::Busy { free_in }) => {
+                    // Judged by how much of a lease like ours is gone.
+                    let age = free_in
+                        .map_or(Duration::ZERO, |left| spec.options.lease.saturating_sub(left));
+                    let long_in = (spec.kind != LockKind::Fair)
+                        .then(|| {
+                            spec.first_client().contention_hints().record_refusal(
+                                &spec.name,
+                                age,
+                                quorum_lease.round_trip,
+                            )
+                        })
+                        .flatten()
+                        .filter(|_| wait.probes_long_holds && refusals < MAX_LONG_HOLD_PROBES);
+                    if let Some(Callback(notify)) = on_queued.take() {
+                        notify();
+                    }
+                    (failures, refusals) = (0, refusals + 1);
+                    let pause = pause_while_busy(spec, free_in, refusals - 1);
+                    (spec.busy(), long_in.map_or(pause, |long_in| pause.min(long_in)))
                 }
-                break error;
-            }
-        };
+                Err(error) if error.is_transient() && failures < settings.retry_attempts => {
+                    tracing::debug!(%error, "attempt failed");
+                    failures += 1;
+                    (error, settings.retry_delay(failures - 1))
+                }
+                Err(error) => {
+                    if let Some(turn) = turn.as_ref().filter(|_| error.is_transient()) {
+                        turn.report_outage(&error);
+                    }
+                    break error;
+                }
+            };
         if wait.is_over() {
             break error;
         }
         // What an attempt won in part is given back, and the next one goes by a new owner id. A
         // fair waiter keeps both: the id is its place in line, and its turn has come.
-        match part.kind {
-            Kind::Fair => {}
-            Kind::Quorum => stake = Stake::new(part)?,
-            _ if error.fate == Fate::Ran => {
-                Box::pin(std::mem::replace(&mut stake, Stake::new(part)?).abandon()).await
+        match spec.kind {
+            LockKind::Fair => {}
+            LockKind::RedLock => quorum_lease = QuorumLease::new(spec)?,
+            _ if error.delivery == Delivery::Ran => {
+                Box::pin(std::mem::replace(&mut quorum_lease, QuorumLease::new(spec)?).abandon())
+                    .await
             }
             _ => {}
         }
         let is_busy = error.kind() == ErrorKind::Busy;
-        for (index, claim) in stake.claims.iter().enumerate().filter(|_| is_busy) {
-            alarm.listen(index, claim.primary(), || claim.channel());
+        for (index, node_lease) in quorum_lease.node_leases.iter().enumerate().filter(|_| is_busy) {
+            wakeup.subscribe(index, node_lease.primary(), || node_lease.channel());
         }
-        turn.iter().for_each(|turn| turn.hang(&alarm.bell));
-        match runtime::until(wait.give_up, alarm.sleep(is_busy, pause)).await {
+        turn.iter().for_each(|turn| turn.set_notify(&wakeup.notify));
+        match runtime::until(wait.give_up, wakeup.sleep(is_busy, pause)).await {
             Some(Woken::ByMessage) => {
                 refusals = 0;
                 // Redis tells its subscribers in a fixed order, so the same client would always win.
-                if !wait.looks_for_long_holds && turn.as_ref().is_some_and(Turn::gives_way) {
-                    runtime::until(wait.give_up, runtime::sleep(HEAD_START + stake.round_trip))
-                        .await;
+                if !wait.probes_long_holds && turn.as_ref().is_some_and(Turn::should_yield) {
+                    runtime::until(
+                        wait.give_up,
+                        runtime::sleep(HEAD_START + quorum_lease.round_trip),
+                    )
+                    .await;
                 }
             }
             Some(Woken::ByTimer) => {}
@@ -167,18 +179,20 @@ async fn contend(part: &Part, wait: Wait) -> Result<Stake> {
         }
     };
     if !matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::UnknownOutcome) {
-        Box::pin(stake.abandon()).await;
+        Box::pin(quorum_lease.abandon()).await;
     }
     Err(error)
 }
 
-fn pause_while_busy(part: &Part, free_in: Option<Duration>, refusals: u32) -> Duration {
-    let settings = part.home().settings();
-    let poll = match part.kind {
+fn pause_while_busy(spec: &LockSpec, free_in: Option<Duration>, refusals: u32) -> Duration {
+    let settings = spec.first_client().settings();
+    let poll = match spec.kind {
         // Each attempt also renews the waiter's place in the queue.
-        Kind::Fair => settings.poll_interval.min(settings.waiter_timeout / 3),
+        LockKind::Fair => settings.poll_interval.min(settings.waiter_timeout / 3),
         // After a split vote nobody holds the lock, so nobody will announce its release.
-        Kind::Quorum => runtime::backoff(FIRST_SPLIT_VOTE_PAUSE, settings.poll_interval, refusals),
+        LockKind::RedLock => {
+            runtime::backoff(FIRST_SPLIT_VOTE_PAUSE, settings.poll_interval, refusals)
+        }
         _ => settings.poll_interval,
     };
     free_in.map_or(poll, |free_in| poll.min(free_in + Duration::from_millis(1)))

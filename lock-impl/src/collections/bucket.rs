@@ -28,7 +28,7 @@ handle! {
 impl<T: Codec> Bucket<T> {
     /// The value.
     pub async fn get(&self) -> Result<Option<T>> {
-        self.object.decode_any(self.object.ask(&[b"GET"]).await?.values.first())
+        self.object.decode_any(self.object.query(&[b"GET"]).await?.values.first())
     }
 
     /// Sets it.
@@ -48,7 +48,7 @@ impl<T: Codec> Bucket<T> {
     pub async fn swap(&self, value: impl Encode<T>) -> Result<Option<T>> {
         let new = exactly(Some(&self.object.encode(value)?));
         loop {
-            let stored = self.object.ask(&[b"GET"]).await?.values.pop();
+            let stored = self.object.query(&[b"GET"]).await?.values.pop();
             let old = self.object.decode_any(stored.as_ref())?;
             if self.change(&exactly(stored.as_deref()), &new, None).await?.yes {
                 return Ok(old);
@@ -66,7 +66,7 @@ impl<T: Codec> Bucket<T> {
 
     /// `None` if it has no value, or keeps it for ever.
     pub async fn time_to_live(&self) -> Result<Option<Duration>> {
-        Ok(self.object.ask(&[b"PTTL"]).await?.number.try_into().ok().map(Duration::from_millis))
+        Ok(self.object.query(&[b"PTTL"]).await?.number.try_into().ok().map(Duration::from_millis))
     }
 
     /// Removes the value, and says whether there was one.

@@ -56,12 +56,12 @@ impl Object {
     }
 
     /// `command` is a name and the arguments that follow the key.
-    pub(super) async fn ask(&self, command: &[&[u8]]) -> Result<Reply> {
+    pub(super) async fn query(&self, command: &[&[u8]]) -> Result<Reply> {
         self.read(self.call(&scripts::READ_OR_SHRINK, command)?).await
     }
 
     pub(super) async fn count(&self, command: &str) -> Result<u64> {
-        Ok(self.ask(&[command.as_bytes()]).await?.number.unsigned_abs())
+        Ok(self.query(&[command.as_bytes()]).await?.number.unsigned_abs())
     }
 
     pub(super) async fn grow(&self, command: &[&[u8]]) -> Result<Reply> {

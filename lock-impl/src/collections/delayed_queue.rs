@@ -9,13 +9,13 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::bucket::CENTURY;
 use super::commands::handle;
 use super::{Codec, Encode};
-use crate::alarm::Alarm;
 use crate::client::Client;
 use crate::error::Result;
 use crate::layout::Layout;
 use crate::net::{Call, Script};
 use crate::object::Object;
 use crate::settings::within;
+use crate::wakeup::Wakeup;
 use crate::{runtime, scripts};
 
 const ID_BYTES: usize = 8;
@@ -24,18 +24,18 @@ impl Client {
     /// Redisson's `RDelayedQueue` in front of the [queue](Self::queue) called `name`. This client
     /// moves items that are due for as long as the result, or a clone of it, lives.
     pub fn delayed_queue<T: Codec>(&self, name: impl AsRef<str>) -> DelayedQueue<T> {
-        let (object, alarm, dropped) =
-            (Object::new(self, name.as_ref()), Alarm::default(), CancellationToken::new());
-        let bell = Arc::clone(&alarm.bell);
+        let (object, wakeup, dropped) =
+            (Object::new(self, name.as_ref()), Wakeup::default(), CancellationToken::new());
+        let notify = Arc::clone(&wakeup.notify);
         self.tasks().spawn_service(
-            dropped.clone().run_until_cancelled_owned(keep_moving(object.clone(), alarm)),
+            dropped.clone().run_until_cancelled_owned(keep_moving(object.clone(), wakeup)),
         );
-        DelayedQueue::of(object, Arc::new(Mover { bell, _stop: dropped.drop_guard() }))
+        DelayedQueue::of(object, Arc::new(Mover { notify, _stop: dropped.drop_guard() }))
     }
 }
 
 struct Mover {
-    bell: Arc<Notify>,
+    notify: Arc<Notify>,
     _stop: DropGuard,
 }
 
@@ -56,7 +56,7 @@ impl<T: Codec> DelayedQueue<T> {
         let call =
             call(&scripts::DELAY, &layout).bytes(entry).argument(delay.as_micros().div_ceil(1000));
         if self.object.write(call.bytes(channel(&layout))).await?.number == 1 {
-            self.mover.bell.notify_one();
+            self.mover.notify.notify_one();
         }
         Ok(())
     }
@@ -83,13 +83,13 @@ fn call(script: &'static Script, layout: &Layout) -> Call {
     Call::new(script, layout.slot, vec![layout.lock.clone(), due_times(layout), pending])
 }
 
-async fn keep_moving(object: Object, mut alarm: Alarm) {
+async fn keep_moving(object: Object, mut wakeup: Wakeup) {
     let (client, settings) = (&object.client, object.client.settings());
     let mut has_warned = false;
     while let Ok(layout) = object.layout() {
         // The channel is never sharded, so on Cluster other clients' items are found by polling.
         if !settings.sharded_channels {
-            alarm.listen(0, client.router().primary(layout.slot), || channel(&layout));
+            wakeup.subscribe(0, client.router().primary(layout.slot), || channel(&layout));
         }
         let moved = object.read(call(&scripts::MOVE_DUE, &layout)).await;
         let next_due = match &moved {
@@ -100,7 +100,7 @@ async fn keep_moving(object: Object, mut alarm: Alarm) {
                 None
             }
         };
-        alarm
+        wakeup
             .sleep(moved.is_ok(), next_due.unwrap_or(Duration::MAX).min(settings.poll_interval))
             .await;
     }

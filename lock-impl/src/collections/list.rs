@@ -1,7 +1,7 @@
 //! Redisson's `RList`.
 
 use super::commands::handle;
-use super::pages::Shape;
+use super::pages::CollectionType;
 use super::{Codec, Encode, Pages};
 use crate::client::Client;
 use crate::error::Result;
@@ -29,7 +29,7 @@ impl<T: Codec> List<T> {
     /// `None` past the end.
     pub async fn get(&self, index: u32) -> Result<Option<T>> {
         self.object.decode_any(
-            self.object.ask(&[b"LINDEX", index.to_string().as_bytes()]).await?.values.first(),
+            self.object.query(&[b"LINDEX", index.to_string().as_bytes()]).await?.values.first(),
         )
     }
 
@@ -63,7 +63,7 @@ impl<T: Codec> List<T> {
 
     /// Its values, from the first.
     pub fn pages(&self) -> Pages<T> {
-        Pages::new(&self.object, Shape::List, |object, item| object.decode(&item[0]))
+        Pages::new(&self.object, CollectionType::List, |object, item| object.decode(&item[0]))
     }
 
     /// Removes every value, and says whether there was one.

@@ -9,7 +9,7 @@ use highway::{HighwayHash, HighwayHasher, Key};
 
 use super::commands::{ANYTHING, NOTHING, exactly, handle};
 use super::near_cache::{self, KeyHash, Lookup, NearCache};
-use super::pages::Shape;
+use super::pages::CollectionType;
 use super::{Codec, Encode, Pages};
 use crate::client::Client;
 use crate::error::Result;
@@ -85,7 +85,7 @@ impl<K: Codec, V: Codec> Map<K, V> {
             }
             Source::Cache(cache) => {
                 let layout = object.layout()?;
-                cache.follow(object.client.router().primary(layout.slot)?, &layout);
+                cache.subscribe_on(object.client.router().primary(layout.slot)?, &layout);
                 match cache.look_up(hash(&key)) {
                     Lookup::Hit(stored) => stored,
                     Lookup::Miss(ticket) => {
@@ -147,7 +147,7 @@ impl<K: Codec, V: Codec> Map<K, V> {
 
     /// Its keys and values.
     pub fn pages(&self) -> Pages<(K, V)> {
-        Pages::new(&self.object, Shape::Hash, |object, item| {
+        Pages::new(&self.object, CollectionType::Hash, |object, item| {
             Ok((object.decode(&item[0])?, object.decode(&item[1])?))
         })
     }
@@ -158,7 +158,7 @@ impl<K: Codec, V: Codec> Map<K, V> {
     }
 
     async fn stored(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        Ok(self.object.ask(&[b"HGET", key]).await?.values.pop())
+        Ok(self.object.query(&[b"HGET", key]).await?.values.pop())
     }
 
     async fn change(&self, key: &[u8], expected: &[u8], new: &[u8]) -> Result<Reply> {
@@ -175,7 +175,7 @@ impl<K: Codec, V: Codec> Map<K, V> {
             .write(call.bytes(self.object.client.publish_command()).bytes(topic).bytes(&message))
             .await;
         // The writer must not have to wait for its own message.
-        cache.hear(&message);
+        cache.on_message(&message);
         result
     }
 }

@@ -10,7 +10,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use crate::layout::Layout;
-use crate::net::{Ear, Listener, Node};
+use crate::net::{MessageHandler, Node, Subscription};
 use crate::runtime::{self, Instant};
 
 pub(super) type KeyHash = [u8; 16];
@@ -26,7 +26,7 @@ pub(super) struct NearCache {
     max_staleness: Duration,
     sender: [u8; 16],
     entries: Arc<Mutex<Entries>>,
-    subscription: Mutex<Option<(Arc<Node>, Listener)>>,
+    subscription: Mutex<Option<(Arc<Node>, Subscription)>>,
 }
 
 struct Entries {
@@ -38,10 +38,10 @@ struct Entries {
 
 enum Entry {
     /// A read is under way. If this is gone when it ends, its value may be out of date already.
-    Awaited(u64),
-    Known {
+    Loading(u64),
+    Loaded {
         value: Option<Vec<u8>>,
-        asked: Instant,
+        read_sent: Instant,
     },
 }
 
@@ -54,7 +54,7 @@ pub(super) struct Ticket(u64, Instant);
 
 impl Entry {
     fn bytes(&self) -> usize {
-        OVERHEAD + if let Self::Known { value: Some(value), .. } = self { value.len() } else { 0 }
+        OVERHEAD + if let Self::Loaded { value: Some(value), .. } = self { value.len() } else { 0 }
     }
 }
 
@@ -77,9 +77,9 @@ impl Entries {
     }
 }
 
-impl Ear for Mutex<Entries> {
+impl MessageHandler for Mutex<Entries> {
     /// Whatever is not a list of keys to forget makes it forget all.
-    fn hear(&self, message: Option<&[u8]>) {
+    fn on_message(&self, message: Option<&[u8]>) {
         let mut entries = self.lock();
         let hashes =
             message.filter(|it| it.first() == Some(&INVALIDATE)).and_then(|it| it.get(HEADER..));
@@ -109,39 +109,39 @@ impl NearCache {
         }
     }
 
-    pub(super) fn follow(&self, primary: Arc<Node>, layout: &Layout) {
+    pub(super) fn subscribe_on(&self, primary: Arc<Node>, layout: &Layout) {
         let mut subscription = self.subscription.lock();
         if !subscription.as_ref().is_some_and(|(node, _)| Arc::ptr_eq(node, &primary)) {
-            self.entries.hear(None);
-            let listener = primary.listen(topic(layout), self.entries.clone());
-            *subscription = Some((primary, listener));
+            self.entries.on_message(None);
+            let subscribed = primary.subscribe(topic(layout), self.entries.clone());
+            *subscription = Some((primary, subscribed));
         }
     }
 
     pub(super) fn look_up(&self, key: KeyHash) -> Lookup {
         let mut entries = self.entries.lock();
-        if let Some(Entry::Known { value, asked }) = entries.by_key.get(&key)
-            && asked.elapsed() < self.max_staleness
+        if let Some(Entry::Loaded { value, read_sent }) = entries.by_key.get(&key)
+            && read_sent.elapsed() < self.max_staleness
         {
             return Lookup::Hit(value.clone());
         }
         entries.last_ticket += 1;
         let ticket = entries.last_ticket;
-        entries.put(key, Entry::Awaited(ticket));
+        entries.put(key, Entry::Loading(ticket));
         Lookup::Miss(Ticket(ticket, Instant::now()))
     }
 
     pub(super) fn fill(
         &self,
         key: KeyHash,
-        Ticket(ticket, asked): Ticket,
+        Ticket(ticket, read_sent): Ticket,
         value: Option<&Vec<u8>>,
     ) {
         let mut entries = self.entries.lock();
         // Any earlier read was forgotten along with its place, so this one is the latest.
-        if matches!(entries.by_key.peek(&key), Some(Entry::Awaited(awaited)) if *awaited == ticket)
+        if matches!(entries.by_key.peek(&key), Some(Entry::Loading(loading)) if *loading == ticket)
         {
-            entries.put(key, Entry::Known { value: value.cloned(), asked });
+            entries.put(key, Entry::Loaded { value: value.cloned(), read_sent });
         }
     }
 
@@ -153,7 +153,7 @@ impl NearCache {
         }
     }
 
-    pub(super) fn hear(&self, message: &[u8]) {
-        self.entries.hear(Some(message));
+    pub(super) fn on_message(&self, message: &[u8]) {
+        self.entries.on_message(Some(message));
     }
 }

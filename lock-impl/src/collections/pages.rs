@@ -10,7 +10,7 @@ use crate::object::Object;
 const PAGE: u64 = 1000;
 
 #[derive(Clone, Copy, Eq, PartialEq)]
-pub(super) enum Shape {
+pub(super) enum CollectionType {
     List,
     Set,
     /// An item takes two strings.
@@ -23,7 +23,7 @@ pub(super) enum Shape {
 /// come twice. A list is read by index, so a removal meanwhile makes it pass over an item.
 pub struct Pages<T> {
     object: Object,
-    shape: Shape,
+    collection_type: CollectionType,
     decode: fn(&Object, &[Vec<u8>]) -> Result<T>,
     /// `None` at the end.
     cursor: Option<u64>,
@@ -33,22 +33,32 @@ pub struct Pages<T> {
 impl<T> Pages<T> {
     pub(super) fn new(
         object: &Object,
-        shape: Shape,
+        collection_type: CollectionType,
         decode: fn(&Object, &[Vec<u8>]) -> Result<T>,
     ) -> Self {
-        Self { object: object.clone(), shape, decode, cursor: Some(0), session: Weak::new() }
+        Self {
+            object: object.clone(),
+            collection_type,
+            decode,
+            cursor: Some(0),
+            session: Weak::new(),
+        }
     }
 
     /// The next items, or `None` at the end. After an error, it asks for the same page again. A
     /// set or a map cannot be read on across a failover or a new connection.
     pub async fn next(&mut self) -> Result<Option<Vec<T>>> {
         while let Some(cursor) = self.cursor {
-            let (next, strings) = match self.shape {
-                Shape::List => self.range(cursor).await?,
-                Shape::Set => self.scan(b"SSCAN", cursor).await?,
-                Shape::Hash => self.scan(b"HSCAN", cursor).await?,
+            let (next, strings) = match self.collection_type {
+                CollectionType::List => self.range(cursor).await?,
+                CollectionType::Set => self.scan(b"SSCAN", cursor).await?,
+                CollectionType::Hash => self.scan(b"HSCAN", cursor).await?,
             };
-            let items = strings.chunks_exact(if self.shape == Shape::Hash { 2 } else { 1 });
+            let items = strings.chunks_exact(if self.collection_type == CollectionType::Hash {
+                2
+            } else {
+                1
+            });
             let items: Vec<T> =
                 items.map(|item| (self.decode)(&self.object, item)).collect::<Result<_>>()?;
             self.cursor = next;
@@ -70,14 +80,18 @@ impl<T> Pages<T> {
 
     async fn range(&mut self, start: u64) -> Result<(Option<u64>, Vec<Vec<u8>>)> {
         let [first, last] = [start, start + PAGE - 1].map(|index| index.to_string());
-        let items = self.object.ask(&[b"LRANGE", first.as_bytes(), last.as_bytes()]).await?.values;
+        let items =
+            self.object.query(&[b"LRANGE", first.as_bytes(), last.as_bytes()]).await?.values;
         Ok(((items.len() as u64 == PAGE).then_some(start + PAGE), items))
     }
 
     async fn scan(&mut self, command: &[u8], cursor: u64) -> Result<(Option<u64>, Vec<Vec<u8>>)> {
         let [from, count] = [cursor, PAGE].map(|number| number.to_string());
-        let mut items =
-            self.object.ask(&[command, from.as_bytes(), b"COUNT", count.as_bytes()]).await?.values;
+        let mut items = self
+            .object
+            .query(&[command, from.as_bytes(), b"COUNT", count.as_bytes()])
+            .await?
+            .values;
         // Each start of a server has an order of its own, so another's cursor would skip items.
         let session = self.object.client.router().primary(self.object.layout()?.slot)?.session();
         if cursor == 0 {

@@ -37,14 +37,14 @@ struct InTransit {
     queue: Object,
     item: Option<Vec<u8>>,
     /// A shutdown must not end before this has had its chance to put the item back.
-    _owed: TaskTrackerToken,
+    _shutdown_token: TaskTrackerToken,
 }
 
 impl Drop for InTransit {
     fn drop(&mut self) {
         if let Some(bytes) = self.item.take() {
             let queue = self.queue.clone();
-            self.queue.client.tasks().spawn_owed(async move {
+            self.queue.client.tasks().spawn_tracked(async move {
                 // Also during a shutdown, which waits for this.
                 let put_back = async {
                     let layout = queue.client.layout(&queue.name)?;
@@ -101,7 +101,7 @@ impl<T: Codec> Queue<T> {
     }
 
     async fn head(&self) -> Result<Option<Vec<u8>>> {
-        Ok(self.object.ask(&[b"LINDEX", b"0"]).await?.values.pop())
+        Ok(self.object.query(&[b"LINDEX", b"0"]).await?.values.pop())
     }
 
     async fn pop_from(&self, mut head: Option<Vec<u8>>) -> Result<Option<T>> {
@@ -109,10 +109,11 @@ impl<T: Codec> Queue<T> {
             let value = self.object.decode(&bytes)?;
             let (queue, call) =
                 (self.object.clone(), self.object.call(&scripts::POP_IF, &[&bytes])?);
-            let popping = self.object.client.tasks().finish(async move {
+            let popping = self.object.client.tasks().run_to_completion(async move {
                 let mut reply = queue.write(call).await?;
-                let (item, _owed) = (reply.yes.then_some(bytes), queue.client.tasks().owe());
-                Ok((InTransit { queue, item, _owed }, reply.values.pop()))
+                let (item, _shutdown_token) =
+                    (reply.yes.then_some(bytes), queue.client.tasks().delay_shutdown());
+                Ok((InTransit { queue, item, _shutdown_token }, reply.values.pop()))
             });
             let (mut popped, other) = popping.await?;
             if popped.item.take().is_some() {
@@ -125,9 +126,9 @@ impl<T: Codec> Queue<T> {
 
     async fn take_within(&self, wait: Wait) -> Result<Option<T>> {
         let client = &self.object.client;
-        let _clean_up = client.tasks().owe();
+        let _shutdown_token = client.tasks().delay_shutdown();
         let taking = async {
-            let turn = runtime::until(wait.give_up, client.turnstiles().wait(&self.object.name))
+            let turn = runtime::until(wait.give_up, client.local_queues().wait(&self.object.name))
                 .await
                 .transpose()?;
             let mut failures = 0;

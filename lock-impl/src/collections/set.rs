@@ -1,7 +1,7 @@
 //! Redisson's `RSet`.
 
 use super::commands::handle;
-use super::pages::Shape;
+use super::pages::CollectionType;
 use super::{Codec, Encode, Pages};
 use crate::client::Client;
 use crate::error::Result;
@@ -32,7 +32,7 @@ impl<T: Codec> Set<T> {
 
     /// Removes any one value, once it has been decoded.
     pub async fn pop(&self) -> Result<Option<T>> {
-        while let Some(bytes) = self.object.ask(&[b"SRANDMEMBER"]).await?.values.pop() {
+        while let Some(bytes) = self.object.query(&[b"SRANDMEMBER"]).await?.values.pop() {
             let value = self.object.decode(&bytes)?;
             if self.object.shrink(&[b"SREM", &bytes]).await?.number == 1 {
                 return Ok(Some(value));
@@ -43,7 +43,7 @@ impl<T: Codec> Set<T> {
 
     /// Whether it has a value.
     pub async fn contains(&self, value: impl Encode<T>) -> Result<bool> {
-        Ok(self.object.ask(&[b"SISMEMBER", &self.object.encode(value)?]).await?.number == 1)
+        Ok(self.object.query(&[b"SISMEMBER", &self.object.encode(value)?]).await?.number == 1)
     }
 
     /// How many values it has.
@@ -53,7 +53,7 @@ impl<T: Codec> Set<T> {
 
     /// Its values.
     pub fn pages(&self) -> Pages<T> {
-        Pages::new(&self.object, Shape::Set, |object, item| object.decode(&item[0]))
+        Pages::new(&self.object, CollectionType::Set, |object, item| object.decode(&item[0]))
     }
 
     /// Removes every value, and says whether there was one.

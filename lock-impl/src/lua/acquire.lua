@@ -3,7 +3,7 @@
 local latch = KEYS[token_rule == 'none' and 2 or 3]
 if redis.call('EXISTS', lock, latch or lock) == 0 then
   return grant(KEYS[2], false)
-elseif withdrawn(latch) then
+elseif is_withdrawn(latch) then
   return {0, 0}
 elseif redis.call('HEXISTS', lock, owner) == 1 then
   return grant(KEYS[2], true)

@@ -28,7 +28,7 @@ impl Script {
 pub(super) enum Route {
     Direct,
     /// Without its optional key, to the owner of a migrating slot.
-    Trimmed,
+    WithoutOptionalKey,
     /// The same, following an `ASK` to the slot's next owner.
     Asking,
     /// To a Cluster's replica, which serves reads only when told to.
@@ -40,7 +40,7 @@ impl Route {
     /// The command that goes before each call.
     pub(super) fn preamble(self) -> Option<&'static str> {
         match self {
-            Self::Direct | Self::Trimmed => None,
+            Self::Direct | Self::WithoutOptionalKey => None,
             Self::Asking => Some("ASKING"),
             #[cfg(feature = "collections")]
             Self::ReadOnly => Some("READONLY"),

@@ -18,7 +18,7 @@ pub(crate) enum Deployment {
 }
 
 /// One source's opinion. A higher epoch is a newer one.
-pub(super) struct View {
+pub(super) struct Topology {
     pub(super) epoch: u64,
     pub(super) primaries: Vec<(RangeInclusive<u16>, String)>,
     pub(super) replicas: Vec<(RangeInclusive<u16>, String)>,
@@ -26,29 +26,30 @@ pub(super) struct View {
 
 impl Deployment {
     /// A Sentinel is asked for replicas only if they are wanted, since that needs another right.
-    pub(super) async fn ask(&self, source: &Node, wants_replicas: bool) -> Result<View> {
+    pub(super) async fn ask(&self, source: &Node, wants_replicas: bool) -> Result<Topology> {
         match self {
-            Self::Server => Ok(View::of_one(0, source.address().to_owned())),
+            Self::Server => Ok(Topology::of_one(0, source.address().to_owned())),
             Self::Sentinel { master_name } => {
-                let mut view = ask_sentinel(source, master_name).await?;
+                let mut topology = ask_sentinel(source, master_name).await?;
                 if wants_replicas {
-                    view.replicas = live_replicas(source, master_name).await.unwrap_or_default();
+                    topology.replicas =
+                        live_replicas(source, master_name).await.unwrap_or_default();
                 }
-                Ok(view)
+                Ok(topology)
             }
             Self::Cluster => ask_cluster_node(source).await,
         }
     }
 }
 
-impl View {
+impl Topology {
     fn of_one(epoch: u64, primary: String) -> Self {
         Self { epoch, primaries: vec![(ALL_SLOTS, primary)], replicas: Vec::new() }
     }
 }
 
 /// The epoch is read first: an old epoch with a new address is harmless, the reverse is not.
-async fn ask_sentinel(sentinel: &Node, master_name: &str) -> Result<View> {
+async fn ask_sentinel(sentinel: &Node, master_name: &str) -> Result<Topology> {
     let mut pipeline = Pipeline::new();
     pipeline.cmd("SENTINEL").arg("MASTER").arg(master_name);
     pipeline.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(master_name);
@@ -57,7 +58,7 @@ async fn ask_sentinel(sentinel: &Node, master_name: &str) -> Result<View> {
         .await
         .map_err(|error| error.context(format_args!("looking up master {master_name:?}")))?;
     let epoch = fields.get("config-epoch").and_then(|epoch| epoch.parse().ok());
-    Ok(View::of_one(epoch.unwrap_or(0), format!("{host}:{port}")))
+    Ok(Topology::of_one(epoch.unwrap_or(0), format!("{host}:{port}")))
 }
 
 async fn live_replicas(
@@ -74,12 +75,12 @@ async fn live_replicas(
     Ok(replicas.iter().filter_map(live).collect())
 }
 
-async fn ask_cluster_node(node: &Node) -> Result<View> {
+async fn ask_cluster_node(node: &Node) -> Result<Topology> {
     let mut pipeline = Pipeline::new();
     pipeline.cmd("CLUSTER").arg("INFO").cmd("CLUSTER").arg("SLOTS");
     let (info, rows): (InfoDict, Vec<Value>) = node.query(&pipeline).await?;
     let epoch = info.get("cluster_current_epoch").unwrap_or(0);
-    let mut view = View { epoch, primaries: Vec::new(), replicas: Vec::new() };
+    let mut topology = Topology { epoch, primaries: Vec::new(), replicas: Vec::new() };
     for row in &rows {
         let Some([Value::Int(first), Value::Int(last), members @ ..]) = row.as_sequence() else {
             continue;
@@ -88,15 +89,15 @@ async fn ask_cluster_node(node: &Node) -> Result<View> {
         if let (Ok(first), Ok(last), Some(Some(primary))) =
             (u16::try_from(*first), u16::try_from(*last), addresses.next())
         {
-            view.primaries.push((first..=last, primary));
-            view.replicas.extend(addresses.flatten().map(|replica| (first..=last, replica)));
+            topology.primaries.push((first..=last, primary));
+            topology.replicas.extend(addresses.flatten().map(|replica| (first..=last, replica)));
         }
     }
-    if view.primaries.is_empty() {
+    if topology.primaries.is_empty() {
         let message = format!("{} knows of no assigned Cluster slot", node.address());
         return Err(Error::new(ErrorKind::Unreachable, message));
     }
-    Ok(view)
+    Ok(topology)
 }
 
 fn member_address(member: &Value, source: &str) -> Option<String> {

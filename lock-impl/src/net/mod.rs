@@ -4,18 +4,18 @@
 //! has to know whether a command was sent, and `WAIT` has to share a connection with its write.
 
 mod call;
+mod connection;
 mod discovery;
-mod link;
 mod node;
 mod router;
 mod subscriber;
 
 pub(crate) use call::{Call, Reply, Script};
-pub(crate) use discovery::Deployment;
 #[cfg(feature = "collections")]
-pub(crate) use link::Session;
+pub(crate) use connection::Session;
+pub(crate) use discovery::Deployment;
 pub(crate) use node::Node;
 pub(crate) use router::Router;
 #[cfg(feature = "collections")]
-pub(crate) use subscriber::Ear;
-pub(crate) use subscriber::Listener;
+pub(crate) use subscriber::MessageHandler;
+pub(crate) use subscriber::Subscription;

@@ -8,33 +8,33 @@ use redis::{ConnectionInfo, FromRedisValue, Pipeline, Value};
 use tokio::sync::{Notify, Semaphore};
 
 use super::call::{Call, Reply, Route};
-use super::link::{Endpoint, Link, Session};
-use super::subscriber::{Ear, Listener, Subscriber};
-use crate::error::{Error, ErrorKind, Fate, Remedy, Result};
+use super::connection::{Endpoint, ManagedConnection, Session};
+use super::subscriber::{MessageHandler, Subscriber, Subscription};
+use crate::error::{Delivery, Error, ErrorKind, Result, RetryAction};
 use crate::runtime::{self, Tasks};
 use crate::settings::Settings;
 
 pub(crate) struct Node {
     endpoint: Arc<Endpoint>,
-    commands: Link,
+    commands: ManagedConnection,
     subscriber: Subscriber,
     /// `WAIT` blocks its whole connection, so each acknowledged write borrows one for itself.
-    idle_links: Mutex<Vec<Link>>,
-    loans: Semaphore,
-    deposed: Notify,
+    idle_connections: Mutex<Vec<ManagedConnection>>,
+    pool_permits: Semaphore,
+    demoted: Notify,
 }
 
 impl Node {
     pub(super) fn new(info: ConnectionInfo, settings: Arc<Settings>, tasks: Tasks) -> Arc<Self> {
-        let loans = Semaphore::new(settings.pool_size);
+        let pool_permits = Semaphore::new(settings.pool_size);
         let address = info.addr().to_string();
         let endpoint = Arc::new(Endpoint { address, info, settings, tasks });
         Arc::new(Self {
-            commands: Link::new(Arc::clone(&endpoint)),
+            commands: ManagedConnection::new(Arc::clone(&endpoint)),
             subscriber: Subscriber::new(Arc::clone(&endpoint)),
-            idle_links: Mutex::default(),
-            loans,
-            deposed: Notify::new(),
+            idle_connections: Mutex::default(),
+            pool_permits,
+            demoted: Notify::new(),
             endpoint,
         })
     }
@@ -53,17 +53,21 @@ impl Node {
         self.commands.is_down()
     }
 
-    pub(crate) fn listen(&self, channel: String, ear: Arc<dyn Ear>) -> Listener {
-        self.subscriber.listen(channel, ear)
+    pub(crate) fn subscribe(
+        &self,
+        channel: String,
+        handler: Arc<dyn MessageHandler>,
+    ) -> Subscription {
+        self.subscriber.subscribe(channel, handler)
     }
 
     /// Sends a command that blocks for up to `limit`, on a connection that it has to itself.
     #[cfg(feature = "collections")]
     pub(crate) async fn block(&self, command: redis::Cmd, limit: Duration) -> Result<()> {
-        let link = self.borrow_link();
-        let session = link.session().await?;
+        let connection = self.borrow_connection();
+        let session = connection.session().await?;
         let result = session.command(command, limit).await;
-        self.return_link(link, &session);
+        self.return_connection(connection, &session);
         result.map(drop)
     }
 
@@ -73,17 +77,20 @@ impl Node {
         drop(self.commands.session());
     }
 
-    fn borrow_link(&self) -> Link {
-        self.idle_links.lock().pop().unwrap_or_else(|| Link::new(Arc::clone(&self.endpoint)))
+    fn borrow_connection(&self) -> ManagedConnection {
+        self.idle_connections
+            .lock()
+            .pop()
+            .unwrap_or_else(|| ManagedConnection::new(Arc::clone(&self.endpoint)))
     }
 
-    fn return_link(&self, link: Link, session: &Session) {
-        let mut idle = self.idle_links.lock();
+    fn return_connection(&self, connection: ManagedConnection, session: &Session) {
+        let mut idle = self.idle_connections.lock();
         if session.closed.is_cancelled() {
             // Its idle siblings went the same way, and each would cost a caller one failure.
             idle.clear();
         } else if idle.len() < self.endpoint.settings.pool_size {
-            idle.push(link);
+            idle.push(connection);
         }
     }
 
@@ -102,8 +109,8 @@ impl Node {
     }
 
     /// Frees the callers that still wait for this server, to try the one that has replaced it.
-    pub(super) fn depose(&self) {
-        self.deposed.notify_waiters();
+    pub(super) fn mark_demoted(&self) {
+        self.demoted.notify_waiters();
     }
 
     /// Runs scripts, and returns one result for each.
@@ -122,9 +129,9 @@ impl Node {
         let replies = tokio::select! {
             biased;
             replies = running => replies,
-            () = self.deposed.notified() => {
+            () = self.demoted.notified() => {
                 let message = format!("{} was replaced before it answered", self.address());
-                Err(Error::new(ErrorKind::UnknownOutcome, message).with_remedy(Remedy::Reconnect))
+                Err(Error::new(ErrorKind::UnknownOutcome, message).with_retry_action(RetryAction::Reconnect))
             }
         };
         replies.unwrap_or_else(|error| vec![Err(error); calls.len()])
@@ -132,15 +139,15 @@ impl Node {
 
     async fn run_acknowledged(&self, calls: &[Call], route: Route) -> Result<Vec<Result<Reply>>> {
         let limit = self.endpoint.settings.response_timeout;
-        let Ok(Ok(_loan)) = runtime::timeout(limit, self.loans.acquire()).await else {
+        let Ok(Ok(_permit)) = runtime::timeout(limit, self.pool_permits.acquire()).await else {
             let message =
                 format!("every connection to {} stayed in use for {limit:?}", self.address());
             return Err(Error::new(ErrorKind::Unreachable, message));
         };
-        let link = self.borrow_link();
-        let session = link.session().await?;
+        let connection = self.borrow_connection();
+        let session = connection.session().await?;
         let replies = evaluate_and_await_replicas(&session, calls, route).await;
-        self.return_link(link, &session);
+        self.return_connection(connection, &session);
         replies
     }
 }
@@ -159,7 +166,7 @@ async fn evaluate_and_await_replicas(
             ErrorKind::Unreachable | ErrorKind::Refused => ErrorKind::UnderReplicated,
             kind => kind,
         };
-        let error = error.with_kind(kind).with_fate_at_least(Fate::Ran);
+        let error = error.with_kind(kind).with_delivery_at_least(Delivery::Ran);
         for reply in replies.iter_mut().filter(|reply| is_yes(reply)) {
             *reply = Err(error.clone());
         }

@@ -14,17 +14,17 @@ use redis::{ConnectionAddr, ConnectionInfo};
 use tokio::sync::Notify;
 
 use super::call::{Call, Reply, Route};
-use super::discovery::{self, ALL_SLOTS, Deployment, View};
+use super::discovery::{self, ALL_SLOTS, Deployment, Topology};
 use super::node::Node;
-use crate::error::{Error, ErrorKind, Fate, Remedy, Result};
+use crate::error::{Delivery, Error, ErrorKind, Result, RetryAction};
 use crate::runtime::{self, Instant, Tasks};
 use crate::settings::Settings;
 
-const MOST_REDIRECTIONS: usize = 5;
+const MAX_REDIRECTIONS: usize = 5;
 const SOURCES_PER_SCAN: usize = 3;
-const SHORTEST_SCAN_GAP: Duration = Duration::from_millis(50);
+const MIN_SCAN_GAP: Duration = Duration::from_millis(50);
 /// Epochs start again when a deployment is rebuilt, so an unconfirmed one is not trusted for ever.
-const EPOCH_MEMORY: Duration = Duration::from_secs(30);
+const EPOCH_TTL: Duration = Duration::from_secs(30);
 
 pub(crate) struct Router {
     deployment: Deployment,
@@ -161,27 +161,31 @@ impl Router {
         mut result: Result<Reply>,
     ) -> Result<Reply> {
         let on_cluster = self.deployment == Deployment::Cluster;
-        let (mut fate, mut route, mut reconnected) = (Fate::NotRun, Route::Direct, false);
-        for _ in 0..MOST_REDIRECTIONS {
+        let (mut delivery, mut route, mut reconnected) = (Delivery::NotRun, Route::Direct, false);
+        for _ in 0..MAX_REDIRECTIONS {
             let Err(error) = &result else { break };
-            fate = fate.max(error.fate);
+            delivery = delivery.max(error.delivery);
             if error.is_transient() {
                 self.stale.notify_one();
             }
             let redirected = |target| {
                 self.node(&mut self.table.write(), &discovery::resolve(target, node.address()))
             };
-            let next = match &error.remedy {
-                _ if fate > Fate::NotRun && !call.may_resend => None,
+            let next = match &error.retry_action {
+                _ if delivery > Delivery::NotRun && !call.may_resend => None,
                 // An ASK may only mean that the optional key is missing, so the owner is asked again.
-                Remedy::Ask(_) | Remedy::FewerKeys
+                RetryAction::Ask(_) | RetryAction::FewerKeys
                     if route == Route::Direct && call.optional_key.is_some() =>
                 {
-                    Some((Arc::clone(&node), Route::Trimmed))
+                    Some((Arc::clone(&node), Route::WithoutOptionalKey))
                 }
-                Remedy::Ask(target) if on_cluster => redirected(target).zip(Some(Route::Asking)),
-                Remedy::Moved(target) if on_cluster => redirected(target).zip(Some(Route::Direct)),
-                Remedy::Reconnect if !std::mem::replace(&mut reconnected, true) => {
+                RetryAction::Ask(target) if on_cluster => {
+                    redirected(target).zip(Some(Route::Asking))
+                }
+                RetryAction::Moved(target) if on_cluster => {
+                    redirected(target).zip(Some(Route::Direct))
+                }
+                RetryAction::Reconnect if !std::mem::replace(&mut reconnected, true) => {
                     self.primary(call.slot).ok().zip(Some(Route::Direct))
                 }
                 _ => None,
@@ -191,8 +195,8 @@ impl Router {
             result = run_one(&node, call, route).await;
         }
         match result {
-            Ok(reply) => Ok(Reply { resent: fate == Fate::Unanswered, ..reply }),
-            Err(error) => Err(error.with_fate_at_least(fate)),
+            Ok(reply) => Ok(Reply { resent: delivery == Delivery::Unanswered, ..reply }),
+            Err(error) => Err(error.with_delivery_at_least(delivery)),
         }
     }
 
@@ -202,7 +206,7 @@ impl Router {
             return Ok(());
         }
         let mut answers: FuturesUnordered<_> =
-            self.seeds.iter().map(|seed| self.consult(seed)).collect();
+            self.seeds.iter().map(|seed| self.refresh_from(seed)).collect();
         let mut outcome = Err(Error::invalid("no server address was given"));
         // The first seed to answer may be out of date, so the others get a moment too.
         let mut deadline = None;
@@ -227,13 +231,13 @@ impl Router {
         loop {
             tokio::select! {
                 Some(address) = answers.next() => drop(asking.take(&address)),
-                () = self.stale.notified() => next_scan = next_scan.min(last_scan + SHORTEST_SCAN_GAP),
+                () = self.stale.notified() => next_scan = next_scan.min(last_scan + MIN_SCAN_GAP),
                 () = runtime::sleep_until(next_scan) => {
                     let idle = |source: &Arc<Node>| asking.insert(source.address().to_owned());
                     for source in self.sources().into_iter().filter(idle).take(SOURCES_PER_SCAN) {
                         let router = &self;
                         answers.push(async move {
-                            if let Err(error) = router.consult(&source).await {
+                            if let Err(error) = router.refresh_from(&source).await {
                                 tracing::debug!(%error, "topology scan failed");
                             }
                             source.address().to_owned()
@@ -255,23 +259,24 @@ impl Router {
         sources
     }
 
-    async fn consult(&self, source: &Node) -> Result<()> {
-        let view = self.deployment.ask(source, self.wants_replicas.load(Ordering::Relaxed)).await?;
-        self.adopt(view);
+    async fn refresh_from(&self, source: &Node) -> Result<()> {
+        let topology =
+            self.deployment.ask(source, self.wants_replicas.load(Ordering::Relaxed)).await?;
+        self.adopt(topology);
         Ok(())
     }
 
-    fn adopt(&self, view: View) {
+    fn adopt(&self, topology: Topology) {
         let mut table = self.table.write();
-        let abandoned = table.confirmed.elapsed() > EPOCH_MEMORY
+        let epoch_expired = table.confirmed.elapsed() > EPOCH_TTL
             && table.primaries.iter().any(|(_, node)| node.is_down());
-        if view.epoch < table.epoch && !abandoned {
+        if topology.epoch < table.epoch && !epoch_expired {
             return;
         }
-        let mut members: HashSet<&str> = view
+        let mut members: HashSet<&str> = topology
             .primaries
             .iter()
-            .chain(&view.replicas)
+            .chain(&topology.replicas)
             .map(|(_, address)| address.as_str())
             .collect();
         for address in &members {
@@ -282,18 +287,18 @@ impl Router {
         let known = |(slots, address): &(RangeInclusive<u16>, String)| {
             Some((slots.clone(), Arc::clone(table.nodes.get(address)?)))
         };
-        let current = view.primaries.iter().filter_map(known).collect();
-        let replicas = view.replicas.iter().filter_map(known).collect();
+        let current = topology.primaries.iter().filter_map(known).collect();
+        let replicas = topology.replicas.iter().filter_map(known).collect();
         table.replicas = replicas;
         let serving: HashSet<&str> =
-            view.primaries.iter().map(|(_, address)| address.as_str()).collect();
+            topology.primaries.iter().map(|(_, address)| address.as_str()).collect();
         for (_, former) in std::mem::replace(&mut table.primaries, current) {
             if !serving.contains(former.address()) {
-                former.depose();
+                former.mark_demoted();
             }
         }
         table.primaries.sort_by_key(|(slots, _)| *slots.start());
-        table.epoch = view.epoch;
+        table.epoch = topology.epoch;
         table.confirmed = Instant::now();
     }
 

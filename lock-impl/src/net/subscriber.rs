@@ -12,7 +12,7 @@ use redis::{Pipeline, PushInfo, PushKind, Value};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::link::{Endpoint, Session};
+use super::connection::{Endpoint, Session};
 use crate::error::{ErrorKind, Result};
 use crate::runtime::{self, Instant};
 
@@ -28,13 +28,13 @@ enum State {
     Refused,
 }
 
-pub(crate) trait Ear: Send + Sync {
+pub(crate) trait MessageHandler: Send + Sync {
     /// `None` means that any message may have been missed. It must not block.
-    fn hear(&self, message: Option<&[u8]>);
+    fn on_message(&self, message: Option<&[u8]>);
 }
 
-impl Ear for Notify {
-    fn hear(&self, _: Option<&[u8]>) {
+impl MessageHandler for Notify {
+    fn on_message(&self, _: Option<&[u8]>) {
         self.notify_one();
     }
 }
@@ -42,17 +42,17 @@ impl Ear for Notify {
 #[derive(Default)]
 struct Channel {
     state: State,
-    listeners: Vec<Arc<dyn Ear>>,
+    handlers: Vec<Arc<dyn MessageHandler>>,
 }
 
 impl Channel {
-    fn tell(&self, message: Option<&[u8]>) {
-        self.listeners.iter().for_each(|listener| listener.hear(message));
+    fn dispatch(&self, message: Option<&[u8]>) {
+        self.handlers.iter().for_each(|handler| handler.on_message(message));
     }
 }
 
 #[derive(Default)]
-struct Board {
+struct ChannelTable {
     channels: Mutex<HashMap<String, Channel>>,
     changed: Notify,
     forbidden_warning: Mutex<bool>,
@@ -60,7 +60,7 @@ struct Board {
 
 pub(super) struct Subscriber {
     endpoint: Arc<Endpoint>,
-    board: Arc<Board>,
+    table: Arc<ChannelTable>,
     started: Once,
     dropped: CancellationToken,
 }
@@ -69,27 +69,31 @@ impl Subscriber {
     pub(super) fn new(endpoint: Arc<Endpoint>) -> Self {
         Self {
             endpoint,
-            board: Arc::default(),
+            table: Arc::default(),
             started: Once::new(),
             dropped: CancellationToken::new(),
         }
     }
 
-    pub(super) fn listen(&self, channel: String, ear: Arc<dyn Ear>) -> Listener {
+    pub(super) fn subscribe(
+        &self,
+        channel: String,
+        handler: Arc<dyn MessageHandler>,
+    ) -> Subscription {
         self.started.call_once(|| {
-            let service = serve(Arc::clone(&self.endpoint), Arc::clone(&self.board));
+            let service = serve(Arc::clone(&self.endpoint), Arc::clone(&self.table));
             self.endpoint
                 .tasks
                 .spawn_service(self.dropped.clone().run_until_cancelled_owned(service));
         });
-        let mut channels = self.board.channels.lock();
+        let mut channels = self.table.channels.lock();
         let entry = channels.entry(channel.clone()).or_default();
-        entry.listeners.push(Arc::clone(&ear));
+        entry.handlers.push(Arc::clone(&handler));
         match entry.state {
-            State::Live => ear.hear(None),
-            State::Wanted | State::Refused => self.board.changed.notify_one(),
+            State::Live => handler.on_message(None),
+            State::Wanted | State::Refused => self.table.changed.notify_one(),
         }
-        Listener { board: Arc::clone(&self.board), channel, ear }
+        Subscription { table: Arc::clone(&self.table), channel, handler }
     }
 }
 
@@ -100,73 +104,73 @@ impl Drop for Subscriber {
 }
 
 /// Interest in one channel, until dropped.
-pub(crate) struct Listener {
-    board: Arc<Board>,
+pub(crate) struct Subscription {
+    table: Arc<ChannelTable>,
     channel: String,
-    ear: Arc<dyn Ear>,
+    handler: Arc<dyn MessageHandler>,
 }
 
-impl Drop for Listener {
+impl Drop for Subscription {
     fn drop(&mut self) {
-        if let Some(channel) = self.board.channels.lock().get_mut(&self.channel) {
-            channel.listeners.retain(|listener| !Arc::ptr_eq(listener, &self.ear));
+        if let Some(channel) = self.table.channels.lock().get_mut(&self.channel) {
+            channel.handlers.retain(|handler| !Arc::ptr_eq(handler, &self.handler));
         }
     }
 }
 
-async fn serve(endpoint: Arc<Endpoint>, board: Arc<Board>) {
+async fn serve(endpoint: Arc<Endpoint>, table: Arc<ChannelTable>) {
     let mut retry = 0;
     loop {
-        while board.channels.lock().is_empty() {
-            board.changed.notified().await;
+        while table.channels.lock().is_empty() {
+            table.changed.notified().await;
         }
         let opened = Instant::now();
-        if let Err(error) = serve_connection(&endpoint, &board).await {
+        if let Err(error) = serve_connection(&endpoint, &table).await {
             tracing::debug!(%error, "subscription connection lost");
         }
-        board.channels.lock().retain(|_, channel| {
+        table.channels.lock().retain(|_, channel| {
             channel.state = State::Wanted;
-            !channel.listeners.is_empty()
+            !channel.handlers.is_empty()
         });
         retry = if opened.elapsed() > SWEEP_INTERVAL { 0 } else { retry + 1 };
         runtime::sleep(endpoint.settings.retry_delay(retry)).await;
     }
 }
 
-async fn serve_connection(endpoint: &Arc<Endpoint>, board: &Arc<Board>) -> Result<()> {
-    let for_pushes = Arc::clone(board);
+async fn serve_connection(endpoint: &Arc<Endpoint>, table: &Arc<ChannelTable>) -> Result<()> {
+    let for_pushes = Arc::clone(table);
     let session = Arc::clone(endpoint).open(move |push| for_pushes.deliver(push)).await?;
     let sharded = endpoint.settings.sharded_channels;
     let mut next_sweep = Instant::now() + SWEEP_INTERVAL;
     loop {
-        board.subscribe_wanted(&session, sharded).await?;
-        let busy = !board.channels.lock().is_empty();
+        table.subscribe_wanted(&session, sharded).await?;
+        let busy = !table.channels.lock().is_empty();
         tokio::select! {
             biased;
             () = session.closed.cancelled() => return Ok(()),
             () = runtime::sleep_until(next_sweep), if busy => {
-                board.sweep(&session, sharded).await?;
+                table.sweep(&session, sharded).await?;
                 next_sweep = Instant::now() + SWEEP_INTERVAL;
             }
-            () = board.changed.notified() => {}
+            () = table.changed.notified() => {}
         }
     }
 }
 
-impl Board {
+impl ChannelTable {
     fn deliver(&self, push: &PushInfo) {
         let Some(Value::BulkString(name)) = push.data.first() else { return };
         let mut channels = self.channels.lock();
         let Some(channel) = channels.get_mut(&*String::from_utf8_lossy(name)) else { return };
         match push.kind {
-            PushKind::Message | PushKind::SMessage => channel.tell(match push.data.get(1) {
+            PushKind::Message | PushKind::SMessage => channel.dispatch(match push.data.get(1) {
                 Some(Value::BulkString(message)) => Some(message),
                 _ => None,
             }),
             // The server says this unasked when the channel's slot has moved away.
             PushKind::SUnsubscribe => {
                 channel.state = State::Refused;
-                channel.tell(None);
+                channel.dispatch(None);
             }
             _ => {}
         }
@@ -189,7 +193,7 @@ impl Board {
             if let Some(channel) = self.channels.lock().get_mut(name) {
                 channel.state = if reply.is_ok() { State::Live } else { State::Refused };
                 if reply.is_ok() {
-                    channel.tell(None);
+                    channel.dispatch(None);
                 }
             }
             if let Err(error) = reply
@@ -205,7 +209,7 @@ impl Board {
     async fn sweep(&self, session: &Session, sharded: bool) -> Result<()> {
         let mut pipeline = Pipeline::new();
         self.channels.lock().retain(|name, channel| {
-            let idle = channel.listeners.is_empty();
+            let idle = channel.handlers.is_empty();
             match channel.state {
                 // The `redis` crate takes a bare SUNSUBSCRIBE's answer for an unsolicited one and
                 // goes on waiting. Inside a transaction it arrives as an ordinary reply.

@@ -7,10 +7,10 @@ use saphyr_parser::{Event, Parser, ScalarStyle};
 
 use crate::error::{Error, Result};
 
-const LARGEST: usize = 256 * 1024;
-const DEEPEST: usize = 16;
-const MOST_SETTINGS: usize = 2000;
-const LONGEST_PATH: usize = 256;
+const MAX_FILE_BYTES: usize = 256 * 1024;
+const MAX_DEPTH: usize = 16;
+const MAX_SETTINGS: usize = 2000;
+const MAX_PATH_BYTES: usize = 256;
 
 /// One scalar, under its dotted path. The items of a list share a path.
 #[derive(Clone)]
@@ -30,22 +30,22 @@ enum Level {
     List,
 }
 
-fn fault(line: usize, cause: impl std::fmt::Display) -> Error {
+fn error_at(line: usize, cause: impl std::fmt::Display) -> Error {
     Error::invalid(format!("line {line} of the Redisson file: {cause}"))
 }
 
 impl Document {
     pub(super) fn parse(text: &str) -> Result<Self> {
-        if text.len() > LARGEST {
+        if text.len() > MAX_FILE_BYTES {
             return Err(Error::invalid("the Redisson file is larger than the limit of 256 KiB"));
         }
         let mut builder = Builder::default();
         for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
             let (event, span) =
-                event.map_err(|error| fault(error.marker().line(), error.info()))?;
+                event.map_err(|error| error_at(error.marker().line(), error.info()))?;
             builder
                 .take(event, span.start.line())
-                .map_err(|cause| fault(span.start.line(), cause))?;
+                .map_err(|cause| error_at(span.start.line(), cause))?;
         }
         Ok(Self { unread: builder.settings })
     }
@@ -105,7 +105,7 @@ impl Setting {
     }
 
     pub(super) fn needs(&self, what: &str) -> Error {
-        fault(self.line, format_args!("{} needs {what}", self.path))
+        error_at(self.line, format_args!("{} needs {what}", self.path))
     }
 }
 
@@ -158,7 +158,7 @@ impl Builder {
             _ => {}
         }
         match (self.levels.len(), self.settings.len().max(self.anchors.len())) {
-            (..=DEEPEST, ..=MOST_SETTINGS) => Ok(()),
+            (..=MAX_DEPTH, ..=MAX_SETTINGS) => Ok(()),
             _ => Err("past the limits of 16 levels and 2000 settings"),
         }
     }
@@ -181,7 +181,7 @@ impl Builder {
             Level::List => None,
         });
         let path = keys.collect::<Vec<_>>().join(".");
-        if path.len() > LONGEST_PATH {
+        if path.len() > MAX_PATH_BYTES {
             return Err("a setting's name is longer than the limit of 256 bytes");
         }
         self.settings.push(Setting {

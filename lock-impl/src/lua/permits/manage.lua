@@ -3,7 +3,7 @@
 local action, number, channel, publish = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
 local leased = 0
 if ARGV[5] == 'true' then
-  reclaim(publish, channel)
+  reclaim_expired(publish, channel)
   leased = redis.call('ZCARD', KEYS[2])
 elseif redis.call('EXISTS', KEYS[1]) == 0 then
   -- Whoever deleted the semaphore may not have known of its receipts.
@@ -21,9 +21,9 @@ if action == 'init' then
   end
   redis.pcall(publish, channel, number)
 elseif action == 'add' then
-  give_back(number, publish, channel)
+  add_permits(number, publish, channel)
 elseif action == 'total' then
-  give_back(number - leased - before, publish, channel)
+  add_permits(number - leased - before, publish, channel)
 elseif action == 'drain' and before > 0 then
   redis.call('INCRBY', KEYS[1], -before)
 end

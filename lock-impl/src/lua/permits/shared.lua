@@ -7,7 +7,7 @@ local function available()
   return tonumber(stored)
 end
 
-local function expire_together()
+local function copy_ttl()
   local remaining = redis.call('PTTL', KEYS[1])
   if remaining > 0 then
     redis.call('PEXPIRE', KEYS[2], remaining)
@@ -15,7 +15,7 @@ local function expire_together()
 end
 
 -- A refused publish must not fail a release: waiters poll as well.
-local function give_back(count, publish, channel)
+local function add_permits(count, publish, channel)
   if count ~= 0 then
     redis.pcall(publish, channel, redis.call('INCRBY', KEYS[1], count))
   end

@@ -1,11 +1,11 @@
 -- KEYS[3]: latch (optional). ARGV[4]: the caller's own write hold, or ''.
 -- Replies {1, 0}, or {0, ms until the writer's lease ends}.
-if withdrawn(KEYS[3]) then
+if is_withdrawn(KEYS[3]) then
   return {0, 0}
 end
 local remaining, is_open = redis.call('PTTL', lock), redis.call('HGET', lock, 'mode') == 'read'
 if ARGV[4] ~= '' then
-  is_open = entries(ARGV[4]) > 0
+  is_open = hold_count(ARGV[4]) > 0
 elseif remaining == -2 then
   is_open = true
 end
@@ -13,9 +13,9 @@ if not is_open then
   return {0, remaining}
 end
 
-insist_on_ending()
-mark(owner, 1, lease)
+require_release_rights()
+set_timeout_keys(owner, 1, lease)
 redis.call('HSETNX', lock, 'mode', 'read')
 redis.call('HSETNX', lock, owner, 1)
-last_at_least(tonumber(lease))
+extend_ttl_to(tonumber(lease))
 return {1, 0}

@@ -1,11 +1,11 @@
 -- KEYS[3]: latch (optional). Replies {1, 0} if the owner held the lock.
-local count = entries(owner)
-local in_time = is_writer(owner) or reader_lease(owner, count) > 0
-if free(KEYS[3]) == 0 then
+local count = hold_count(owner)
+local was_valid = is_writer(owner) or reader_lease(owner, count) > 0
+if remove_owner(KEYS[3]) == 0 then
   return {0, 0}
 end
 for entry = 1, is_writer(owner) and 0 or count do
-  redis.call('DEL', marker(owner, entry))
+  redis.call('DEL', timeout_key(owner, entry))
 end
 
 -- Dead readers are dropped, and the hash then lasts just as long as the live ones.
@@ -29,4 +29,4 @@ if not has_writer then
     redis.pcall(publish, channel, is_writer(owner) and 1 or 0)
   end
 end
-return {in_time and 1 or 0, 0}
+return {was_valid and 1 or 0, 0}

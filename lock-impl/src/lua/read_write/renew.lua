@@ -1,11 +1,11 @@
 -- ARGV: owner, lease in ms. Replies {1, 0} if the owner holds the lock.
 local owner, lease = ARGV[1], tonumber(ARGV[2])
-local count = entries(owner)
+local count = hold_count(owner)
 if count == 0 or not (is_writer(owner) or reader_lease(owner, count) > 0) then
   return {0, 0}
 end
 if not is_writer(owner) then
-  mark(owner, count, lease)
+  set_timeout_keys(owner, count, lease)
 end
-last_at_least(lease)
+extend_ttl_to(lease)
 return {1, 0}

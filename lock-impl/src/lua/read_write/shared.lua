@@ -4,11 +4,11 @@ local function is_writer(field)
   return string.sub(field, -6) == ':write'
 end
 
-local function marker(reader, entry)
+local function timeout_key(reader, entry)
   return ARGV[#ARGV] .. ':' .. reader .. ':rwlock_timeout:' .. entry
 end
 
-local function entries(holder)
+local function hold_count(holder)
   return tonumber(redis.call('HGET', KEYS[1], holder)) or 0
 end
 
@@ -16,17 +16,17 @@ end
 local function reader_lease(reader, count)
   local longest = 0
   for entry = 1, count do
-    longest = math.max(longest, redis.call('PTTL', marker(reader, entry)))
+    longest = math.max(longest, redis.call('PTTL', timeout_key(reader, entry)))
   end
   return longest
 end
 
-local function mark(reader, count, millis)
+local function set_timeout_keys(reader, count, millis)
   for entry = 1, count do
-    redis.call('SET', marker(reader, entry), 1, 'PX', millis)
+    redis.call('SET', timeout_key(reader, entry), 1, 'PX', millis)
   end
 end
 
-local function last_at_least(millis)
+local function extend_ttl_to(millis)
   redis.call('PEXPIRE', KEYS[1], math.max(millis, redis.call('PTTL', KEYS[1])))
 end

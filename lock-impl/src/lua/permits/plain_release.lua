@@ -2,7 +2,7 @@
 -- Replies {1, 0} if the owner had a receipt from a semaphore that is still there. Otherwise
 -- nothing is added, so none is minted.
 lock = KEYS[2]
-local held = free(KEYS[3])
+local held = remove_owner(KEYS[3])
 held = held * redis.call('EXISTS', KEYS[1])
-give_back(held * tonumber(ARGV[#ARGV]), publish, channel)
+add_permits(held * tonumber(ARGV[#ARGV]), publish, channel)
 return {held, 0}

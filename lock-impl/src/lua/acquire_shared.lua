@@ -3,11 +3,11 @@
 local lock, owner, lease, token_rule = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 
 -- A release that overtook this acquire left the latch, so the caller is gone.
-local function withdrawn(latch)
+local function is_withdrawn(latch)
   return latch ~= nil and redis.call('EXISTS', latch) == 1
 end
 
-local function insist_on_ending()
+local function require_release_rights()
   if not (redis.acl_check_cmd('PEXPIRE', lock, '1') and redis.acl_check_cmd('HDEL', lock, owner)) then
     error(redis.error_reply('NOPERM a lock needs the PEXPIRE and HDEL commands to end'))
   end
@@ -15,7 +15,7 @@ end
 
 -- Whatever can fail comes before the lock is written, since a script is not rolled back.
 local function grant(counter, resent)
-  insist_on_ending()
+  require_release_rights()
   local token = 0
   if token_rule == 'peek' or (token_rule == 'next' and resent) then
     token = redis.call('INCRBY', counter, 0)

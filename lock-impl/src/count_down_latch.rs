@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use crate::alarm::Alarm;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::layout::{Layout, slot_of};
 use crate::net::{Call, Deployment};
 use crate::object::Object;
 use crate::waiting::Wait;
+use crate::wakeup::Wakeup;
 use crate::{runtime, scripts};
 
 impl Client {
@@ -64,14 +64,14 @@ impl CountDownLatch {
         let (client, layout) = (&self.0.client, self.0.layout()?);
         // A name with braces of its own puts a sharded channel in another slot, where no script of
         // the latch can publish.
-        let is_audible = *client.router().deployment() != Deployment::Cluster
+        let can_subscribe = *client.router().deployment() != Deployment::Cluster
             || !client.settings().sharded_channels
             || slot_of(&channel(&layout)) == layout.slot;
         let waiting = async {
-            let (mut alarm, mut failures) = (Alarm::default(), 0);
+            let (mut wakeup, mut failures) = (Wakeup::default(), 0);
             loop {
                 let is_last = wait.is_over();
-                let pause = match wait.bound(client.settings(), self.count()).await {
+                let pause = match wait.run_with_cut_off(client.settings(), self.count()).await {
                     Ok(count) if count == 0 || is_last => return Ok(count == 0),
                     Ok(_) => {
                         failures = 0;
@@ -79,10 +79,10 @@ impl CountDownLatch {
                     }
                     Err(error) => wait.retry(client.settings(), error, &mut failures)?,
                 };
-                if is_audible {
-                    alarm.listen(0, client.router().primary(layout.slot), || channel(&layout));
+                if can_subscribe {
+                    wakeup.subscribe(0, client.router().primary(layout.slot), || channel(&layout));
                 }
-                runtime::until(wait.give_up, alarm.sleep(failures == 0, pause)).await;
+                runtime::until(wait.give_up, wakeup.sleep(failures == 0, pause)).await;
             }
         };
         client.closing().run_until_cancelled(waiting).await.unwrap_or_else(|| Err(Error::closed()))

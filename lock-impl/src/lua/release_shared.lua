@@ -3,14 +3,14 @@
 local lock, owner, channel, publish = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 
 -- The latch is passed only when an acquire by this owner may still be on its way.
-local function shut_out(latch)
+local function set_latch(latch)
   if latch then
     redis.call('SET', latch, 1, 'PX', ARGV[4])
   end
 end
 
-local function free(latch)
+local function remove_owner(latch)
   local held = redis.call('HDEL', lock, owner)
-  shut_out(latch)
+  set_latch(latch)
   return held
 end

@@ -12,38 +12,38 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::client::Client;
-use crate::error::{Error, ErrorKind, Fate, Result};
+use crate::error::{Delivery, Error, ErrorKind, Result};
 use crate::layout::Layout;
+use crate::lock_spec::{LockKind, LockSpec};
 use crate::net::{Call, Node, Reply};
-use crate::part::{Kind, Part};
-use crate::runtime::{self, Finish, Instant};
-use crate::settings::Terms;
+use crate::runtime::{self, Instant, RunToCompletion};
+use crate::settings::LockOptions;
 use crate::telemetry;
 
 /// An unanswered acquire can arrive as late as the network heals, whatever the lease.
-const CHASE_UNANSWERED_FOR: Duration = Duration::from_secs(60);
+const UNANSWERED_RETRY_WINDOW: Duration = Duration::from_secs(60);
 
-pub(crate) struct Claim {
+pub(crate) struct NodeLease {
     pub(crate) client: Client,
-    pub(crate) terms: Terms,
+    pub(crate) options: LockOptions,
     pub(crate) id: u64,
     pub(crate) owner: String,
-    kind: Kind,
+    kind: LockKind,
     writer: Option<Arc<str>>,
     /// For leased permits: what their ids begin with.
-    stem: [u8; 12],
+    permit_id_prefix: [u8; 12],
     /// For counted permits: its release is to leave them taken.
     is_forgotten: AtomicBool,
     layout: Layout,
     /// Locked for the length of each command, so that a release follows the acquire it undoes.
-    trace: tokio::sync::Mutex<Trace>,
+    remote: tokio::sync::Mutex<RemoteState>,
     release_begun: AtomicBool,
-    tenure: Mutex<Tenure>,
+    validity: Mutex<Validity>,
 }
 
 /// What Redis may have under this owner's id.
 #[derive(Default)]
-struct Trace {
+struct RemoteState {
     written: bool,
     unanswered: bool,
     /// The token counter, as the latest grant left it.
@@ -51,37 +51,41 @@ struct Trace {
 }
 
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-pub(crate) enum Tenure {
+pub(crate) enum Validity {
     /// The server said, by this time, that this owner does not hold the key.
     Denied(Instant),
     Unconfirmed,
     Until(Instant),
 }
 
-impl Claim {
-    pub(crate) fn new(client: &Client, part: &Part) -> Result<Arc<Self>> {
+impl NodeLease {
+    pub(crate) fn new(client: &Client, spec: &LockSpec) -> Result<Arc<Self>> {
         let (id, mut owner) = client.next_owner();
-        if part.kind == Kind::Write {
+        if spec.kind == LockKind::Write {
             owner += ":write";
         }
         Ok(Arc::new(Self {
-            layout: client.layout(&part.name)?,
+            layout: client.layout(&spec.name)?,
             client: client.clone(),
-            terms: part.terms,
-            kind: part.kind,
-            writer: part.writer.clone(),
-            stem: if let Kind::Leased(_) = part.kind { runtime::random_bytes() } else { [0; 12] },
+            options: spec.options,
+            kind: spec.kind,
+            writer: spec.writer.clone(),
+            permit_id_prefix: if let LockKind::ExpirablePermits(_) = spec.kind {
+                runtime::random_bytes()
+            } else {
+                [0; 12]
+            },
             is_forgotten: AtomicBool::new(false),
             id,
             owner,
-            trace: tokio::sync::Mutex::default(),
+            remote: tokio::sync::Mutex::default(),
             release_begun: AtomicBool::new(false),
-            tenure: Mutex::new(Tenure::Unconfirmed),
+            validity: Mutex::new(Validity::Unconfirmed),
         }))
     }
 
-    pub(crate) fn tenure(&self) -> Tenure {
-        *self.tenure.lock()
+    pub(crate) fn validity(&self) -> Validity {
+        *self.validity.lock()
     }
 
     /// Takes in the answer to an acquire or renewal that was sent no earlier than `sent`.
@@ -89,12 +93,12 @@ impl Claim {
         if !held {
             return self.deny();
         }
-        let mut tenure = self.tenure.lock();
-        *tenure = Tenure::Until(self.terms.valid_until(sent)).max(*tenure);
+        let mut validity = self.validity.lock();
+        *validity = Validity::Until(self.options.valid_until(sent)).max(*validity);
     }
 
     pub(crate) fn deny(&self) {
-        *self.tenure.lock() = Tenure::Denied(Instant::now());
+        *self.validity.lock() = Validity::Denied(Instant::now());
     }
 
     pub(crate) fn forget(&self) {
@@ -110,61 +114,61 @@ impl Claim {
     }
 
     /// A yes carries the token; a no, the milliseconds until it is worth asking again.
-    pub(crate) fn acquire(self: &Arc<Self>, join_queue: bool) -> Finish<Result<Reply>> {
-        let claim = Arc::clone(self);
-        self.client.tasks().finish(async move {
-            let mut trace = claim.trace.lock().await;
-            claim.refuse_if_released()?;
+    pub(crate) fn acquire(self: &Arc<Self>, join_queue: bool) -> RunToCompletion<Result<Reply>> {
+        let this = Arc::clone(self);
+        self.client.tasks().run_to_completion(async move {
+            let mut remote = this.remote.lock().await;
+            this.refuse_if_released()?;
             let sent = Instant::now();
-            let result = claim.client.router().call(&claim.acquire_call(join_queue)).await;
+            let result = this.client.router().call(&this.acquire_call(join_queue)).await;
             match &result {
                 Ok(reply) => {
-                    trace.written = reply.yes || (join_queue && claim.kind == Kind::Fair);
-                    trace.unanswered |= reply.resent;
-                    trace.counter = u64::try_from(reply.number).ok().filter(|_| reply.yes);
-                    claim.confirm(sent, reply.yes);
+                    remote.written = reply.yes || (join_queue && this.kind == LockKind::Fair);
+                    remote.unanswered |= reply.resent;
+                    remote.counter = u64::try_from(reply.number).ok().filter(|_| reply.yes);
+                    this.confirm(sent, reply.yes);
                 }
                 Err(error) => {
-                    trace.written |= error.fate > Fate::NotRun;
-                    trace.unanswered |= error.fate == Fate::Unanswered;
+                    remote.written |= error.delivery > Delivery::NotRun;
+                    remote.unanswered |= error.delivery == Delivery::Unanswered;
                 }
             }
             result
         })
     }
 
-    pub(crate) fn raise_token(self: &Arc<Self>, token: u64) -> Finish<Result<Reply>> {
-        self.send_if_written(move |claim, trace| {
+    pub(crate) fn raise_token(self: &Arc<Self>, token: u64) -> RunToCompletion<Result<Reply>> {
+        self.send_if_written(move |this, remote| {
             // Only a key's holder moves its counter. So if the counter was lower when this owner
             // got the key, and no stray acquire can have got it again, finding the token already
             // there means that this very command is being repeated.
-            let may_repeat = !trace.unanswered && trace.counter.is_some_and(|seen| seen < token);
-            claim.raise_token_call(token, may_repeat)
+            let may_repeat = !remote.unanswered && remote.counter.is_some_and(|seen| seen < token);
+            this.raise_token_call(token, may_repeat)
         })
     }
 
-    pub(crate) fn set_count(self: &Arc<Self>, count: u32) -> Finish<Result<Reply>> {
+    pub(crate) fn set_count(self: &Arc<Self>, count: u32) -> RunToCompletion<Result<Reply>> {
         if self.is_down() {
             // Reentries must not pile up behind a silent server for the sake of a count.
             let skipped = Error::new(ErrorKind::Unreachable, "the server is down");
-            return self.client.tasks().finish(std::future::ready(Err(skipped)));
+            return self.client.tasks().run_to_completion(std::future::ready(Err(skipped)));
         }
         match self.set_count_call(count) {
             Some(call) => self.send_if_written(|_, _| call),
-            None => self.client.tasks().finish(std::future::ready(Ok(Reply::yes()))),
+            None => self.client.tasks().run_to_completion(std::future::ready(Ok(Reply::yes()))),
         }
     }
 
     fn send_if_written(
         self: &Arc<Self>,
-        call: impl FnOnce(&Self, &Trace) -> Call + Send + 'static,
-    ) -> Finish<Result<Reply>> {
-        let claim = Arc::clone(self);
-        self.client.tasks().finish(async move {
-            let trace = claim.trace.lock().await;
-            claim.refuse_if_released()?;
-            match trace.written {
-                true => claim.client.router().call(&call(&claim, &trace)).await,
+        call: impl FnOnce(&Self, &RemoteState) -> Call + Send + 'static,
+    ) -> RunToCompletion<Result<Reply>> {
+        let this = Arc::clone(self);
+        self.client.tasks().run_to_completion(async move {
+            let remote = this.remote.lock().await;
+            this.refuse_if_released()?;
+            match remote.written {
+                true => this.client.router().call(&call(&this, &remote)).await,
                 false => Ok(Reply::NO),
             }
         })
@@ -180,28 +184,33 @@ impl Claim {
     /// Removes every trace of this owner, retrying in the background if the first try fails.
     /// A yes means that the owner held the key, or that an unanswered copy may have freed it.
     /// Returns `None` if the release has been begun before.
-    pub(crate) fn release(self: &Arc<Self>, announce: bool) -> Option<Finish<Result<Reply>>> {
+    pub(crate) fn release(
+        self: &Arc<Self>,
+        publish: bool,
+    ) -> Option<RunToCompletion<Result<Reply>>> {
         if self.release_begun.swap(true, Ordering::AcqRel) {
             return None;
         }
-        let claim = Arc::clone(self);
-        Some(self.client.tasks().finish(async move {
-            let Trace { written, unanswered, .. } = *claim.trace.lock().await;
+        let this = Arc::clone(self);
+        Some(self.client.tasks().run_to_completion(async move {
+            let RemoteState { written, unanswered, .. } = *this.remote.lock().await;
             if !written && !unanswered {
                 return Ok(Reply::NO);
             }
-            let call = claim.release_call(announce, unanswered);
-            let first_asked = claim.primary().ok();
-            match claim.client.router().call(&call).await {
-                Ok(reply) if reply.resent && !reply.yes => claim.judge_resent_release(first_asked),
+            let call = this.release_call(publish, unanswered);
+            let first_primary = this.primary().ok();
+            match this.client.router().call(&call).await {
+                Ok(reply) if reply.resent && !reply.yes => {
+                    this.resolve_resent_release(first_primary)
+                }
                 Ok(reply) => Ok(reply),
                 Err(error) if error.is_transient() => {
-                    let tasks = claim.client.tasks().clone();
-                    tasks.spawn_owed(claim.keep_releasing(call, unanswered));
+                    let tasks = this.client.tasks().clone();
+                    tasks.spawn_tracked(this.keep_releasing(call, unanswered));
                     Err(error)
                 }
                 Err(error) => {
-                    telemetry::not_released(&claim.layout.lock, &error);
+                    telemetry::not_released(&this.layout.lock, &error);
                     Err(error)
                 }
             }
@@ -210,8 +219,8 @@ impl Claim {
 
     /// The second copy of a release found nothing to free. On the same server the first copy
     /// did it; on a new primary the grant may just as well have been lost.
-    fn judge_resent_release(&self, first_asked: Option<Arc<Node>>) -> Result<Reply> {
-        match first_asked.zip(self.primary().ok()) {
+    fn resolve_resent_release(&self, first_primary: Option<Arc<Node>>) -> Result<Reply> {
+        match first_primary.zip(self.primary().ok()) {
             Some((then, now)) if Arc::ptr_eq(&then, &now) => Ok(Reply::yes()),
             _ => Err(Error::new(
                 ErrorKind::UnknownOutcome,
@@ -221,8 +230,8 @@ impl Claim {
     }
 
     async fn keep_releasing(self: Arc<Self>, call: Call, unanswered: bool) {
-        let chase = if unanswered { CHASE_UNANSWERED_FOR } else { Duration::ZERO };
-        let give_up = Instant::now() + self.terms.lease + chase;
+        let extra = if unanswered { UNANSWERED_RETRY_WINDOW } else { Duration::ZERO };
+        let give_up = Instant::now() + self.options.lease + extra;
         for retry in 0.. {
             let pause = runtime::sleep(self.client.settings().retry_delay(retry));
             let last_try = self.client.closing().run_until_cancelled(pause).await.is_none();

@@ -44,7 +44,7 @@ impl Votes {
     }
 
     /// The servers that answered `yes`, with their numbers.
-    pub(crate) fn said(&self, yes: bool) -> impl Iterator<Item = (usize, i64)> {
+    pub(crate) fn voted(&self, yes: bool) -> impl Iterator<Item = (usize, i64)> {
         self.0.iter().enumerate().filter_map(move |(server, vote)| match vote {
             Some(Ok(reply)) if reply.yes == yes => Some((server, reply.number)),
             _ => None,
@@ -59,13 +59,13 @@ impl Votes {
         self.0.iter().filter(|vote| matches!(vote, Some(Ok(_)))).count()
     }
 
-    pub(crate) fn carried(&self) -> bool {
-        self.said(true).count() >= self.quorum()
+    pub(crate) fn has_majority(&self) -> bool {
+        self.voted(true).count() >= self.quorum()
     }
 
     /// So many said no that a quorum of yes is out of the question.
     pub(crate) fn rejected(&self) -> bool {
-        self.0.len() - self.said(false).count() < self.quorum()
+        self.0.len() - self.voted(false).count() < self.quorum()
     }
 
     /// Why there was no quorum of answers.

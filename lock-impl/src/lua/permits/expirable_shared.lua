@@ -21,6 +21,6 @@ local function lease_all(millis)
   end)
 end
 
-local function reclaim(publish, channel)
-  give_back(redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', now), publish, channel)
+local function reclaim_expired(publish, channel)
+  add_permits(redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', now), publish, channel)
 end

@@ -1,7 +1,7 @@
 -- KEYS[3]: latch (optional). Replies {1, 0} if the owner held its permits.
 local held = holds_all()
-give_back(each_permit(function(id)
+add_permits(each_permit(function(id)
   return redis.call('ZREM', KEYS[2], id)
 end), publish, channel)
-shut_out(KEYS[3])
+set_latch(KEYS[3])
 return {held and 1 or 0, 0}

@@ -7,10 +7,10 @@ use redis::{InfoDict, Pipeline, Value};
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::{Deployment, Router};
 
-const OLDEST_MAJOR: u32 = 7;
+const MIN_MAJOR_VERSION: u32 = 7;
 
 /// Refuses a server that cannot serve these locks. Returns its run id, if the ACL allows `INFO`.
-pub(crate) async fn examine(router: &Router) -> Result<Option<String>> {
+pub(crate) async fn handshake(router: &Router) -> Result<Option<String>> {
     let node = router.any_primary()?;
     let address = node.address();
     // Every user may say HELLO, whatever the ACL.
@@ -26,21 +26,22 @@ pub(crate) async fn examine(router: &Router) -> Result<Option<String>> {
         .split('.')
         .next()
         .and_then(|major| major.parse().ok())
-        .is_some_and(|major: u32| major < OLDEST_MAJOR)
+        .is_some_and(|major: u32| major < MIN_MAJOR_VERSION)
     {
-        let message =
-            format!("{address} runs Redis {version}; use Redis {OLDEST_MAJOR} or later, or Valkey");
+        let message = format!(
+            "{address} runs Redis {version}; use Redis {MIN_MAJOR_VERSION} or later, or Valkey"
+        );
         return Err(Error::new(ErrorKind::Refused, message));
     }
-    let misfit = match (field("mode").as_str(), field("role").as_str()) {
+    let mismatch = match (field("mode").as_str(), field("role").as_str()) {
         _ if *router.deployment() != Deployment::Server => None,
         ("cluster", _) => Some("a member of a Cluster; connect with ClientBuilder::cluster"),
         ("sentinel", _) => Some("a Sentinel; connect with ClientBuilder::sentinel"),
         (_, "replica") => Some("a replica; connect to its primary"),
         _ => None,
     };
-    if let Some(misfit) = misfit {
-        return Err(Error::invalid(format!("{address} is {misfit}")));
+    if let Some(mismatch) = mismatch {
+        return Err(Error::invalid(format!("{address} is {mismatch}")));
     }
 
     let Ok((info,)) = node.query::<(InfoDict,)>(Pipeline::new().cmd("INFO")).await else {

@@ -11,46 +11,45 @@ use tokio::sync::Notify;
 
 use crate::runtime::Instant;
 
-const SHORTEST_LONG_HOLD: Duration = Duration::from_millis(250);
+const MIN_THRESHOLD: Duration = Duration::from_millis(250);
 /// On a slow machine or network, any hold takes many round trips.
-const ROUND_TRIPS_IN_A_LONG_HOLD: u32 = 20;
-const SURELY_A_LONG_HOLD: Duration = Duration::from_millis(750);
-const REMEMBERED_FOR: Duration = Duration::from_secs(2);
-const MOST_NAMES: usize = 1024;
+const THRESHOLD_ROUND_TRIPS: u32 = 20;
+const MAX_THRESHOLD: Duration = Duration::from_millis(750);
+const HINT_TTL: Duration = Duration::from_secs(2);
+const MAX_NAMES: usize = 1024;
 
 #[derive(Default)]
-pub(crate) struct Sightings {
+pub(crate) struct ContentionHints {
     /// For each name: when it was seen, and how old its hold was.
     seen: Mutex<HashMap<Arc<str>, (Instant, Duration)>>,
-    news: Notify,
+    changed: Notify,
 }
 
-impl Sightings {
+impl ContentionHints {
     /// If the hold is not long yet, says how much longer it must last.
-    pub(crate) fn refused(
+    pub(crate) fn record_refusal(
         &self,
         name: &Arc<str>,
         age: Duration,
         round_trip: Duration,
     ) -> Option<Duration> {
-        let long =
-            (round_trip * ROUND_TRIPS_IN_A_LONG_HOLD).clamp(SHORTEST_LONG_HOLD, SURELY_A_LONG_HOLD);
-        if age < long {
-            return Some(long - age);
+        let threshold = (round_trip * THRESHOLD_ROUND_TRIPS).clamp(MIN_THRESHOLD, MAX_THRESHOLD);
+        if age < threshold {
+            return Some(threshold - age);
         }
-        let is_news = self.long_hold(name).is_none();
+        let is_new = self.long_hold(name).is_none();
         let mut seen = self.seen.lock();
-        if seen.len() >= MOST_NAMES {
+        if seen.len() >= MAX_NAMES {
             seen.clear();
         }
         seen.insert(Arc::clone(name), (Instant::now(), age));
-        if is_news {
-            self.news.notify_waiters();
+        if is_new {
+            self.changed.notify_waiters();
         }
         None
     }
 
-    pub(crate) fn granted(&self, name: &str) {
+    pub(crate) fn record_grant(&self, name: &str) {
         let mut seen = self.seen.lock();
         if !seen.is_empty() {
             seen.remove(name);
@@ -60,16 +59,16 @@ impl Sightings {
     /// How old the hold was, if it was a long one.
     pub(crate) fn long_hold(&self, name: &str) -> Option<Duration> {
         let (when, age) = *self.seen.lock().get(name)?;
-        (when.elapsed() < REMEMBERED_FOR).then_some(age)
+        (when.elapsed() < HINT_TTL).then_some(age)
     }
 
     pub(crate) async fn until_long_hold(&self, name: &str) {
         loop {
-            let news = self.news.notified();
+            let changed = self.changed.notified();
             if self.long_hold(name).is_some() {
                 return;
             }
-            news.await;
+            changed.await;
         }
     }
 }

@@ -16,7 +16,7 @@ use redis::{
 use tokio_util::sync::CancellationToken;
 
 use super::call::{Call, Reply, Route};
-use crate::error::{Error, ErrorKind, Remedy, Result};
+use crate::error::{Error, ErrorKind, Result, RetryAction};
 use crate::runtime::{self, Tasks};
 use crate::settings::Settings;
 
@@ -55,7 +55,7 @@ impl Endpoint {
                 connection,
                 endpoint: self,
                 closed,
-                fell_silent: AtomicBool::new(false),
+                timed_out: AtomicBool::new(false),
                 scripts_sent: AtomicU64::new(0),
             }),
             Ok(Err(error)) => Err(self.dial_error(&error)),
@@ -84,7 +84,7 @@ pub(crate) struct Session {
     endpoint: Arc<Endpoint>,
     /// Cancelled once the session is of no further use.
     pub(super) closed: CancellationToken,
-    fell_silent: AtomicBool,
+    timed_out: AtomicBool,
     scripts_sent: AtomicU64,
 }
 
@@ -99,20 +99,20 @@ impl Session {
         let limit = self.endpoint.settings.response_timeout + blocks_for;
         let mut connection = self.connection.clone();
         let sending = connection.send_packed_commands(pipeline, 0, pipeline.len());
-        let (message, remedy) = match runtime::timeout(limit, sending).await {
+        let (message, retry_action) = match runtime::timeout(limit, sending).await {
             Ok(Ok(values)) => {
-                return Ok(values.into_iter().map(|value| self.sift(value)).collect());
+                return Ok(values.into_iter().map(|value| self.check_reply(value)).collect());
             }
             Ok(Err(error)) => {
-                (format!("connection to {address} failed: {error}"), Remedy::Reconnect)
+                (format!("connection to {address} failed: {error}"), RetryAction::Reconnect)
             }
             Err(_) => {
-                self.fell_silent.store(true, Ordering::Relaxed);
-                (format!("no answer from {address} within {limit:?}"), Remedy::None)
+                self.timed_out.store(true, Ordering::Relaxed);
+                (format!("no answer from {address} within {limit:?}"), RetryAction::None)
             }
         };
         self.closed.cancel();
-        Err(Error::new(ErrorKind::UnknownOutcome, message).with_remedy(remedy))
+        Err(Error::new(ErrorKind::UnknownOutcome, message).with_retry_action(retry_action))
     }
 
     pub(super) async fn command(&self, command: Cmd, blocks_for: Duration) -> Result<Value> {
@@ -120,11 +120,11 @@ impl Session {
         replies.pop().unwrap_or(Ok(Value::Nil))
     }
 
-    fn sift(&self, value: Value) -> Result<Value> {
+    fn check_reply(&self, value: Value) -> Result<Value> {
         let Value::ServerError(refusal) = value else { return Ok(value) };
         let details = refusal.details().unwrap_or_default();
         let error = Error::from_reply(&self.endpoint.address, refusal.code(), details);
-        if error.remedy == Remedy::Reconnect {
+        if error.retry_action == RetryAction::Reconnect {
             // A host name may by now lead to the new primary.
             self.closed.cancel();
         }
@@ -138,8 +138,8 @@ impl Session {
         route: Route,
     ) -> Result<Vec<Result<Reply>>> {
         let mut replies = self.evaluate_once(calls, route, false).await?;
-        let forgotten = |error: &Error| error.remedy == Remedy::SendSource;
-        if replies.iter().any(|reply| reply.as_ref().is_err_and(forgotten)) {
+        let is_noscript = |error: &Error| error.retry_action == RetryAction::SendSource;
+        if replies.iter().any(|reply| reply.as_ref().is_err_and(is_noscript)) {
             replies = Box::pin(self.evaluate_once(calls, route, true)).await?;
         }
         Ok(replies)
@@ -188,34 +188,34 @@ impl Session {
 type Dial = Shared<BoxFuture<'static, Result<Arc<Session>>>>;
 
 /// Hands out the current session. Callers that find none share one attempt to connect.
-pub(super) struct Link {
+pub(super) struct ManagedConnection {
     endpoint: Arc<Endpoint>,
-    latest: Mutex<Option<Attempt>>,
+    latest: Mutex<Option<DialAttempt>>,
 }
 
-struct Attempt {
+struct DialAttempt {
     dial: Dial,
-    follows_bad_news: bool,
+    follows_failure: bool,
 }
 
-impl Attempt {
-    fn is_spent(&self) -> bool {
+impl DialAttempt {
+    fn needs_redial(&self) -> bool {
         self.dial.peek().is_some_and(|dialled| {
             dialled.as_ref().map_or(true, |session| session.closed.is_cancelled())
         })
     }
 
     /// A closed connection is no bad news, since servers close idle ones.
-    fn is_bad_news(&self) -> bool {
+    fn is_failure(&self) -> bool {
         match self.dial.peek() {
-            Some(Ok(session)) => session.fell_silent.load(Ordering::Relaxed),
+            Some(Ok(session)) => session.timed_out.load(Ordering::Relaxed),
             Some(Err(_)) => true,
-            None => self.follows_bad_news,
+            None => self.follows_failure,
         }
     }
 }
 
-impl Link {
+impl ManagedConnection {
     pub(super) fn new(endpoint: Arc<Endpoint>) -> Self {
         Self { endpoint, latest: Mutex::new(None) }
     }
@@ -227,19 +227,19 @@ impl Link {
 
     pub(super) fn session(&self) -> Dial {
         let mut latest = self.latest.lock();
-        if let Some(attempt) = latest.as_ref().filter(|attempt| !attempt.is_spent()) {
+        if let Some(attempt) = latest.as_ref().filter(|attempt| !attempt.needs_redial()) {
             return attempt.dial.clone();
         }
         let opening = Arc::clone(&self.endpoint).open(|_| {});
         let dial = opening.map(|session| session.map(Arc::new)).boxed().shared();
-        let follows_bad_news = latest.as_ref().is_some_and(Attempt::is_bad_news);
-        *latest = Some(Attempt { dial: dial.clone(), follows_bad_news });
+        let follows_failure = latest.as_ref().is_some_and(DialAttempt::is_failure);
+        *latest = Some(DialAttempt { dial: dial.clone(), follows_failure });
         self.endpoint.tasks.spawn_service(dial.clone());
         dial
     }
 
     /// Whether the last news of this server was bad.
     pub(super) fn is_down(&self) -> bool {
-        self.latest.lock().as_ref().is_some_and(Attempt::is_bad_news)
+        self.latest.lock().as_ref().is_some_and(DialAttempt::is_failure)
     }
 }

@@ -1,6 +1,6 @@
 -- KEYS[3]: latch (optional). The last ARGV: how many. Replies {1, 0}, or {0, -1}.
 local count = tonumber(ARGV[#ARGV])
-if withdrawn(KEYS[3]) then
+if is_withdrawn(KEYS[3]) then
   return {0, 0}
 end
 local resent = redis.call('HEXISTS', KEYS[2], owner) == 1
@@ -10,5 +10,5 @@ end
 -- Always a write, so that a WAIT after a resend has something to wait for.
 redis.call('HSET', KEYS[2], owner, count)
 redis.call('INCRBY', KEYS[1], resent and 0 or -count)
-expire_together()
+copy_ttl()
 return {1, 0}

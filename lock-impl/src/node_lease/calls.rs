@@ -1,0 +1,122 @@
+//! The script, keys and arguments with which each kind of claim does each thing.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::NodeLease;
+use crate::lock_spec::LockKind;
+use crate::net::{Call, Script};
+use crate::scripts;
+
+const MAX_LATCH_TTL: Duration = Duration::from_secs(30);
+
+impl NodeLease {
+    /// Where this owner hears that the lock may be free.
+    pub(crate) fn channel(&self) -> String {
+        match self.kind {
+            LockKind::Fair => self.layout.waiter_channel(&self.owner),
+            kind => kind.channel(&self.layout),
+        }
+    }
+
+    fn call(&self, script: &'static Script, keys: Vec<String>) -> Call {
+        Call::new(script, self.layout.slot, keys).bytes(&self.owner)
+    }
+
+    /// What the kind's shared functions find at the end of the arguments.
+    fn with_helper_arguments(&self, call: Call) -> Call {
+        match self.kind {
+            LockKind::Plain | LockKind::Fair | LockKind::RedLock => call,
+            LockKind::Read | LockKind::Write => call.bytes(&self.layout.tagged),
+            LockKind::ExpirablePermits(count) => call.argument(count).bytes(self.permit_id_prefix),
+            LockKind::PlainPermits(count) => call.argument(count),
+        }
+    }
+
+    pub(super) fn acquire_call(&self, join_queue: bool) -> Call {
+        let script = match self.kind {
+            LockKind::Plain | LockKind::RedLock => &scripts::ACQUIRE,
+            LockKind::Fair => &scripts::FAIR_ACQUIRE,
+            LockKind::Read => &scripts::READ_ACQUIRE,
+            LockKind::Write => &scripts::WRITE_ACQUIRE,
+            LockKind::ExpirablePermits(_) => &scripts::EXPIRABLE_PERMITS_ACQUIRE,
+            LockKind::PlainPermits(_) => &scripts::PLAIN_PERMITS_ACQUIRE,
+        };
+        let token_rule = match (self.options.fenced, self.kind) {
+            (false, _) => "none",
+            (true, LockKind::RedLock) => "peek",
+            (true, _) => "next",
+        };
+        let mut keys = self.kind.keys(&self.layout);
+        if self.kind == LockKind::Fair || self.options.fenced {
+            keys.push(self.layout.token_counter());
+        }
+        let call = self
+            .call(script, keys)
+            .optional_key(Some(self.layout.unlock_latch(&self.owner)))
+            .argument(self.options.lease.as_millis())
+            .bytes(token_rule)
+            .acknowledged();
+        self.with_helper_arguments(match self.kind {
+            LockKind::Fair if join_queue => {
+                call.argument(self.client.settings().waiter_timeout.as_millis())
+            }
+            LockKind::Fair => call.argument(0),
+            LockKind::Read => call.bytes(self.writer.as_deref().unwrap_or_default()),
+            LockKind::ExpirablePermits(_) => {
+                call.bytes(self.channel()).bytes(self.client.publish_command())
+            }
+            _ => call,
+        })
+    }
+
+    pub(crate) fn renewal_call(&self) -> Call {
+        let (script, keys) = match self.kind {
+            LockKind::Read | LockKind::Write => {
+                (&scripts::READ_WRITE_RENEW, self.kind.keys(&self.layout))
+            }
+            LockKind::ExpirablePermits(_) => {
+                (&scripts::EXPIRABLE_PERMITS_RENEW, self.kind.keys(&self.layout))
+            }
+            _ => (&scripts::RENEW, vec![self.layout.lock.clone()]),
+        };
+        self.with_helper_arguments(self.call(script, keys).argument(self.options.lease.as_millis()))
+            .acknowledged()
+    }
+
+    pub(super) fn raise_token_call(&self, token: u64, may_repeat: bool) -> Call {
+        let keys = vec![self.layout.lock.clone(), self.layout.token_counter()];
+        self.call(&scripts::RAISE_TOKEN, keys).argument(token).argument(may_repeat).acknowledged()
+    }
+
+    /// `None` where Redis keeps no hold count.
+    pub(super) fn set_count_call(&self, count: u32) -> Option<Call> {
+        let (script, keys) = match self.kind {
+            LockKind::ExpirablePermits(_) | LockKind::PlainPermits(_) => return None,
+            LockKind::Read => (&scripts::READ_SET_COUNT, self.kind.keys(&self.layout)),
+            _ => (&scripts::SET_COUNT, vec![self.layout.lock.clone()]),
+        };
+        Some(self.with_helper_arguments(self.call(script, keys).argument(count)))
+    }
+
+    pub(super) fn release_call(&self, publish: bool, unanswered: bool) -> Call {
+        let script = match self.kind {
+            LockKind::Plain | LockKind::RedLock => &scripts::RELEASE,
+            LockKind::Fair => &scripts::FAIR_RELEASE,
+            LockKind::Read | LockKind::Write => &scripts::READ_WRITE_RELEASE,
+            LockKind::ExpirablePermits(_) => &scripts::EXPIRABLE_PERMITS_RELEASE,
+            LockKind::PlainPermits(_) => &scripts::PLAIN_PERMITS_RELEASE,
+        };
+        let call = self
+            .call(script, self.kind.keys(&self.layout))
+            .optional_key(unanswered.then(|| self.layout.unlock_latch(&self.owner)))
+            .bytes(self.kind.channel(&self.layout))
+            .bytes(if publish { self.client.publish_command() } else { "" })
+            .argument((self.options.lease / 2).min(MAX_LATCH_TTL).as_millis());
+        if self.is_forgotten.load(Ordering::Acquire) {
+            call.argument(0)
+        } else {
+            self.with_helper_arguments(call)
+        }
+    }
+}

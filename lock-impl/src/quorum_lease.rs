@@ -1,0 +1,183 @@
+//! The claims that together hold one part of a lock. Dropping a stake frees them all.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use crate::error::{Delivery, Error, ErrorKind, Result};
+use crate::lock_spec::{LockKind, LockSpec};
+use crate::net::Reply;
+use crate::node_lease::{NodeLease, Validity};
+use crate::runtime::{self, Instant, RunToCompletion};
+use crate::votes::{Votes, majority};
+
+/// How long a failed acquire waits to see its own clean-up through.
+const CLEANUP_TIMEOUT: Duration = Duration::from_millis(250);
+
+pub(crate) struct QuorumLease {
+    pub(crate) spec: LockSpec,
+    pub(crate) node_leases: Vec<Arc<NodeLease>>,
+    pub(crate) token: Option<u64>,
+    /// Of the latest attempt.
+    pub(crate) round_trip: Duration,
+    granted: bool,
+}
+
+pub(crate) enum Attempt {
+    Granted,
+    Busy { free_in: Option<Duration> },
+}
+
+impl QuorumLease {
+    pub(crate) fn new(spec: &LockSpec) -> Result<Self> {
+        let node_leases = spec.clients.iter().map(|client| NodeLease::new(client, spec));
+        Ok(Self {
+            node_leases: node_leases.collect::<Result<_>>()?,
+            spec: spec.clone(),
+            token: None,
+            round_trip: Duration::ZERO,
+            granted: false,
+        })
+    }
+
+    pub(crate) async fn attempt(&mut self, join_queue: bool) -> Result<Attempt> {
+        let began = Instant::now();
+        let votes = self.vote(|node_lease| node_lease.acquire(join_queue)).await;
+        self.round_trip = began.elapsed();
+        let outcome = self.conclude(&votes).await;
+        self.granted = matches!(outcome, Ok(Attempt::Granted));
+        if !self.granted && self.spec.kind == LockKind::RedLock {
+            // Awaited, so that the next attempt does not trip over this one.
+            Box::pin(join_all(
+                votes.voted(true).filter_map(|(server, _)| self.node_leases[server].release(false)),
+            ))
+            .await;
+        }
+        outcome
+    }
+
+    async fn conclude(&mut self, votes: &Votes) -> Result<Attempt> {
+        if !votes.has_majority() {
+            return self.refusal(votes);
+        }
+        let highest = votes.voted(true).filter_map(|(_, token)| u64::try_from(token).ok()).max();
+        self.token = highest.filter(|_| self.spec.options.fenced);
+        // The counters were only read. Majorities intersect, so once a majority has stored the
+        // next value, every later attempt reads at least that.
+        if let (LockKind::RedLock, Some(seen)) = (self.spec.kind, self.token)
+            && let busy @ Attempt::Busy { .. } = self.raise_token(seen + 1).await?
+        {
+            return Ok(busy);
+        }
+        self.check_still_valid().map(|()| Attempt::Granted)
+    }
+
+    pub(crate) async fn raise_token(&mut self, token: u64) -> Result<Attempt> {
+        let votes = self.vote(|node_lease| node_lease.raise_token(token)).await;
+        if !votes.has_majority() {
+            return self.refusal(&votes);
+        }
+        self.token = Some(token);
+        Ok(Attempt::Granted)
+    }
+
+    pub(crate) fn check_still_valid(&self) -> Result<()> {
+        if self.validity() > Validity::Until(Instant::now()) {
+            return Ok(());
+        }
+        let message = format!("acquiring {:?} took longer than its lease", self.spec.name);
+        Err(Error::new(ErrorKind::Unreachable, message))
+    }
+
+    pub(crate) async fn vote(
+        &self,
+        ask: impl Fn(&Arc<NodeLease>) -> RunToCompletion<Result<Reply>>,
+    ) -> Votes {
+        Votes::collect(self.node_leases.iter().map(ask), |votes| {
+            // Under contention, waiting for a server that is known to be down only keeps
+            // everyone else from the servers that are up.
+            let contended = votes.voted(false).next().is_some();
+            let possible_votes =
+                if contended { self.pending_and_up(votes) } else { votes.pending().count() };
+            votes.has_majority() || votes.voted(true).count() + possible_votes < votes.quorum()
+        })
+        .await
+    }
+
+    fn pending_and_up(&self, votes: &Votes) -> usize {
+        votes.pending().filter(|&server| !self.node_leases[server].is_down()).count()
+    }
+
+    fn refusal(&self, votes: &Votes) -> Result<Attempt> {
+        if votes.answered() + self.pending_and_up(votes) < votes.quorum() {
+            return Err(votes.failure());
+        }
+        let soonest = votes.voted(false).filter_map(|(_, millis)| u64::try_from(millis).ok()).min();
+        Ok(Attempt::Busy { free_in: soonest.map(Duration::from_millis) })
+    }
+
+    /// The tenure that a quorum of the claims reaches.
+    pub(crate) fn validity(&self) -> Validity {
+        if let [only] = &self.node_leases[..] {
+            return only.validity();
+        }
+        let mut validities: Vec<Validity> =
+            self.node_leases.iter().map(|node_lease| node_lease.validity()).collect();
+        validities.sort_unstable();
+        validities[validities.len() - majority(validities.len())]
+    }
+
+    pub(crate) fn release(&self) -> impl Future<Output = Result<()>> {
+        let requests = self.begin_release();
+        async move {
+            let queues = self
+                .spec
+                .kind
+                .yields_after_release()
+                .then(|| self.spec.first_client().local_queues());
+            queues.inspect(|queues| queues.wake_next_early(&self.spec.name));
+            let votes = Votes::collect(requests, |votes| {
+                votes.has_majority()
+                    || (votes.answered() >= votes.quorum() && self.pending_and_up(votes) == 0)
+            })
+            .await;
+            let subscribers =
+                votes.voted(true).map(|(_, subscribers)| subscribers.unsigned_abs()).max();
+            queues.inspect(|queues| {
+                queues.record_subscribers(&self.spec.name, subscribers.unwrap_or(0))
+            });
+            if votes.rejected() {
+                let message =
+                    format!("Redis no longer had lock {:?} under this owner", self.spec.name);
+                return Err(Error::new(ErrorKind::Lost, message));
+            }
+            if votes.answered() >= votes.quorum() {
+                return Ok(());
+            }
+            let error = votes.failure();
+            Err(if error.delivery > Delivery::NotRun {
+                error.with_kind(ErrorKind::UnknownOutcome)
+            } else {
+                error
+            })
+        }
+    }
+
+    /// Gives up a stake that never reached the caller.
+    pub(crate) async fn abandon(self) {
+        _ = runtime::timeout(CLEANUP_TIMEOUT, join_all(self.begin_release())).await;
+    }
+
+    fn begin_release(&self) -> Vec<RunToCompletion<Result<Reply>>> {
+        // A failed RedLock attempt tells nobody, or it would wake its own caller for ever.
+        let publish = self.granted || self.spec.kind != LockKind::RedLock;
+        self.node_leases.iter().filter_map(|node_lease| node_lease.release(publish)).collect()
+    }
+}
+
+impl Drop for QuorumLease {
+    fn drop(&mut self) {
+        self.begin_release();
+    }
+}

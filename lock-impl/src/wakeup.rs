@@ -1,0 +1,49 @@
+//! A waiter's subscriptions, which follow each of its keys to the current primary.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use crate::error::Result;
+use crate::net::{Node, Subscription};
+use crate::runtime;
+
+pub(crate) enum Woken {
+    ByMessage,
+    ByTimer,
+}
+
+#[derive(Default)]
+pub(crate) struct Wakeup {
+    pub(crate) notify: Arc<Notify>,
+    subscriptions: Vec<Option<(Arc<Node>, Subscription)>>,
+}
+
+impl Wakeup {
+    /// `index` tells the waiter's keys apart.
+    pub(crate) fn subscribe(
+        &mut self,
+        index: usize,
+        primary: Result<Arc<Node>>,
+        channel: impl FnOnce() -> String,
+    ) {
+        self.subscriptions.resize_with(self.subscriptions.len().max(index + 1), || None);
+        let current = &mut self.subscriptions[index];
+        if let Ok(primary) = primary
+            && !current.as_ref().is_some_and(|(node, _)| Arc::ptr_eq(node, &primary))
+        {
+            let subscription = primary.subscribe(channel(), self.notify.clone());
+            *current = Some((primary, subscription));
+        }
+    }
+
+    /// During an outage, messages are no reason to try sooner.
+    pub(crate) async fn sleep(&self, wake_on_message: bool, pause: Duration) -> Woken {
+        tokio::select! {
+            biased;
+            () = self.notify.notified(), if wake_on_message => Woken::ByMessage,
+            () = runtime::sleep(pause) => Woken::ByTimer,
+        }
+    }
+}
