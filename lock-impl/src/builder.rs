@@ -112,7 +112,7 @@ impl ClientBuilder {
         Self { database: Some(database), ..self }
     }
 
-    /// Goes before every lock's name, as a Redisson `NameMapper` would put it. Default: none.
+    /// Sets a prefix for every lock's name, as a Redisson `NameMapper` would. Default: none.
     pub fn name_prefix(mut self, prefix: impl Into<String>) -> Self {
         self.settings.prefix = prefix.into();
         self
@@ -151,7 +151,7 @@ impl ClientBuilder {
         self
     }
 
-    /// How often a waiter tries although it has heard nothing. Default: 1 s.
+    /// How often a waiter retries if no message wakes it. Default: 1 s.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.settings.poll_interval = interval;
         self

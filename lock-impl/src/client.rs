@@ -59,7 +59,7 @@ impl Client {
         Lock::of(LockSpec::new(name.as_ref(), LockKind::Fair, Arc::new([self.clone()])))
     }
 
-    /// Ends every wait, sees pending releases through, and stops renewing.
+    /// Ends every wait, finishes pending releases, and stops renewing.
     ///
     /// Call it before the runtime ends, or the lock of a guard that was just dropped stays taken
     /// for its lease. A guard that is still alive keeps its lock until its deadline, since its
@@ -87,7 +87,7 @@ impl Client {
         }))
     }
 
-    /// A number that is new to this client, and the owner id made from it.
+    /// Returns a number that this client has not used before, and the owner id made from it.
     pub(crate) fn next_owner(&self) -> (u64, String) {
         let number = self.0.owners.fetch_add(1, Ordering::Relaxed);
         let mut owner = String::with_capacity(64);
@@ -95,7 +95,7 @@ impl Client {
         (number, owner)
     }
 
-    /// Equal for two clients whose locks of one name are the same key.
+    /// Two clients with equal identities map a lock's name to the same key on the same deployment.
     pub(crate) fn identity(&self) -> (&str, &Deployment, i64, &str) {
         let router = self.router();
         (router.label(), router.deployment(), router.database(), &self.0.settings.prefix)

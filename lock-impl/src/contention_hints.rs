@@ -1,6 +1,6 @@
-//! The locks that a client has lately found in the hands of a slow holder.
+//! Remembers which locks this client has recently found to be held for a long time.
 //!
-//! This is only a hint, which tells a MultiLock where to wait.
+//! A MultiLock uses these hints to choose which member to wait for. Safety never depends on them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use crate::runtime::Instant;
 
 const MIN_THRESHOLD: Duration = Duration::from_millis(250);
-/// On a slow machine or network, any hold takes many round trips.
+/// The threshold for a long hold grows with latency, since a slow network makes every hold longer.
 const THRESHOLD_ROUND_TRIPS: u32 = 20;
 const MAX_THRESHOLD: Duration = Duration::from_millis(750);
 const HINT_TTL: Duration = Duration::from_secs(2);
@@ -20,13 +20,13 @@ const MAX_NAMES: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct ContentionHints {
-    /// For each name: when it was seen, and how old its hold was.
+    /// Maps a lock's name to when its long hold was seen, and how old the hold was then.
     seen: Mutex<HashMap<Arc<str>, (Instant, Duration)>>,
     changed: Notify,
 }
 
 impl ContentionHints {
-    /// If the hold is not long yet, says how much longer it must last.
+    /// Records the hold if it counts as long. Otherwise returns the time until it will.
     pub(crate) fn record_refusal(
         &self,
         name: &Arc<str>,
@@ -56,7 +56,7 @@ impl ContentionHints {
         }
     }
 
-    /// How old the hold was, if it was a long one.
+    /// Returns the age of the hold, if a long one was seen recently.
     pub(crate) fn long_hold(&self, name: &str) -> Option<Duration> {
         let (when, age) = *self.seen.lock().get(name)?;
         (when.elapsed() < HINT_TTL).then_some(age)

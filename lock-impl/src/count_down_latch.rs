@@ -18,7 +18,7 @@ impl Client {
     }
 }
 
-/// A count that lets its waiters go at zero. One that was never set is at zero.
+/// A counter that wakes its waiters when it reaches zero. A latch that was never set is at zero.
 ///
 /// Every method fails if Redis does, and a write may end in an
 /// [unknown outcome](crate::ErrorKind::UnknownOutcome).
@@ -39,23 +39,24 @@ impl CountDownLatch {
         self.0.write(self.call("down")?).await.map(drop)
     }
 
-    /// Sets the count to zero, and says whether it was above.
+    /// Sets the count to zero, and says whether it was above zero.
     pub async fn delete(&self) -> Result<bool> {
         Ok(self.0.write(self.call("delete")?).await?.yes)
     }
 
-    /// The count.
+    /// Reads the current count.
     pub async fn count(&self) -> Result<u64> {
         Ok(self.0.read(self.call("get")?).await?.number.try_into().unwrap_or(0))
     }
 
-    /// Waits for zero, through an outage as an acquire does. It can miss a zero that is over by
-    /// the time that it looks, because the latch was set again.
+    /// Waits for the count to reach zero, retrying through an outage as an acquire does. It can
+    /// miss the zero if the latch is set again before it looks.
     pub async fn wait(&self) -> Result<()> {
         self.wait_within(Wait::FOREVER).await.map(drop)
     }
 
-    /// The same for at most `wait`. It says no only if the count was above zero at the end.
+    /// Like [`wait`](Self::wait), for at most `wait`. Returns false only if the count was above
+    /// zero at the end.
     pub async fn wait_timeout(&self, wait: Duration) -> Result<bool> {
         self.wait_within(Wait::of(wait)).await
     }

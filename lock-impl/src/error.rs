@@ -54,7 +54,7 @@ impl ErrorKind {
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub(crate) enum RetryAction {
     None,
-    /// The connection was closed or leads to a replica, so a new one may do.
+    /// The connection was closed or leads to a replica, so a new connection may succeed.
     Reconnect,
     SendSource,
     Moved(String),
@@ -63,13 +63,13 @@ pub(crate) enum RetryAction {
     FewerKeys,
 }
 
-/// What became of a command that ended in an error.
+/// Whether a command that ended in an error ran on the server.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) enum Delivery {
     NotRun,
     /// It ran on the primary, and only its replication failed.
     Ran,
-    /// A copy went unanswered, so it may have run, or may yet.
+    /// The command was sent and not answered, so it may have run, or may still run.
     Unanswered,
 }
 

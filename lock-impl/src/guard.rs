@@ -53,7 +53,7 @@ impl Guard {
         self.hold.deadline().into_std()
     }
 
-    /// Whether the hold has been lost. It may be lost the moment after this says no.
+    /// Whether the hold has been lost. It can still be lost right after this returns false.
     #[must_use]
     pub fn is_lost(&self) -> bool {
         self.hold.refresh().is_some()

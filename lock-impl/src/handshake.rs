@@ -1,4 +1,4 @@
-//! Asking a server about itself before it is trusted with locks.
+//! Checks a server's version, role and eviction policy when a client connects.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ const MIN_MAJOR_VERSION: u32 = 7;
 pub(crate) async fn handshake(router: &Router) -> Result<Option<String>> {
     let node = router.any_primary()?;
     let address = node.address();
-    // Every user may say HELLO, whatever the ACL.
+    // `HELLO` is used because no ACL can forbid it.
     let (hello,): (HashMap<String, Value>,) = node.query(Pipeline::new().cmd("HELLO")).await?;
     let field = |name: &str| {
         hello

@@ -45,13 +45,13 @@ struct HoldState {
 }
 
 pub(crate) struct Hold {
-    /// Never empty.
+    /// A MultiLock has one for each member, and any other lock exactly one.
     pub(crate) quorum_leases: Vec<QuorumLease>,
     since: Instant,
     max_hold_deadline: Option<Instant>,
     state: watch::Sender<HoldState>,
     depth: AtomicU32,
-    /// Keeps writes of the depth in order.
+    /// This is locked while the depth is written to Redis, to keep those writes in order.
     writing_depth: tokio::sync::Mutex<()>,
     warned: AtomicBool,
 }
@@ -96,8 +96,8 @@ impl Hold {
         self.depth.load(Ordering::Acquire)
     }
 
-    /// Brings the standing up to date with the clock and the claims. A loss is final: a renewal
-    /// that is confirmed after the deadline revives nothing.
+    /// Updates the state from the clock and the leases, and returns the loss if there is one. A
+    /// loss is final, even if a renewal is confirmed after the deadline.
     pub(crate) fn refresh(&self) -> Option<Loss> {
         let mut newly_lost = None;
         self.state.send_if_modified(|state| {
@@ -151,7 +151,6 @@ impl Hold {
         }
     }
 
-    /// When this becomes a long hold.
     pub(crate) fn warning_time(&self) -> Option<Instant> {
         self.since
             .checked_add(self.quorum_leases[0].spec.first_client().settings().long_hold_warning)
@@ -168,7 +167,7 @@ impl Hold {
         self.depth.fetch_add(1, Ordering::AcqRel);
     }
 
-    /// Lowers the depth. The future does the rest, and must be run to its end.
+    /// Lowers the depth at once. The returned future updates Redis, and must be run to its end.
     pub(crate) fn leave(self: Arc<Self>) -> impl Future<Output = Result<()>> {
         let held = self.check();
         let last = self.depth.fetch_sub(1, Ordering::AcqRel) == 1;
@@ -197,7 +196,7 @@ impl Hold {
         }
     }
 
-    /// The count in Redis is for onlookers, so only a loss makes this fail.
+    /// The hold count in Redis is only informational, so this fails only if the hold is lost.
     pub(crate) async fn write_depth(&self) -> Result<()> {
         self.check()?;
         let writing = async {

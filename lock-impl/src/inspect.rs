@@ -1,4 +1,4 @@
-//! Looking at a lock, and breaking it, without holding it.
+//! Inspects or force-unlocks a lock without holding it.
 
 use std::time::Duration;
 
@@ -32,8 +32,8 @@ impl Lock {
         Ok(self.highest("count").await?.map_or(0, |count| count.try_into().unwrap_or(u32::MAX)))
     }
 
-    /// What remains of the holder's lease, or `None` if the lock is free. A key that another
-    /// client left without an expiry gives some millions of years.
+    /// The time left on the holder's lease, or `None` if the lock is free. If another client left
+    /// the key without an expiry, the result is millions of years.
     ///
     /// # Errors
     /// If Redis does not answer.

@@ -7,7 +7,7 @@ const SLOT_COUNT: u16 = 16384;
 
 #[derive(Debug)]
 pub(crate) struct Layout {
-    /// The name itself: for a lock, the hash of owner to hold count.
+    /// The object's main key. For a lock, it is a hash from owner to hold count.
     pub(crate) lock: String,
     pub(crate) slot: u16,
     pub(crate) tagged: String,
@@ -56,8 +56,9 @@ impl Layout {
         ["redisson_rwlock:", &self.tagged].concat()
     }
 
-    /// Never exists. Naming it makes Cluster refuse a script while the slot migrates, when the
-    /// readers' markers, which no call can name, may be on either node.
+    /// This key never exists. Naming it makes Cluster refuse a script while the slot migrates. That
+    /// is needed because a call cannot name the readers' timeout keys, which may then be on either
+    /// node.
     pub(crate) fn migration_guard(&self) -> String {
         [&self.tagged, ":rwlock_timeout"].concat()
     }
@@ -70,11 +71,13 @@ impl Layout {
         format!("{}:timeout", self.tagged)
     }
 
-    /// Ours alone: who took a plain semaphore's permits, so that none is taken or returned twice.
+    /// This key is not Redisson's. It records who took a plain semaphore's permits, so that a
+    /// resent command cannot take or return them twice.
     pub(crate) fn permit_receipts(&self) -> String {
         format!("{}:receipts", self.tagged)
     }
 
+    /// A short-lived key that makes Redis refuse a late acquire which its owner has withdrawn.
     pub(crate) fn unlock_latch(&self, owner: &str) -> String {
         ["redisson_unlock_latch:", &self.tagged, ":", owner].concat()
     }

@@ -1,4 +1,5 @@
-//! Lines up one client's waiters for a lock, so that only the first of them asks Redis.
+//! Queues one client's waiters for a lock in the process, so that only the first of them asks
+//! Redis.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
@@ -9,31 +10,31 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::error::{Error, Result};
 
-/// A name is here for as long as somebody has its turn.
+/// A name has an entry for as long as some waiter is at the front of its queue.
 #[derive(Default)]
 pub(crate) struct LocalQueues(Mutex<HashMap<Arc<str>, Queue>>);
 
 #[derive(Default)]
 struct Queue {
     waiters: VecDeque<oneshot::Sender<Result<()>>>,
-    /// How many other clients heard this one's latest release, and have yet to be given way to.
+    /// How many more times to yield: once for each other client that received our latest release.
     remote_waiters: u64,
-    /// Whether this client alone heard it.
+    /// Whether no other client received our latest release.
     is_only_subscriber: bool,
-    /// Wakes whoever is at the front.
+    /// Wakes the waiter at the front.
     notify: Option<Arc<Notify>>,
 }
 
-/// A place in a line, given up when dropped.
+/// A waiter's place in a queue. Dropping it leaves the queue.
 pub(crate) struct Turn<'a> {
     local_queues: &'a LocalQueues,
     name: &'a str,
-    /// `None` once it is at the front.
+    /// This is `None` once the waiter is at the front.
     admission: Option<oneshot::Receiver<Result<()>>>,
 }
 
 impl LocalQueues {
-    /// Resolves in order of arrival, or with the outage that made a waiter in front give up.
+    /// Waits to reach the front, in order of arrival. Fails if a waiter ahead reports an outage.
     pub(crate) async fn wait<'a>(&'a self, name: &'a Arc<str>) -> Result<Turn<'a>> {
         let admission = match self.0.lock().entry(Arc::clone(name)) {
             Entry::Vacant(place) => {
@@ -50,7 +51,8 @@ impl LocalQueues {
         Ok(turn)
     }
 
-    /// `listeners` heard of a release by this client, which is one of them if it has a line.
+    /// Records how many subscribers received this client's release. If the client has a queue for
+    /// the lock, it is one of them.
     pub(crate) fn record_subscribers(&self, name: &str, subscribers: u64) {
         if subscribers > 0
             && let Some(queue) = self.0.lock().get_mut(name)
@@ -59,8 +61,8 @@ impl LocalQueues {
         }
     }
 
-    /// For a release that is about to be sent. Unless other clients wait, the next acquire follows
-    /// it at once, a round trip before the message would have come.
+    /// Call this just before sending a release. If no other client waits, it wakes the next local
+    /// waiter now, a round trip before the release message would.
     pub(crate) fn wake_next_early(&self, name: &str) {
         if let Some(queue) = self.0.lock().get_mut(name)
             && std::mem::take(&mut queue.is_only_subscriber)
@@ -73,7 +75,7 @@ impl LocalQueues {
 
 impl Queue {
     fn join(&mut self) -> oneshot::Receiver<Result<()>> {
-        // Those who gave up must not pile up behind a waiter that never does.
+        // Cancelled waiters are removed here, or they would pile up behind one that waits for ever.
         if self.waiters.len() == self.waiters.capacity() {
             self.waiters.retain(|waiter| !waiter.is_closed());
         }
@@ -84,7 +86,7 @@ impl Queue {
 }
 
 impl Turn<'_> {
-    /// Fails everyone in line, who would otherwise sit out the same outage one after another.
+    /// Fails every queued waiter, or each in turn would spend its retries on the same outage.
     pub(crate) fn report_outage(&self, error: &Error) {
         if let Some(queue) = self.local_queues.0.lock().get_mut(self.name) {
             queue.waiters.drain(..).for_each(|waiter| _ = waiter.send(Err(error.clone())));
@@ -97,7 +99,7 @@ impl Turn<'_> {
         }
     }
 
-    /// Says yes once for each client that was waiting when this one last released.
+    /// Returns true once for each other client that was waiting at this client's latest release.
     pub(crate) fn should_yield(&self) -> bool {
         let mut queues = self.local_queues.0.lock();
         queues
@@ -111,7 +113,8 @@ impl Turn<'_> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let mut queues = self.local_queues.0.lock();
-        // Under the lock, a waiter that gives up has either been called by now, or never will be.
+        // Turns are passed on under this mutex, so a cancelled waiter either has the turn by now
+        // and must pass it on, or will never get it.
         if self
             .admission
             .take()

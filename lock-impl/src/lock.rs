@@ -31,7 +31,7 @@ impl Lock {
 
     /// A MultiLock: all of `locks` or none, whatever their kinds, clients and order.
     ///
-    /// Members keep their own terms, unless you set others on the result. A lock that is listed
+    /// Members keep their own options, unless you set others on the result. A lock that is listed
     /// twice is taken once.
     pub fn multi(locks: impl IntoIterator<Item = Self>) -> Self {
         let mut specs = locks.into_iter().flat_map(|lock| lock.specs).collect();
@@ -39,19 +39,19 @@ impl Lock {
         Self { specs }
     }
 
-    /// Gives each grant a [fencing token](Guard::token), from a counter that stays in Redis for
-    /// good. Read locks and permits are shared, and get none.
+    /// Gives each grant a [fencing token](Guard::token), from a permanent counter in Redis. Read
+    /// locks and permits are shared, so they get none.
     pub fn fenced(mut self) -> Self {
         self.specs.iter_mut().for_each(|spec| spec.options.fenced = spec.kind.is_exclusive());
         self
     }
 
-    /// Holds under a lease that is renewed at every third of its length: 100 ms to 30 days.
+    /// Sets a lease, of 100 ms to 30 days, that is renewed at every third of its length.
     pub fn lease(self, lease: Duration) -> Self {
         self.with_options(|options| (options.lease, options.renewed) = (lease, true))
     }
 
-    /// Holds under a lease that is never renewed: 100 ms to 30 days.
+    /// Sets a lease, of 100 ms to 30 days, that is never renewed.
     pub fn fixed_lease(self, lease: Duration) -> Self {
         self.with_options(|options| (options.lease, options.renewed) = (lease, false))
     }
@@ -95,7 +95,8 @@ impl Lock {
     /// plus the timeout for replica acknowledgements if any are needed.
     ///
     /// # Errors
-    /// That of the last attempt: [`Busy`](crate::ErrorKind::Busy) only if Redis said so.
+    /// Returns the last attempt's error, which is [`Busy`](crate::ErrorKind::Busy) only if Redis
+    /// said that the lock was taken.
     pub async fn acquire_timeout(&self, wait: Duration) -> Result<Guard> {
         self.acquire_within(Wait::of(wait)).await
     }
@@ -103,7 +104,8 @@ impl Lock {
     async fn acquire_within(&self, wait: Wait) -> Result<Guard> {
         for spec in &self.specs {
             spec.validate()?;
-            // One part's name is checked as it is taken; of several, none may be taken first.
+            // A MultiLock checks all its names first, so that a bad one fails before any member is
+            // taken. A single lock's name is checked by its acquire.
             if self.specs.len() > 1 {
                 spec.clients.iter().try_for_each(|client| client.layout(&spec.name).map(drop))?;
             }

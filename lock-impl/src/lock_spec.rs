@@ -1,4 +1,4 @@
-//! The description of one named lock. A MultiLock has several parts; any other lock has one.
+//! The description of one named lock. A MultiLock has several specs, and any other lock has one.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Layout;
 use crate::settings::{self, LockOptions};
 
-/// Each is a member of a sorted set, and every renewal writes them all.
+/// The number is limited because every renewal rewrites one sorted-set member for each permit.
 const MAX_EXPIRABLE_PERMITS: u32 = 10_000;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -19,14 +19,14 @@ pub(crate) enum LockKind {
     RedLock,
     Read,
     Write,
-    /// So many of an expirable semaphore's permits.
+    /// This many permits of an expirable semaphore.
     ExpirablePermits(u32),
-    /// So many of a plain semaphore's, which have no lease.
+    /// This many permits of a plain semaphore. They have no lease.
     PlainPermits(u32),
 }
 
 impl LockKind {
-    /// The keys that every script of this kind begins with.
+    /// The first `KEYS` of every script for this kind of lock.
     pub(crate) fn keys(self, layout: &Layout) -> Vec<String> {
         match self {
             Self::Fair => vec![layout.lock.clone(), layout.queue(), layout.waiter_deadlines()],
@@ -37,7 +37,7 @@ impl LockKind {
         }
     }
 
-    /// Where releases are announced.
+    /// The channel on which releases are published.
     pub(crate) fn channel(self, layout: &Layout) -> String {
         match self {
             Self::Plain | Self::Fair | Self::RedLock => layout.channel(),
@@ -46,17 +46,18 @@ impl LockKind {
         }
     }
 
-    /// Tokens order holders, so a hold that others share has none.
+    /// Only exclusive holds get fencing tokens, since concurrent holders have no order.
     pub(crate) fn is_exclusive(self) -> bool {
         !matches!(self, Self::Read | Self::ExpirablePermits(_) | Self::PlainPermits(_))
     }
 
-    /// Whether a client that has just had it lets other clients' waiters go first.
+    /// Whether a client that has just released the lock lets other clients' waiters go first.
     pub(crate) fn yields_after_release(self) -> bool {
         self == Self::Plain
     }
 
-    /// A fair lock has its line in Redis, and a large request must not hold up smaller ones.
+    /// A fair lock queues in Redis instead. A request for several permits skips the local queue,
+    /// where it would block smaller requests.
     pub(crate) fn queues_locally(self) -> bool {
         !matches!(self, Self::Fair | Self::ExpirablePermits(2..) | Self::PlainPermits(2..))
     }
@@ -76,10 +77,10 @@ pub(crate) struct LockSpec {
     pub(crate) name: Arc<str>,
     pub(crate) kind: LockKind,
     pub(crate) options: LockOptions,
-    /// Never empty.
+    /// There is one client for each server of a RedLock, and otherwise exactly one.
     pub(crate) clients: Arc<[Client]>,
     pub(crate) on_queued: Option<Callback>,
-    /// For a reader that its own write hold lets in: that hold's owner id.
+    /// For a read lock taken under a write lock, this is the writer's owner id.
     pub(crate) writer: Option<Arc<str>>,
 }
 
@@ -97,7 +98,7 @@ impl LockSpec {
         self.options.validate()
     }
 
-    /// The client whose settings and local queue serve this part.
+    /// The first client supplies the lock's settings and its local queue.
     pub(crate) fn first_client(&self) -> &Client {
         &self.clients[0]
     }

@@ -1,12 +1,13 @@
-//! Taking several locks, all or none.
+//! Acquires several locks, all or none.
 //!
-//! Parts are kept in one order that all processes share, and a caller that holds some waits only
-//! for later ones. That wait is also short: a caller that runs out of patience lets everything go
-//! and queues for the part that stopped it. Two callers wait for each other only if one has another
-//! order, or they take one name on different sets of servers. That is a delay, never a deadlock.
+//! All processes sort the members in the same order, and a caller that holds some waits only for
+//! later ones. That *partial wait* is short: when it ends, the caller releases everything and
+//! queues for the member that blocked it. Two callers can wait for each other only if their orders
+//! differ, or if they take one name on different sets of servers. That causes a delay, never a
+//! deadlock.
 //!
-//! Callers that kept taking parts only to let them go would starve those parts' other users. So
-//! once a part is seen to be long held, a caller drops what it is doing and queues for that one.
+//! Taking and releasing members over and over would starve their other users. So once a member is
+//! found to have been held for long, the caller releases the others and waits for that one first.
 
 use std::time::Duration;
 
@@ -20,13 +21,14 @@ use crate::quorum_lease::{Attempt, QuorumLease};
 use crate::runtime;
 use crate::waiting::{self, Wait};
 
-/// Short, since the parts that a caller holds meanwhile are of use to nobody.
+/// The wait starts short, since the members that are held meanwhile block their other users.
 const FIRST_PARTIAL_WAIT: Duration = Duration::from_millis(8);
-/// But long enough, however slow a round trip is, for this many callers to take a set like ours.
+/// The wait is at least the time that this many callers need to acquire a set as large as ours.
 const PARTIAL_WAIT_TURNS: u32 = 4;
 const MAX_PARTIAL_WAIT: Duration = Duration::from_secs(1);
 
-/// Puts parts in the shared order, and merges those of one key under the stricter terms.
+/// Sorts specs into the order that all processes share, and merges those for one key under the
+/// stricter options.
 pub(crate) fn sort_and_merge(specs: &mut Vec<LockSpec>) {
     let order = |a: &LockSpec, b: &LockSpec| {
         let servers =
@@ -60,7 +62,7 @@ pub(crate) fn sort_and_merge(specs: &mut Vec<LockSpec>) {
 pub(crate) async fn acquire(specs: &[LockSpec], wait: Wait) -> Result<Vec<QuorumLease>> {
     match specs {
         [only] => Ok(vec![waiting::acquire(only, wait).await?]),
-        // Boxed, or every plain acquire would carry its size around.
+        // This future is boxed, or it would enlarge the future of every plain acquire.
         _ => Box::pin(acquire_all(specs, wait)).await,
     }
 }
@@ -72,11 +74,12 @@ async fn acquire_all(specs: &[LockSpec], wait: Wait) -> Result<Vec<QuorumLease>>
     let wait = wait.probing_long_holds();
     let long_holds =
         specs.iter().enumerate().filter_map(|(index, spec)| Some((long_hold(spec)?, index)));
-    // Single tries keep to the shared order, so that one of several wins.
+    // A single attempt keeps to the shared order, so that one of several concurrent callers wins.
     let mut first = long_holds.max().filter(|_| !wait.is_over()).map_or(0, |(_, index)| index);
     let (mut round, mut failures) = (0, 0);
     loop {
-        // A place in a fair queue is worth keeping.
+        // A caller never switches away from a fair lock, since it would lose its place in the
+        // queue.
         let may_move = specs[first].kind != LockKind::Fair
             && long_hold(&specs[first]).is_none()
             && !wait.is_over();
@@ -88,7 +91,8 @@ async fn acquire_all(specs: &[LockSpec], wait: Wait) -> Result<Vec<QuorumLease>>
             }
             quorum_lease = waiting::acquire(&specs[first], wait) => vec![quorum_lease?],
         };
-        // Nothing is renewed until the whole set is held, so the lease bounds the patience.
+        // Nothing is renewed until the whole set is held, so the wait must end well within the
+        // lease.
         let longest = MAX_PARTIAL_WAIT.min(shortest_lease / 4);
         let turns =
             quorum_leases[0].round_trip.saturating_mul(specs.len() as u32 * PARTIAL_WAIT_TURNS);
@@ -118,14 +122,14 @@ async fn until_long_hold(spec: &LockSpec) {
     spec.first_client().contention_hints().until_long_hold(&spec.name).await;
 }
 
-/// Resolves to a part, other than `first`, that is seen to be long held.
+/// Waits until a member other than `first` is found to be held for long, and returns its index.
 async fn other_long_hold(specs: &[LockSpec], first: usize) -> usize {
     let others = specs.iter().enumerate().filter(|&(index, _)| index != first);
     let reported = |(index, spec)| Box::pin(until_long_hold(spec).map(move |()| index));
     select_all(others.map(reported)).await.0
 }
 
-/// On failure, says which part stood in the way.
+/// Acquires every member but `first`. An error comes with the index of the member that failed.
 async fn take_rest(
     specs: &[LockSpec],
     first: usize,
@@ -144,7 +148,8 @@ async fn take_rest(
     };
     let mut start = 0;
     for copies in specs.chunk_by(|a, b| a.name == b.name) {
-        // A name's first copy settles who goes on, so its others can be asked for at once.
+        // Only the caller that wins a name on its first server goes on, so it can ask the name's
+        // other servers concurrently.
         for batch in [start..start + 1, start + 1..start + copies.len()] {
             let mut blocker = None;
             for result in join_all(batch.filter(|&index| index != first).map(take)).await {
@@ -165,7 +170,8 @@ async fn take_rest(
     quorum_leases.iter().try_for_each(QuorumLease::check_still_valid).map_err(|error| (0, error))
 }
 
-/// Gives one name the same token on every server, so that it survives all but one forgetting it.
+/// Gives a name the same token on all its servers, so that tokens keep rising as long as one server
+/// keeps its counter.
 async fn equalize_tokens(quorum_leases: &mut [QuorumLease]) -> Result<()> {
     let same_name = quorum_leases.chunk_by_mut(|a, b| a.spec.name == b.spec.name);
     let mut raises = Vec::new();

@@ -1,7 +1,7 @@
-//! What every object but a lock has: a name on a deployment, and one rule for sending.
+//! The base of semaphores, latches and collections: a name on a deployment, and the resend rule.
 //!
-//! A read may be sent again. A write never is: even a plain SET, repeated after another client's,
-//! would undo that one. A write that may have run ends in an unknown outcome.
+//! A read may be resent. A write never is, since even a repeated `SET` could undo another client's
+//! write. A write that may have run ends in an unknown outcome.
 
 use std::sync::Arc;
 

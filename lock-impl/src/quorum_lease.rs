@@ -1,4 +1,5 @@
-//! The claims that together hold one part of a lock. Dropping a stake frees them all.
+//! One lock's node leases, one for each server. The lock is held while a majority of them are
+//! valid; a lock on one server is a quorum of one. Dropping the `QuorumLease` releases them all.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,14 +13,14 @@ use crate::node_lease::{NodeLease, Validity};
 use crate::runtime::{self, Instant, RunToCompletion};
 use crate::votes::{Votes, majority};
 
-/// How long a failed acquire waits to see its own clean-up through.
+/// How long a failed acquire waits for its own clean-up before leaving it to the background.
 const CLEANUP_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub(crate) struct QuorumLease {
     pub(crate) spec: LockSpec,
     pub(crate) node_leases: Vec<Arc<NodeLease>>,
     pub(crate) token: Option<u64>,
-    /// Of the latest attempt.
+    /// How long the latest attempt took.
     pub(crate) round_trip: Duration,
     granted: bool,
 }
@@ -48,7 +49,7 @@ impl QuorumLease {
         let outcome = self.conclude(&votes).await;
         self.granted = matches!(outcome, Ok(Attempt::Granted));
         if !self.granted && self.spec.kind == LockKind::RedLock {
-            // Awaited, so that the next attempt does not trip over this one.
+            // The releases are awaited, or the next attempt could find this one's keys in its way.
             Box::pin(join_all(
                 votes.voted(true).filter_map(|(server, _)| self.node_leases[server].release(false)),
             ))
@@ -63,8 +64,8 @@ impl QuorumLease {
         }
         let highest = votes.voted(true).filter_map(|(_, token)| u64::try_from(token).ok()).max();
         self.token = highest.filter(|_| self.spec.options.fenced);
-        // The counters were only read. Majorities intersect, so once a majority has stored the
-        // next value, every later attempt reads at least that.
+        // A RedLock acquire only reads the counters. Majorities intersect, so once a majority has
+        // stored the next value, every later attempt reads at least that.
         if let (LockKind::RedLock, Some(seen)) = (self.spec.kind, self.token)
             && let busy @ Attempt::Busy { .. } = self.raise_token(seen + 1).await?
         {
@@ -95,8 +96,8 @@ impl QuorumLease {
         ask: impl Fn(&Arc<NodeLease>) -> RunToCompletion<Result<Reply>>,
     ) -> Votes {
         Votes::collect(self.node_leases.iter().map(ask), |votes| {
-            // Under contention, waiting for a server that is known to be down only keeps
-            // everyone else from the servers that are up.
+            // Under contention, do not wait for a server that is known to be down: the keys won so
+            // far would block everyone else meanwhile.
             let contended = votes.voted(false).next().is_some();
             let possible_votes =
                 if contended { self.pending_and_up(votes) } else { votes.pending().count() };
@@ -117,7 +118,7 @@ impl QuorumLease {
         Ok(Attempt::Busy { free_in: soonest.map(Duration::from_millis) })
     }
 
-    /// The tenure that a quorum of the claims reaches.
+    /// The best validity that a majority of the node leases reach.
     pub(crate) fn validity(&self) -> Validity {
         if let [only] = &self.node_leases[..] {
             return only.validity();
@@ -164,13 +165,13 @@ impl QuorumLease {
         }
     }
 
-    /// Gives up a stake that never reached the caller.
+    /// Releases a lease that was never handed to the caller.
     pub(crate) async fn abandon(self) {
         _ = runtime::timeout(CLEANUP_TIMEOUT, join_all(self.begin_release())).await;
     }
 
     fn begin_release(&self) -> Vec<RunToCompletion<Result<Reply>>> {
-        // A failed RedLock attempt tells nobody, or it would wake its own caller for ever.
+        // A failed RedLock attempt publishes nothing, or it would wake its own caller in a loop.
         let publish = self.granted || self.spec.kind != LockKind::RedLock;
         self.node_leases.iter().filter_map(|node_lease| node_lease.release(publish)).collect()
     }

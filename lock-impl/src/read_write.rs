@@ -1,4 +1,4 @@
-//! The two sides of a read-write lock, and the way from one to the other.
+//! The read-write lock, and the downgrade from writer to reader.
 
 use std::sync::Arc;
 
@@ -18,15 +18,17 @@ impl Client {
         Lock::of(LockSpec::new(name.as_ref(), LockKind::Read, Arc::new([self.clone()])))
     }
 
-    /// Its exclusive side. A reader cannot become a writer without letting go.
+    /// The exclusive side of Redisson's `RReadWriteLock` called `name`. A reader must release its
+    /// lock before it can become a writer.
     pub fn write_lock(&self, name: impl AsRef<str>) -> Lock {
         Lock::of(LockSpec::new(name.as_ref(), LockKind::Write, Arc::new([self.clone()])))
     }
 }
 
 impl Guard {
-    /// Takes the read side of the [write lock](Client::write_lock) that this guard holds, on the
-    /// same terms. Releasing this guard then downgrades: readers come in, and no writer before them.
+    /// Takes the read side of the [write lock](Client::write_lock) that this guard holds, with the
+    /// same options. Releasing this guard is then a downgrade: other readers can enter, and no
+    /// writer can get in between.
     ///
     /// # Errors
     /// [`Lost`](ErrorKind::Lost) if the hold has ended, and [`InvalidInput`](ErrorKind::InvalidInput)

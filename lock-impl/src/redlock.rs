@@ -18,7 +18,7 @@ use crate::net::Deployment;
 use crate::runtime::{self, Instant};
 use crate::votes::majority;
 
-/// How long the slower servers get to be examined, once a majority has been.
+/// How long the slower servers get to finish their handshakes, once a majority has.
 const STRAGGLER_GRACE: Duration = Duration::from_millis(500);
 
 /// A fixed set of independent servers, of which a lock needs a majority.
@@ -84,8 +84,8 @@ fn check_addresses(clients: &[Client]) -> Result<()> {
     Ok(())
 }
 
-/// A server that is down escapes this check, but cannot cheat later: each address votes under
-/// its own owner id, so one server never votes twice, and a replica refuses to vote at all.
+/// A server that is down escapes this check, which is safe. Each address uses its own owner id, so
+/// one server cannot grant twice, and a replica refuses the scripts.
 async fn check_servers(clients: &[Client]) -> Result<()> {
     let routers = clients.iter().map(Client::router);
     let mut reports: FuturesUnordered<_> =

@@ -1,5 +1,5 @@
-//! The crate's only door to time, randomness, tasks and sockets, so that a deterministic
-//! simulator has one module to replace.
+//! All access to time, randomness, tasks and sockets goes through this module, so that a
+//! deterministic simulator has only one module to replace.
 
 use std::pin::Pin;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! The Lua scripts. Those of a claim are safe to send twice.
+//! The Lua scripts. Those that a `NodeLease` sends are idempotent, so they can be resent.
 //!
 //! The `#!lua` line makes a replica refuse a script outright rather than answer from stale data.
 //! Scripts that keep or free a lock also run when the server is out of memory.

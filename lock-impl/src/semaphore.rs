@@ -1,4 +1,5 @@
-//! Redisson's two semaphores. Their permits are claims, so they wait and resend as locks do.
+//! Redisson's two semaphores. Permits are acquired by the same code as locks, so they wait and
+//! resend in the same way.
 
 use std::fmt;
 use std::sync::Arc;
@@ -77,12 +78,13 @@ impl Counter {
 pub struct Semaphore(Counter);
 
 impl Semaphore {
-    /// Gives it its permits unless it exists, and says whether it did.
+    /// Creates the semaphore with `count` permits unless it exists, and says whether it did.
     pub async fn try_set_permits(&self, count: u32) -> Result<bool> {
         Ok(self.0.write("init", count).await?.yes)
     }
 
-    /// The same, for a semaphore that is to vanish after 100 ms to 30 days.
+    /// Like [`try_set_permits`](Self::try_set_permits), but the semaphore expires after
+    /// `time_to_live`, which is 100 ms to 30 days.
     pub async fn try_set_permits_for(&self, count: u32, time_to_live: Duration) -> Result<bool> {
         self.0.init_for(count, time_to_live).await
     }
@@ -92,12 +94,12 @@ impl Semaphore {
         self.0.write("add", count).await.map(drop)
     }
 
-    /// Takes all that are available for good, and says how many.
+    /// Permanently takes all available permits, and returns their number.
     pub async fn drain(&self) -> Result<u64> {
         Ok(self.0.write("drain", 0).await?.number.try_into().unwrap_or(0))
     }
 
-    /// Below zero if permits were taken away while they were held.
+    /// The number of available permits. It is negative if permits were taken away while held.
     pub async fn available(&self) -> Result<i64> {
         self.0.read("available").await
     }
@@ -118,7 +120,7 @@ impl Semaphore {
             return Ok(Permits(None));
         }
         let mut spec = self.0.spec(LockKind::PlainPermits(count));
-        // Nothing else returns these permits, so their release is retried for as long as can be.
+        // These permits never expire, so their release is retried for the longest allowed lease.
         spec.options.lease = *LEASES.end();
         let _shutdown_token = spec.first_client().tasks().delay_shutdown();
         Ok(Permits(Some(waiting::acquire(&spec, wait).await?)))
@@ -130,7 +132,7 @@ impl Semaphore {
 pub struct Permits(Option<QuorumLease>);
 
 impl Permits {
-    /// Returns them, exactly once however often the command has to be sent.
+    /// Returns the permits exactly once, however often the command has to be sent.
     ///
     /// # Errors
     /// [`Lost`](crate::ErrorKind::Lost) if Redis had forgotten that they were taken; none is then
@@ -141,7 +143,7 @@ impl Permits {
         quorum_lease.release().await
     }
 
-    /// Leaves them taken, for another client to [add](Semaphore::add_permits) again.
+    /// Leaves the permits taken, for another client to [add](Semaphore::add_permits) again.
     pub fn forget(self) {
         self.0.iter().for_each(|quorum_lease| quorum_lease.node_leases[0].forget());
     }
@@ -162,18 +164,19 @@ impl fmt::Debug for Permits {
 pub struct ExpirableSemaphore(Counter);
 
 impl ExpirableSemaphore {
-    /// From 1 to 10,000 permits, to be acquired all at once. They are held as a lock is: by a
+    /// Describes 1 to 10,000 permits, to be acquired all at once. They are held as a lock is: by a
     /// guard, under a renewed or a fixed lease, alone or in a MultiLock.
     pub fn permits(&self, count: u32) -> Lock {
         Lock::of(self.0.spec(LockKind::ExpirablePermits(count)))
     }
 
-    /// Gives it its permits unless it exists, and says whether it did.
+    /// Creates the semaphore with `count` permits unless it exists, and says whether it did.
     pub async fn try_set_permits(&self, count: u32) -> Result<bool> {
         Ok(self.0.write("init", count).await?.yes)
     }
 
-    /// The same, for a semaphore that is to vanish after 100 ms to 30 days, held permits and all.
+    /// Like [`try_set_permits`](Self::try_set_permits), but the semaphore and its held permits
+    /// expire after `time_to_live`, which is 100 ms to 30 days.
     pub async fn try_set_permits_for(&self, count: u32, time_to_live: Duration) -> Result<bool> {
         self.0.init_for(count, time_to_live).await
     }
@@ -188,12 +191,12 @@ impl ExpirableSemaphore {
         self.0.write("add", count).await.map(drop)
     }
 
-    /// Below zero if permits were taken away while they were held.
+    /// The number of available permits. It is negative if permits were taken away while held.
     pub async fn available(&self) -> Result<i64> {
         self.0.read("available").await
     }
 
-    /// How many are held within their leases.
+    /// The number of held permits whose leases have not expired.
     pub async fn held(&self) -> Result<u64> {
         Ok(self.0.read("leased").await?.unsigned_abs())
     }

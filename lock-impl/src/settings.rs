@@ -1,4 +1,4 @@
-//! A client's settings and a lock's terms, with their defaults and limits.
+//! A client's settings and a lock's options, with their defaults and limits.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::runtime::{self, Instant};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-/// Below this range a renewal cannot arrive in time; above it, a unit was mistaken.
+/// A shorter lease cannot be renewed in time, and a longer one is probably in the wrong unit.
 pub(crate) const LEASES: RangeInclusive<Duration> =
     Duration::from_millis(100)..=DAY.saturating_mul(30);
 const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(1)..=DAY;
@@ -91,8 +91,8 @@ impl LockOptions {
         self.max_hold.map_or(Ok(()), |limit| within("the maximum hold", limit, &LEASES))
     }
 
-    /// Until when a write sent at `sent` keeps the key, if the server's clock runs up to 1% fast.
-    /// The 2 ms cover the server's rounding to whole milliseconds.
+    /// The earliest time at which a key written at `sent` can expire, if the server's clock runs up
+    /// to 1% fast. The 2 ms cover the server's rounding to whole milliseconds.
     pub(crate) fn valid_until(&self, sent: Instant) -> Instant {
         sent + (self.lease - self.lease / 100 - Duration::from_millis(2))
     }

@@ -1,4 +1,4 @@
-//! Metrics and log events. Lock names go to logs only: as labels they would be unbounded.
+//! Metrics and log events. Lock names go only to logs, since metric labels must be few.
 
 use std::time::Duration;
 

@@ -1,5 +1,4 @@
-//! Asking every server of a lock at once, and stopping as soon as the answer is known.
-//! A lock on one server is the case of a quorum of one.
+//! Asks all of a lock's servers at once, and stops as soon as the result is known.
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -43,7 +42,7 @@ impl Votes {
         majority(self.0.len())
     }
 
-    /// The servers that answered `yes`, with their numbers.
+    /// The index and the reply's number of each server whose answer equals `yes`.
     pub(crate) fn voted(&self, yes: bool) -> impl Iterator<Item = (usize, i64)> {
         self.0.iter().enumerate().filter_map(move |(server, vote)| match vote {
             Some(Ok(reply)) if reply.yes == yes => Some((server, reply.number)),
@@ -63,12 +62,12 @@ impl Votes {
         self.voted(true).count() >= self.quorum()
     }
 
-    /// So many said no that a quorum of yes is out of the question.
+    /// Whether so many servers said no that a majority for yes is impossible.
     pub(crate) fn rejected(&self) -> bool {
         self.0.len() - self.voted(false).count() < self.quorum()
     }
 
-    /// Why there was no quorum of answers.
+    /// The error to report when too few servers answered.
     pub(crate) fn failure(&self) -> Error {
         let errors = self.0.iter().filter_map(|vote| vote.as_ref()?.as_ref().err());
         let error = errors.min_by_key(|error| !error.is_transient()).cloned();

@@ -1,7 +1,7 @@
 //! The waiting loop of every kind of lock.
 //!
-//! Messages only make it quicker. It also tries again when the holder's lease ends, and at a
-//! slow poll, so progress never depends on a message.
+//! Pub/sub messages only cut latency. A waiter also retries when the holder's lease ends, and at
+//! the poll interval, so a lost message cannot stall it.
 
 use std::time::Duration;
 
@@ -13,11 +13,12 @@ use crate::runtime::{self, Instant};
 use crate::settings::Settings;
 use crate::wakeup::{Wakeup, Woken};
 
-/// How long an attempt may run although the wait is over.
+/// How long an attempt in flight may go on after the wait has ended.
 const GRACE: Duration = Duration::from_millis(500);
-/// Few, since a holder with a longer lease than ours never seems to age.
+/// A hold's age is estimated from our own lease, so a holder with a longer lease never seems to
+/// age. The limit stops us from probing such a hold for ever.
 const MAX_LONG_HOLD_PROBES: u32 = 3;
-/// For the waiters of other clients, after this one has had the lock.
+/// How long a client that has just released a lock lets other clients' waiters go first.
 const HEAD_START: Duration = Duration::from_millis(1);
 const FIRST_SPLIT_VOTE_PAUSE: Duration = Duration::from_millis(4);
 
@@ -25,7 +26,7 @@ const FIRST_SPLIT_VOTE_PAUSE: Duration = Duration::from_millis(4);
 pub(crate) struct Wait {
     /// No attempt but the first begins after this.
     pub(crate) give_up: Option<Instant>,
-    /// An attempt still unanswered at this time is cut off, once it has had its grace.
+    /// An attempt that is still unanswered at this time is cancelled, but not before `GRACE` is up.
     cut_off: Option<Instant>,
     probes_long_holds: bool,
 }
@@ -39,7 +40,7 @@ impl Wait {
         Self { give_up, cut_off: give_up.filter(|_| !duration.is_zero()), ..Self::FOREVER }
     }
 
-    /// Also tries again once a hold would count as long, for the client's sightings to show it.
+    /// Makes the waiter also retry when a hold would count as long, to update the contention hints.
     pub(crate) fn probing_long_holds(self) -> Self {
         Self { probes_long_holds: true, ..self }
     }
@@ -53,7 +54,8 @@ impl Wait {
         self.give_up.is_some_and(|give_up| give_up <= Instant::now())
     }
 
-    /// Gives an outage the client's retries: returns the pause before the next, or else the error.
+    /// Returns the pause before the next retry, or the error if it is permanent or no retry is
+    /// left.
     pub(crate) fn retry(
         self,
         settings: &Settings,
@@ -73,7 +75,8 @@ impl Wait {
         settings: &Settings,
         exchange: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        // A WAIT that is cut off would pass missing replicas off as a silent primary.
+        // The grace includes the `WAIT` timeout, or missing replicas would be reported as a silent
+        // primary.
         let grace = GRACE
             + if settings.replica_acks > 0 { settings.replica_ack_timeout } else { Duration::ZERO };
         let deadline = self.cut_off.map(|cut_off| cut_off.max(Instant::now() + grace));
@@ -90,7 +93,7 @@ pub(crate) async fn acquire(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> 
 
 async fn contend(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> {
     let mut quorum_lease = QuorumLease::new(spec)?;
-    // A waiter whose time runs out in line still makes one attempt, to learn why it failed.
+    // A waiter that times out in the local queue still makes one attempt, to get the right error.
     let turn = match !spec.kind.queues_locally() || wait.is_over() {
         true => None,
         false => runtime::until(wait.give_up, spec.first_client().local_queues().wait(&spec.name))
@@ -111,7 +114,8 @@ async fn contend(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> {
                     return Ok(quorum_lease);
                 }
                 Ok(Attempt::Busy { free_in }) => {
-                    // Judged by how much of a lease like ours is gone.
+                    // The hold's age is estimated by assuming that the holder's lease is as long as
+                    // ours.
                     let age = free_in
                         .map_or(Duration::ZERO, |left| spec.options.lease.saturating_sub(left));
                     let long_in = (spec.kind != LockKind::Fair)
@@ -146,8 +150,8 @@ async fn contend(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> {
         if wait.is_over() {
             break error;
         }
-        // What an attempt won in part is given back, and the next one goes by a new owner id. A
-        // fair waiter keeps both: the id is its place in line, and its turn has come.
+        // A partly successful attempt is released, and the next one uses a new owner id. A fair
+        // waiter keeps its id and its grant, since a new id would go to the back of the queue.
         match spec.kind {
             LockKind::Fair => {}
             LockKind::RedLock => quorum_lease = QuorumLease::new(spec)?,
@@ -165,7 +169,8 @@ async fn contend(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> {
         match runtime::until(wait.give_up, wakeup.sleep(is_busy, pause)).await {
             Some(Woken::ByMessage) => {
                 refusals = 0;
-                // Redis tells its subscribers in a fixed order, so the same client would always win.
+                // Redis notifies subscribers in a fixed order, so without this pause the same
+                // client would always win.
                 if !wait.probes_long_holds && turn.as_ref().is_some_and(Turn::should_yield) {
                     runtime::until(
                         wait.give_up,

@@ -1,4 +1,4 @@
-//! A waiter's subscriptions, which follow each of its keys to the current primary.
+//! Wakes a waiter by pub/sub message or by timer. Its subscriptions follow the current primary.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +21,8 @@ pub(crate) struct Wakeup {
 }
 
 impl Wakeup {
-    /// `index` tells the waiter's keys apart.
+    /// Subscribes on `primary`, unless it already has. A RedLock waiter has one subscription for
+    /// each server, and `index` says which this is.
     pub(crate) fn subscribe(
         &mut self,
         index: usize,
@@ -38,7 +39,7 @@ impl Wakeup {
         }
     }
 
-    /// During an outage, messages are no reason to try sooner.
+    /// Callers turn `wake_on_message` off during an outage, so that messages cannot defeat backoff.
     pub(crate) async fn sleep(&self, wake_on_message: bool, pause: Duration) -> Woken {
         tokio::select! {
             biased;

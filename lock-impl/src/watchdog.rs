@@ -31,15 +31,15 @@ struct Schedule {
 }
 
 struct Renewal {
-    /// Weak, so that renewal cannot outlive the guards.
+    /// The reference is weak, so that renewal stops when the guards are gone.
     hold: Weak<Hold>,
     node_lease: Arc<NodeLease>,
-    /// An extra visit, to warn of a long hold.
+    /// When to wake up, besides the renewals, to warn of a long hold.
     warning: Option<Instant>,
 }
 
 impl Renewal {
-    /// The hold, for as long as it needs renewing.
+    /// Returns the hold, unless it has been lost or released.
     fn live_hold(&self) -> Option<Arc<Hold>> {
         self.hold.upgrade().filter(|hold| hold.refresh().is_none())
     }
@@ -158,9 +158,9 @@ impl Watchdog {
         }
     }
 
-    /// Takes a RedLock's key again on a server that lost or refused it, or a rolling restart
-    /// would wear the majority away. It waits until the others have confirmed the hold since the
-    /// denial, so that it cannot paper over a moment in which the lock belonged to someone else.
+    /// Takes a RedLock's key again on a server that lost or refused it, or a rolling restart would
+    /// cost the majority. It first waits for a majority to confirm the hold after the denial, so
+    /// that it cannot hide a period in which someone else held the lock.
     async fn reacquire(self: Arc<Self>, renewal: Renewal, deadline: Instant, denied: Instant) {
         let mut due = renewal.retry_time();
         if deadline > renewal.node_lease.options.valid_until(denied) {

@@ -22,22 +22,22 @@ pub struct AtomicLong {
 }
 
 impl AtomicLong {
-    /// The number.
+    /// Reads the current value.
     pub async fn get(&self) -> Result<i64> {
         Ok(self.cell.get().await?.unwrap_or(0))
     }
 
-    /// Sets it.
+    /// Stores `value`.
     pub async fn set(&self, value: i64) -> Result<()> {
         self.cell.set(value).await
     }
 
-    /// Sets it, and returns what it was.
+    /// Stores `value`, and returns the previous value.
     pub async fn swap(&self, value: i64) -> Result<i64> {
         Ok(self.cell.swap(value).await?.unwrap_or(0))
     }
 
-    /// Adds to it, and returns the sum. An overflow is refused.
+    /// Adds `amount`, and returns the sum. An overflow is refused.
     pub async fn add(&self, amount: i64) -> Result<i64> {
         let reply = self
             .object
@@ -46,7 +46,7 @@ impl AtomicLong {
         Ok(self.object.decode_any(reply.values.first())?.unwrap_or(0))
     }
 
-    /// Sets it only if it is `expected`, and says whether it was.
+    /// Stores `value` only if the current value is `expected`, and says whether it did.
     pub async fn compare_and_set(&self, expected: i64, value: i64) -> Result<bool> {
         let text = |number: i64| exactly(Some(number.to_string().as_bytes()));
         let expected = if expected == 0 { b"0".to_vec() } else { text(expected) };

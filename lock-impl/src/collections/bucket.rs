@@ -21,22 +21,22 @@ impl Client {
 }
 
 handle! {
-    /// One value, or none. Every write but [`set_for`](Self::set_for) takes its time to live away.
+    /// One value, or none. Every write except [`set_for`](Self::set_for) clears the time to live.
     Bucket<T> {}
 }
 
 impl<T: Codec> Bucket<T> {
-    /// The value.
+    /// Reads the value, if there is one.
     pub async fn get(&self) -> Result<Option<T>> {
         self.object.decode_any(self.object.query(&[b"GET"]).await?.values.first())
     }
 
-    /// Sets it.
+    /// Stores `value`, with no expiry.
     pub async fn set(&self, value: impl Encode<T>) -> Result<()> {
         self.change(ANYTHING, &exactly(Some(&self.object.encode(value)?)), None).await.map(drop)
     }
 
-    /// Sets it for a while: 1 ms to 100 years, on the server's clock.
+    /// Stores `value` for `time_to_live`, which is 1 ms to 100 years on the server's clock.
     pub async fn set_for(&self, value: impl Encode<T>, time_to_live: Duration) -> Result<()> {
         within("the time to live", time_to_live, &(Duration::from_millis(1)..=CENTURY))?;
         self.change(ANYTHING, &exactly(Some(&self.object.encode(value)?)), Some(time_to_live))
@@ -44,7 +44,8 @@ impl<T: Codec> Bucket<T> {
             .map(drop)
     }
 
-    /// Sets it, and returns what it was. That is decoded first, which takes a second round trip.
+    /// Stores `value`, and returns the previous value. That one is read and decoded first, which
+    /// takes a second round trip.
     pub async fn swap(&self, value: impl Encode<T>) -> Result<Option<T>> {
         let new = exactly(Some(&self.object.encode(value)?));
         loop {
@@ -56,7 +57,8 @@ impl<T: Codec> Bucket<T> {
         }
     }
 
-    /// Sets it only if it is `expected`, and says whether it was. `None` is no value.
+    /// Stores `value` only if the current value is `expected`, and says whether it did. `None`
+    /// stands for no value.
     pub async fn compare_and_set(&self, expected: Option<&T>, value: Option<&T>) -> Result<bool> {
         Ok(self
             .change(&self.object.exactly(expected)?, &self.object.exactly(value)?, None)
@@ -64,7 +66,7 @@ impl<T: Codec> Bucket<T> {
             .yes)
     }
 
-    /// `None` if it has no value, or keeps it for ever.
+    /// The time until the value expires, or `None` if there is no value or no expiry.
     pub async fn time_to_live(&self) -> Result<Option<Duration>> {
         Ok(self.object.query(&[b"PTTL"]).await?.number.try_into().ok().map(Duration::from_millis))
     }

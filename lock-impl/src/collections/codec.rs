@@ -1,11 +1,11 @@
-//! Values to bytes, and back.
+//! Converts values to and from the bytes that Redis stores.
 
 use std::borrow::Cow;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// Why a value has no bytes, or bytes no value.
+/// Why a value could not be encoded or decoded.
 pub type CodecError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A type that can be stored. Values are compared by their bytes.
@@ -16,7 +16,7 @@ pub trait Codec: Sized {
     /// The bytes to store.
     fn encode(&self) -> Result<Cow<'_, [u8]>, CodecError>;
 
-    /// The value of stored bytes.
+    /// Rebuilds a value from its stored bytes.
     fn decode(bytes: &[u8]) -> Result<Self, CodecError>;
 }
 
@@ -86,8 +86,8 @@ macro_rules! as_decimal {
 
 as_decimal!(i32, i64, u32, u64);
 
-/// Stores any serde type as JSON. Where it is compared, as a key or in a set, its fields must
-/// always come in one order, which a `HashMap`'s do not.
+/// Stores any serde type as JSON. A map key or set member is compared by its bytes, so its fields
+/// must always serialise in the same order. A `HashMap`'s do not.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 pub struct Json<T>(pub T);
 

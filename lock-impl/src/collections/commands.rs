@@ -1,4 +1,4 @@
-//! What the collections share: single commands, and values on their way in and out.
+//! Helpers that the collections share, to run single commands and to encode and decode values.
 
 use std::any::type_name;
 
@@ -8,11 +8,11 @@ use crate::net::{Call, Reply, Script};
 use crate::object::Object;
 use crate::scripts;
 
-/// In a conditional write, any value or none.
+/// As the expected value of a conditional write, this matches any value or none.
 pub(super) const ANYTHING: &[u8] = b"*";
 pub(super) const NOTHING: &[u8] = b"-";
 
-/// How a conditional write names a value, or the lack of one.
+/// Encodes a value, or its absence, as an argument of a conditional write.
 pub(super) fn exactly(bytes: Option<&[u8]>) -> Vec<u8> {
     bytes.map_or(NOTHING.to_vec(), |bytes| [b"=", bytes].concat())
 }
@@ -68,12 +68,12 @@ impl Object {
         self.write(self.call(&scripts::GROW, command)?).await
     }
 
-    /// Unlike growing, this works on a server that is out of memory.
+    /// Unlike `grow`, this works on a server that is out of memory.
     pub(super) async fn shrink(&self, command: &[&[u8]]) -> Result<Reply> {
         self.write(self.call(&scripts::READ_OR_SHRINK, command)?).await
     }
 
-    /// `length` is a command that only the right type of key answers.
+    /// `length` is a command such as `LLEN`. It fails on a key of another type, which is then kept.
     pub(super) async fn delete(&self, length: &str) -> Result<bool> {
         Ok(self.write(self.call(&scripts::DELETE, &[length.as_bytes()])?).await?.yes)
     }

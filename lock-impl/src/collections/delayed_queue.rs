@@ -40,13 +40,13 @@ struct Mover {
 }
 
 handle! {
-    /// Values that enter a queue later, each once and never early. Nothing moves while no client
-    /// has it open, and any number may.
+    /// Values that enter a queue after a delay, each once and never early. They move only while
+    /// some client has the delayed queue open, and any number of clients may.
     DelayedQueue<T> { mover: Arc<Mover> }
 }
 
 impl<T: Codec> DelayedQueue<T> {
-    /// Has `value` enter the queue once `delay`, of up to 100 years, has passed.
+    /// Schedules `value` to enter the queue after `delay`, which is at most 100 years.
     pub async fn push(&self, value: impl Encode<T>, delay: Duration) -> Result<()> {
         within("the delay", delay, &(Duration::ZERO..=CENTURY))?;
         let (payload, layout) = (self.object.encode(value)?, self.object.layout()?);

@@ -26,7 +26,7 @@ impl<T: Codec> List<T> {
         Ok(self.object.grow(&[b"RPUSH", &self.object.encode(value)?]).await?.number.unsigned_abs())
     }
 
-    /// `None` past the end.
+    /// The value at `index`, or `None` past the end.
     pub async fn get(&self, index: u32) -> Result<Option<T>> {
         self.object.decode_any(
             self.object.query(&[b"LINDEX", index.to_string().as_bytes()]).await?.values.first(),
@@ -41,7 +41,7 @@ impl<T: Codec> List<T> {
             .map(drop)
     }
 
-    /// Removes the first such value, and says whether there was one.
+    /// Removes the first occurrence of `value`, and says whether there was one.
     pub async fn remove(&self, value: impl Encode<T>) -> Result<bool> {
         Ok(self.object.shrink(&[b"LREM", b"1", &self.object.encode(value)?]).await?.number == 1)
     }
@@ -61,7 +61,7 @@ impl<T: Codec> List<T> {
         self.object.count("LLEN").await
     }
 
-    /// Its values, from the first.
+    /// Reads the values in pages, from the first.
     pub fn pages(&self) -> Pages<T> {
         Pages::new(&self.object, CollectionType::List, |object, item| object.decode(&item[0]))
     }

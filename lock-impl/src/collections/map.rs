@@ -40,7 +40,7 @@ enum Source {
 }
 
 handle! {
-    /// Values by key. Reads go to the primary, unless you choose one of two other sources.
+    /// Values by key. Reads go to the primary, unless you choose replicas or a near cache.
     Map<K, V> { source: Source }
 }
 
@@ -50,18 +50,18 @@ fn hash(key: &[u8]) -> KeyHash {
 }
 
 impl<K: Codec, V: Codec> Map<K, V> {
-    /// Has [`get`](Self::get) ask a replica on Sentinel or Cluster, so that it may be behind by any
-    /// time. It asks the primary while no replica is known or answers.
+    /// Makes [`get`](Self::get) read from a replica on Sentinel or Cluster, so values may be stale
+    /// without limit. It reads from the primary while no replica is known or answers.
     #[must_use]
     pub fn reading_replicas(self) -> Self {
         Self::of(self.object, Source::Replicas)
     }
 
-    /// Has [`get`](Self::get) keep up to `max_bytes` in this process, shared by clones: Redisson's
-    /// `RLocalCachedMap`. Writes then tell all such caches, Java's too.
+    /// Makes [`get`](Self::get) cache up to `max_bytes` in this process, like Redisson's
+    /// `RLocalCachedMap`. Clones share the cache. Writes then notify all such caches, Java's too.
     ///
-    /// A value is never older than `max_staleness`, whatever message is missed and whoever writes
-    /// without one. With Redis out of reach, `get` fails once that time is up.
+    /// A value is never older than `max_staleness`, even if a message is missed or a writer sends
+    /// none. If Redis is unreachable, `get` fails once that time is up.
     #[must_use]
     pub fn with_near_cache(self, max_staleness: Duration, max_bytes: usize) -> Self {
         Self::of(self.object, Source::Cache(Arc::new(NearCache::new(max_staleness, max_bytes))))
@@ -105,8 +105,8 @@ impl<K: Codec, V: Codec> Map<K, V> {
         Ok(self.change(&self.object.encode(key)?, ANYTHING, &new).await?.number == 0)
     }
 
-    /// Sets a key's value, and returns what it was. That is decoded first, which takes a second
-    /// round trip.
+    /// Sets a key's value, and returns the previous value. That one is read and decoded first,
+    /// which takes a second round trip.
     pub async fn swap(&self, key: impl Encode<K>, value: impl Encode<V>) -> Result<Option<V>> {
         let (key, new) = (self.object.encode(key)?, exactly(Some(&self.object.encode(value)?)));
         loop {
@@ -145,7 +145,7 @@ impl<K: Codec, V: Codec> Map<K, V> {
         self.object.count("HLEN").await
     }
 
-    /// Its keys and values.
+    /// Reads the keys and values in pages.
     pub fn pages(&self) -> Pages<(K, V)> {
         Pages::new(&self.object, CollectionType::Hash, |object, item| {
             Ok((object.decode(&item[0])?, object.decode(&item[1])?))
@@ -174,7 +174,7 @@ impl<K: Codec, V: Codec> Map<K, V> {
             .object
             .write(call.bytes(self.object.client.publish_command()).bytes(topic).bytes(&message))
             .await;
-        // The writer must not have to wait for its own message.
+        // The local cache is invalidated at once, so that the writer reads its own write.
         cache.on_message(&message);
         result
     }

@@ -1,7 +1,7 @@
 //! A map's cache in this process.
 //!
-//! Messages only make it fresher. What bounds staleness is that an entry's age counts from when
-//! its read was sent, so no missed message, reconnect or pause can stretch it.
+//! Invalidation messages only make it fresher. Staleness is bounded because an entry's age counts
+//! from when its read was sent, which no missed message, reconnect or pause can change.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,11 +15,11 @@ use crate::runtime::{self, Instant};
 
 pub(super) type KeyHash = [u8; 16];
 
-/// What an entry costs beyond its value.
+/// The bytes that an entry is charged in addition to its value.
 const OVERHEAD: usize = 128;
 const CLEAR: u8 = 0;
 const INVALIDATE: u8 = 1;
-/// Its type, its sender, and the number of hashes.
+/// A message starts with its type, its sender's id and the number of key hashes.
 const HEADER: usize = 1 + 16 + 4;
 
 pub(super) struct NearCache {
@@ -37,7 +37,7 @@ struct Entries {
 }
 
 enum Entry {
-    /// A read is under way. If this is gone when it ends, its value may be out of date already.
+    /// A read is in flight. An invalidation removes this entry, and the read is then not cached.
     Loading(u64),
     Loaded {
         value: Option<Vec<u8>>,
@@ -78,7 +78,7 @@ impl Entries {
 }
 
 impl MessageHandler for Mutex<Entries> {
-    /// Whatever is not a list of keys to forget makes it forget all.
+    /// Anything but a valid list of keys to invalidate clears the whole cache.
     fn on_message(&self, message: Option<&[u8]>) {
         let mut entries = self.lock();
         let hashes =
@@ -138,14 +138,14 @@ impl NearCache {
         value: Option<&Vec<u8>>,
     ) {
         let mut entries = self.entries.lock();
-        // Any earlier read was forgotten along with its place, so this one is the latest.
+        // The ticket matches only if no invalidation and no later read came since this read began.
         if matches!(entries.by_key.peek(&key), Some(Entry::Loading(loading)) if *loading == ticket)
         {
             entries.put(key, Entry::Loaded { value: value.cloned(), read_sent });
         }
     }
 
-    /// What tells every cache to forget one key, or all.
+    /// Builds the message that invalidates one key in every cache, or all keys for `None`.
     pub(super) fn message(&self, key: Option<KeyHash>) -> Vec<u8> {
         match key {
             Some(key) => [&[INVALIDATE], &self.sender[..], &1_i32.to_be_bytes(), &key].concat(),

@@ -1,4 +1,4 @@
-//! Reading a large collection a little at a time.
+//! Reads a large collection one page at a time.
 
 use std::fmt;
 use std::sync::Weak;
@@ -13,19 +13,20 @@ const PAGE: u64 = 1000;
 pub(super) enum CollectionType {
     List,
     Set,
-    /// An item takes two strings.
+    /// Each item is two strings: a key and its value.
     Hash,
 }
 
 /// A collection's items, about a thousand for each round trip.
 ///
-/// It is no snapshot. Of a set or a map, whatever is there throughout comes at least once, and may
-/// come twice. A list is read by index, so a removal meanwhile makes it pass over an item.
+/// This is not a snapshot. An item that stays in a set or a map throughout is returned at least
+/// once, and may be returned twice. A list is read by index, so a concurrent removal makes it skip
+/// an item.
 pub struct Pages<T> {
     object: Object,
     collection_type: CollectionType,
     decode: fn(&Object, &[Vec<u8>]) -> Result<T>,
-    /// `None` at the end.
+    /// This is `None` after the last page.
     cursor: Option<u64>,
     session: Weak<Session>,
 }
@@ -45,8 +46,8 @@ impl<T> Pages<T> {
         }
     }
 
-    /// The next items, or `None` at the end. After an error, it asks for the same page again. A
-    /// set or a map cannot be read on across a failover or a new connection.
+    /// The next items, or `None` at the end. After an error, it asks for the same page again. The
+    /// scan of a set or a map cannot continue after a failover or a reconnect.
     pub async fn next(&mut self) -> Result<Option<Vec<T>>> {
         while let Some(cursor) = self.cursor {
             let (next, strings) = match self.collection_type {
@@ -92,7 +93,7 @@ impl<T> Pages<T> {
             .query(&[command, from.as_bytes(), b"COUNT", count.as_bytes()])
             .await?
             .values;
-        // Each start of a server has an order of its own, so another's cursor would skip items.
+        // Scan order differs for each server process, so another one's cursor would skip items.
         let session = self.object.client.router().primary(self.object.layout()?.slot)?.session();
         if cursor == 0 {
             self.session = session;

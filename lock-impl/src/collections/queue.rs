@@ -45,7 +45,7 @@ impl Drop for InTransit {
         if let Some(bytes) = self.item.take() {
             let queue = self.queue.clone();
             self.queue.client.tasks().spawn_tracked(async move {
-                // Also during a shutdown, which waits for this.
+                // This bypasses `Object::layout`, which fails during a shutdown.
                 let put_back = async {
                     let layout = queue.client.layout(&queue.name)?;
                     let call = Call::new(&scripts::READ_OR_SHRINK, layout.slot, vec![layout.lock]);
@@ -75,8 +75,8 @@ impl<T: Codec> Queue<T> {
         self.pop_from(self.head().await?).await
     }
 
-    /// Waits for a value, through an outage as an acquire does. A client's takers line up, and the
-    /// first of them keeps one connection waiting.
+    /// Waits for a value, retrying through an outage as an acquire does. A client's takers queue in
+    /// the process, and only the first of them blocks a connection.
     pub async fn take(&self) -> Result<T> {
         loop {
             if let Some(value) = self.take_within(Wait::FOREVER).await? {
@@ -85,7 +85,7 @@ impl<T: Codec> Queue<T> {
         }
     }
 
-    /// The same for about `wait`, after which it looks once more.
+    /// Like [`take`](Self::take), for about `wait`. It checks the queue once more at the end.
     pub async fn take_timeout(&self, wait: Duration) -> Result<Option<T>> {
         self.take_within(Wait::of(wait)).await
     }
@@ -158,8 +158,8 @@ impl<T: Codec> Queue<T> {
         client.closing().run_until_cancelled(taking).await.unwrap_or_else(|| Err(Error::closed()))
     }
 
-    /// Moving the head onto itself changes nothing, but blocks as BLPOP does. Producers need not
-    /// publish, so Java's wake it too.
+    /// Moving the head onto itself changes nothing, but blocks as `BLPOP` does. This needs no
+    /// message from the producer, so Java producers wake it too.
     async fn await_item(&self, wait: Wait) -> Result<()> {
         let (client, layout) = (&self.object.client, self.object.layout()?);
         let remaining =

@@ -41,7 +41,7 @@ impl<T: Codec> Set<T> {
         Ok(None)
     }
 
-    /// Whether it has a value.
+    /// Whether `value` is a member.
     pub async fn contains(&self, value: impl Encode<T>) -> Result<bool> {
         Ok(self.object.query(&[b"SISMEMBER", &self.object.encode(value)?]).await?.number == 1)
     }
@@ -51,7 +51,7 @@ impl<T: Codec> Set<T> {
         self.object.count("SCARD").await
     }
 
-    /// Its values.
+    /// Reads the values in pages.
     pub fn pages(&self) -> Pages<T> {
         Pages::new(&self.object, CollectionType::Set, |object, item| object.decode(&item[0]))
     }

@@ -2,7 +2,7 @@
 -- ARGV: owner, lease in ms, token rule ('none', 'next' or 'peek'), then the script's own.
 local lock, owner, lease, token_rule = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 
--- A release that overtook this acquire left the latch, so the caller is gone.
+-- The latch exists if this owner's release arrived first, which means that the caller gave up.
 local function is_withdrawn(latch)
   return latch ~= nil and redis.call('EXISTS', latch) == 1
 end
@@ -13,7 +13,7 @@ local function require_release_rights()
   end
 end
 
--- Whatever can fail comes before the lock is written, since a script is not rolled back.
+-- Every step that can fail runs before the lock is written, since a script is not rolled back.
 local function grant(counter, resent)
   require_release_rights()
   local token = 0
@@ -23,7 +23,7 @@ local function grant(counter, resent)
     token = redis.call('INCR', counter)
   end
   redis.call('HSETNX', lock, owner, '1')
-  -- Always a write, so that a WAIT after a resend has something to wait for.
+  -- A resend writes too, so that the WAIT after it has something to wait for.
   redis.call('PEXPIRE', lock, lease)
   return token
 end

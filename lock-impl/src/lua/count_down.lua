@@ -1,5 +1,5 @@
 -- KEYS: the count. ARGV: action, channel, publish command, and for 'init' the count.
--- Replies {1 or 0, the count}. Message 0 lets waiters go; message 1 says that the latch is new.
+-- Replies {1 or 0, the count}. It publishes 0 when the count reaches zero, and 1 when it is set.
 local action, channel, publish = ARGV[1], ARGV[2], ARGV[3]
 local stored = redis.call('GET', KEYS[1])
 if stored and not string.match(stored, '^%-?%d+$') then

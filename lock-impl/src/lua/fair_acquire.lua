@@ -1,5 +1,6 @@
--- KEYS[4]: token counter. KEYS[5]: latch (optional). ARGV[4]: ms to keep a place in line, or 0.
--- Replies with the token, or {0, ms until something may change}.
+-- KEYS[4]: token counter. KEYS[5]: latch (optional).
+-- ARGV[4]: the waiter timeout in ms, or 0 to stay out of the queue.
+-- Replies with the token, or {0, ms until the lease or the first waiter's deadline ends}.
 local waiter_timeout = tonumber(ARGV[4])
 if is_withdrawn(KEYS[5]) then
   return {0, 0}
@@ -8,7 +9,7 @@ if redis.call('HEXISTS', lock, owner) == 1 then
   return grant(KEYS[4], true)
 end
 
--- Before the sweep, so that a slow but live waiter does not evict itself.
+-- The deadline is renewed before dead waiters are dropped, so a slow waiter cannot evict itself.
 local is_queued = redis.call('ZSCORE', deadlines, owner)
 if is_queued then
   redis.call('ZADD', deadlines, now + waiter_timeout, owner)

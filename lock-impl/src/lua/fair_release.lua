@@ -1,4 +1,4 @@
--- Gives up the lock, or a place in line. KEYS[4]: latch (optional).
+-- Releases the lock, or leaves its queue. KEYS[4]: latch (optional).
 -- Replies {1, 0} if the owner held the lock.
 local held = remove_owner(KEYS[4])
 local was_queued = dequeue(owner)

@@ -1,6 +1,7 @@
--- KEYS: lock, token counter. ARGV: owner, token, 'true' if only this owner can have stored it.
--- Replies {1, 0} if the token is stored. A server accepts each value for one owner only, so no two
--- can both win a majority for it.
+-- KEYS: lock, token counter.
+-- ARGV: owner, token, 'true' if a counter equal to the token can only be this owner's write.
+-- Replies {1, 0} if the token is stored. A server accepts each token from one owner only, so two
+-- owners cannot both win a majority for it.
 if redis.call('HEXISTS', KEYS[1], ARGV[1]) == 0 then
   return {0, 0}
 end

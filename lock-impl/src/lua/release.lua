@@ -1,4 +1,5 @@
--- KEYS: lock, latch (optional). If the owner held the lock, replies with how many clients heard.
+-- KEYS: lock, latch (optional).
+-- Replies with the number of subscribers notified, or {0, 0} if the owner did not hold the lock.
 if remove_owner(KEYS[2]) == 0 then
   return {0, 0}
 end

@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 pub(crate) struct Script {
     source: &'static str,
     hash: String,
-    /// This script's bit in the set of those that a connection has sent in full.
+    /// The script's bit in a connection's mask of the scripts whose source it has already sent.
     pub(super) bit: u64,
 }
 
@@ -27,11 +27,11 @@ impl Script {
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub(super) enum Route {
     Direct,
-    /// Without its optional key, to the owner of a migrating slot.
+    /// The call goes to the owner of a migrating slot, without its optional key.
     WithoutOptionalKey,
-    /// The same, following an `ASK` to the slot's next owner.
+    /// The call follows an `ASK` to the slot's next owner, without its optional key.
     Asking,
-    /// To a Cluster's replica, which serves reads only when told to.
+    /// The call goes to a Cluster replica, which serves reads only after `READONLY`.
     #[cfg(feature = "collections")]
     ReadOnly,
 }
@@ -55,7 +55,7 @@ pub(crate) struct Call {
     pub(super) may_resend: bool,
     keys: Vec<String>,
     pub(super) optional_key: Option<String>,
-    /// One after another, each ending at its offset in `ends`.
+    /// The arguments are concatenated, and `ends` has the offset at which each one ends.
     arguments: Vec<u8>,
     ends: Vec<usize>,
 }
@@ -92,12 +92,12 @@ impl Call {
         self
     }
 
-    /// A yes counts only once the configured number of replicas has it.
+    /// Makes a successful reply wait for the configured number of replica acknowledgements.
     pub(crate) fn acknowledged(self) -> Self {
         Self { needs_acks: true, ..self }
     }
 
-    /// For a script that would do harm if it ran twice.
+    /// Forbids resending, for a script that would do harm if it ran twice.
     pub(crate) fn at_most_once(self) -> Self {
         Self { may_resend: false, ..self }
     }
@@ -119,8 +119,8 @@ impl Call {
     }
 }
 
-/// Every script answers with a yes or no, one number, and any number of values. A bare number is
-/// a yes, which spares the server a table.
+/// Every script replies with a yes or no, one number, and any number of values. A bare number means
+/// yes, which saves the server from building a Lua table.
 #[derive(Clone, Debug)]
 pub(crate) struct Reply {
     pub(crate) yes: bool,

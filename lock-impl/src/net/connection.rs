@@ -29,7 +29,8 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    /// Every connection speaks RESP3, the only way to hear that an idle one has been closed.
+    /// Every connection uses RESP3, since only then does the `redis` crate report that an idle
+    /// connection was closed.
     pub(super) async fn open(
         self: Arc<Self>,
         on_push: impl Fn(&PushInfo) + Send + Sync + 'static,
@@ -82,7 +83,7 @@ impl Endpoint {
 pub(crate) struct Session {
     connection: MultiplexedConnection,
     endpoint: Arc<Endpoint>,
-    /// Cancelled once the session is of no further use.
+    /// This is cancelled once the session must no longer be used.
     pub(super) closed: CancellationToken,
     timed_out: AtomicBool,
     scripts_sent: AtomicU64,
@@ -125,7 +126,7 @@ impl Session {
         let details = refusal.details().unwrap_or_default();
         let error = Error::from_reply(&self.endpoint.address, refusal.code(), details);
         if error.retry_action == RetryAction::Reconnect {
-            // A host name may by now lead to the new primary.
+            // Reconnecting resolves the host name again, and it may by now lead to the new primary.
             self.closed.cancel();
         }
         Err(error)
@@ -205,7 +206,7 @@ impl DialAttempt {
         })
     }
 
-    /// A closed connection is no bad news, since servers close idle ones.
+    /// A connection that was merely closed is not a failure, since servers close idle ones.
     fn is_failure(&self) -> bool {
         match self.dial.peek() {
             Some(Ok(session)) => session.timed_out.load(Ordering::Relaxed),
@@ -238,7 +239,7 @@ impl ManagedConnection {
         dial
     }
 
-    /// Whether the last news of this server was bad.
+    /// Whether the latest dial failed or the latest session timed out.
     pub(super) fn is_down(&self) -> bool {
         self.latest.lock().as_ref().is_some_and(DialAttempt::is_failure)
     }

@@ -1,4 +1,4 @@
-//! Asking a Sentinel or a Cluster node where the primaries are.
+//! Asks a Sentinel or a Cluster node where the primaries are.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -17,7 +17,7 @@ pub(crate) enum Deployment {
     Cluster,
 }
 
-/// One source's opinion. A higher epoch is a newer one.
+/// The topology as one Sentinel or Cluster node reports it. A higher epoch is newer.
 pub(super) struct Topology {
     pub(super) epoch: u64,
     pub(super) primaries: Vec<(RangeInclusive<u16>, String)>,
@@ -25,7 +25,8 @@ pub(super) struct Topology {
 }
 
 impl Deployment {
-    /// A Sentinel is asked for replicas only if they are wanted, since that needs another right.
+    /// A Sentinel is asked for replicas only if they are wanted, since that needs another ACL
+    /// permission.
     pub(super) async fn ask(&self, source: &Node, wants_replicas: bool) -> Result<Topology> {
         match self {
             Self::Server => Ok(Topology::of_one(0, source.address().to_owned())),
@@ -48,7 +49,8 @@ impl Topology {
     }
 }
 
-/// The epoch is read first: an old epoch with a new address is harmless, the reverse is not.
+/// The epoch is read first. If a failover falls between the two reads, the new address gets the old
+/// epoch, which is harmless; the reverse would make a stale address look current.
 async fn ask_sentinel(sentinel: &Node, master_name: &str) -> Result<Topology> {
     let mut pipeline = Pipeline::new();
     pipeline.cmd("SENTINEL").arg("MASTER").arg(master_name);

@@ -1,4 +1,4 @@
-//! Getting a script to the right primary and its answer back. Knows nothing of locks.
+//! Sends a script to the right primary and returns its reply. This module knows nothing of locks.
 //!
 //! Routing is done here, over the `redis` crate's plain multiplexed connections, because a lock
 //! has to know whether a command was sent, and `WAIT` has to share a connection with its write.

@@ -43,7 +43,7 @@ impl Node {
         &self.endpoint.address
     }
 
-    /// The open connection for commands, only to tell it from another.
+    /// Identifies the open command connection, so that a caller can detect a reconnect.
     #[cfg(feature = "collections")]
     pub(crate) fn session(&self) -> std::sync::Weak<Session> {
         self.commands.open_session().as_ref().map(Arc::downgrade).unwrap_or_default()
@@ -87,7 +87,7 @@ impl Node {
     fn return_connection(&self, connection: ManagedConnection, session: &Session) {
         let mut idle = self.idle_connections.lock();
         if session.closed.is_cancelled() {
-            // Its idle siblings went the same way, and each would cost a caller one failure.
+            // The idle connections are probably dead too, and each would fail one caller.
             idle.clear();
         } else if idle.len() < self.endpoint.settings.pool_size {
             idle.push(connection);
@@ -108,7 +108,7 @@ impl Node {
         })
     }
 
-    /// Frees the callers that still wait for this server, to try the one that has replaced it.
+    /// Fails the calls that still wait for this server, so that they can try the new primary.
     pub(super) fn mark_demoted(&self) {
         self.demoted.notify_waiters();
     }

@@ -23,7 +23,8 @@ use crate::settings::Settings;
 const MAX_REDIRECTIONS: usize = 5;
 const SOURCES_PER_SCAN: usize = 3;
 const MIN_SCAN_GAP: Duration = Duration::from_millis(50);
-/// Epochs start again when a deployment is rebuilt, so an unconfirmed one is not trusted for ever.
+/// Epochs restart when a deployment is rebuilt. So a lower epoch is accepted if ours has gone
+/// unconfirmed for this long and a primary is down.
 const EPOCH_TTL: Duration = Duration::from_secs(30);
 
 pub(crate) struct Router {
@@ -41,7 +42,7 @@ pub(crate) struct Router {
 struct Table {
     epoch: u64,
     confirmed: Instant,
-    /// Sorted by slot.
+    /// These are sorted by slot, for binary search.
     primaries: Vec<(RangeInclusive<u16>, Arc<Node>)>,
     replicas: Vec<(RangeInclusive<u16>, Arc<Node>)>,
     nodes: HashMap<String, Arc<Node>>,
@@ -221,8 +222,9 @@ impl Router {
         Ok(())
     }
 
-    /// A cut-off primary gives no redirection, and a deposed one may go on serving, so the
-    /// router asks at intervals as well as after errors. A silent source delays no other.
+    /// A partitioned primary sends no redirection, and a replaced one may go on serving, so the
+    /// router scans at intervals as well as after errors. Sources are asked concurrently, so that a
+    /// silent one delays no other.
     async fn keep_current(self: Arc<Self>) {
         let mut asking = HashSet::new();
         let mut answers = FuturesUnordered::new();

@@ -1,7 +1,7 @@
 //! One server's shared subscription connection.
 //!
-//! Nobody waits for a subscription. A listener is woken once its channel is confirmed, again
-//! after each reconnect, and at each message, so a wake-up only ever means "try again".
+//! Callers do not wait for a subscription to be confirmed. A handler is called on confirmation,
+//! after each reconnect and for each message, so a wake-up only ever means "try again".
 
 use std::collections::HashMap;
 use std::sync::{Arc, Once};
@@ -16,7 +16,7 @@ use super::connection::{Endpoint, Session};
 use crate::error::{ErrorKind, Result};
 use crate::runtime::{self, Instant};
 
-/// How often idle channels are closed and the connection is proved alive.
+/// How often unused channels are unsubscribed and the connection is pinged.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Default, Eq, PartialEq)]
@@ -24,12 +24,12 @@ enum State {
     #[default]
     Wanted,
     Live,
-    /// Asked for again at the next sweep.
+    /// The server refused or ended the subscription. The next sweep asks for it again.
     Refused,
 }
 
 pub(crate) trait MessageHandler: Send + Sync {
-    /// `None` means that any message may have been missed. It must not block.
+    /// `None` means that messages may have been missed. This method must not block.
     fn on_message(&self, message: Option<&[u8]>);
 }
 
@@ -103,7 +103,7 @@ impl Drop for Subscriber {
     }
 }
 
-/// Interest in one channel, until dropped.
+/// Keeps a handler registered for one channel until it is dropped.
 pub(crate) struct Subscription {
     table: Arc<ChannelTable>,
     channel: String,
@@ -167,7 +167,7 @@ impl ChannelTable {
                 Some(Value::BulkString(message)) => Some(message),
                 _ => None,
             }),
-            // The server says this unasked when the channel's slot has moved away.
+            // The server sends this on its own when it stops serving the channel's slot.
             PushKind::SUnsubscribe => {
                 channel.state = State::Refused;
                 channel.dispatch(None);

@@ -1,4 +1,4 @@
-//! The script, keys and arguments with which each kind of claim does each thing.
+//! Builds the script call for each operation on each kind of lock.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::scripts;
 const MAX_LATCH_TTL: Duration = Duration::from_secs(30);
 
 impl NodeLease {
-    /// Where this owner hears that the lock may be free.
+    /// The channel on which this owner is told that the lock may be free.
     pub(crate) fn channel(&self) -> String {
         match self.kind {
             LockKind::Fair => self.layout.waiter_channel(&self.owner),
@@ -23,7 +23,7 @@ impl NodeLease {
         Call::new(script, self.layout.slot, keys).bytes(&self.owner)
     }
 
-    /// What the kind's shared functions find at the end of the arguments.
+    /// Appends the arguments that the shared Lua helpers read from the end of `ARGV`.
     fn with_helper_arguments(&self, call: Call) -> Call {
         match self.kind {
             LockKind::Plain | LockKind::Fair | LockKind::RedLock => call,
@@ -89,7 +89,7 @@ impl NodeLease {
         self.call(&scripts::RAISE_TOKEN, keys).argument(token).argument(may_repeat).acknowledged()
     }
 
-    /// `None` where Redis keeps no hold count.
+    /// Returns `None` for permits, which have no hold count in Redis.
     pub(super) fn set_count_call(&self, count: u32) -> Option<Call> {
         let (script, keys) = match self.kind {
             LockKind::ExpirablePermits(_) | LockKind::PlainPermits(_) => return None,

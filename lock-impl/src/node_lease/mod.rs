@@ -1,7 +1,7 @@
-//! One owner's stake in one lock key on one deployment.
+//! One owner's lease on one lock key, on one server, Sentinel group or Cluster.
 //!
-//! An owner id is never used again once its release has been sent. That is what makes a delayed
-//! or repeated release harmless.
+//! An owner id is never reused once its release has been sent, so a delayed or repeated release
+//! cannot free a later hold.
 
 mod calls;
 
@@ -20,7 +20,8 @@ use crate::runtime::{self, Instant, RunToCompletion};
 use crate::settings::LockOptions;
 use crate::telemetry;
 
-/// An unanswered acquire can arrive as late as the network heals, whatever the lease.
+/// Extra time for retrying a release. An unanswered acquire can reach Redis whenever the network
+/// heals, even after its lease would have ended.
 const UNANSWERED_RETRY_WINDOW: Duration = Duration::from_secs(60);
 
 pub(crate) struct NodeLease {
@@ -30,29 +31,29 @@ pub(crate) struct NodeLease {
     pub(crate) owner: String,
     kind: LockKind,
     writer: Option<Arc<str>>,
-    /// For leased permits: what their ids begin with.
+    /// Only expirable permits have ids.
     permit_id_prefix: [u8; 12],
-    /// For counted permits: its release is to leave them taken.
+    /// Set by `Permits::forget`: the release then deletes the receipt but returns no permits.
     is_forgotten: AtomicBool,
     layout: Layout,
-    /// Locked for the length of each command, so that a release follows the acquire it undoes.
+    /// This is locked during each command, so that a release cannot overtake its acquire.
     remote: tokio::sync::Mutex<RemoteState>,
     release_begun: AtomicBool,
     validity: Mutex<Validity>,
 }
 
-/// What Redis may have under this owner's id.
+/// What Redis may have stored under this owner's id.
 #[derive(Default)]
 struct RemoteState {
     written: bool,
     unanswered: bool,
-    /// The token counter, as the latest grant left it.
+    /// The value of the token counter after the latest grant.
     counter: Option<u64>,
 }
 
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) enum Validity {
-    /// The server said, by this time, that this owner does not hold the key.
+    /// At this time the client learned that the owner does not hold the key.
     Denied(Instant),
     Unconfirmed,
     Until(Instant),
@@ -88,7 +89,7 @@ impl NodeLease {
         *self.validity.lock()
     }
 
-    /// Takes in the answer to an acquire or renewal that was sent no earlier than `sent`.
+    /// Records the reply to an acquire or renewal that was sent no earlier than `sent`.
     pub(crate) fn confirm(&self, sent: Instant, held: bool) {
         if !held {
             return self.deny();
@@ -113,7 +114,8 @@ impl NodeLease {
         self.primary().map_or(true, |node| node.is_down())
     }
 
-    /// A yes carries the token; a no, the milliseconds until it is worth asking again.
+    /// A granted reply carries the token. A refusal carries the milliseconds until a retry may
+    /// succeed.
     pub(crate) fn acquire(self: &Arc<Self>, join_queue: bool) -> RunToCompletion<Result<Reply>> {
         let this = Arc::clone(self);
         self.client.tasks().run_to_completion(async move {
@@ -139,9 +141,9 @@ impl NodeLease {
 
     pub(crate) fn raise_token(self: &Arc<Self>, token: u64) -> RunToCompletion<Result<Reply>> {
         self.send_if_written(move |this, remote| {
-            // Only a key's holder moves its counter. So if the counter was lower when this owner
-            // got the key, and no stray acquire can have got it again, finding the token already
-            // there means that this very command is being repeated.
+            // Only a key's holder changes its counter. Suppose that the counter was below `token`
+            // at the grant, and that no unanswered acquire can have taken the key again. Then a
+            // counter equal to `token` can only come from an earlier copy of this command.
             let may_repeat = !remote.unanswered && remote.counter.is_some_and(|seen| seen < token);
             this.raise_token_call(token, may_repeat)
         })
@@ -149,7 +151,8 @@ impl NodeLease {
 
     pub(crate) fn set_count(self: &Arc<Self>, count: u32) -> RunToCompletion<Result<Reply>> {
         if self.is_down() {
-            // Reentries must not pile up behind a silent server for the sake of a count.
+            // The count is only informational, so a reentry does not wait for a server that is
+            // down.
             let skipped = Error::new(ErrorKind::Unreachable, "the server is down");
             return self.client.tasks().run_to_completion(std::future::ready(Err(skipped)));
         }
@@ -181,9 +184,9 @@ impl NodeLease {
         }
     }
 
-    /// Removes every trace of this owner, retrying in the background if the first try fails.
-    /// A yes means that the owner held the key, or that an unanswered copy may have freed it.
-    /// Returns `None` if the release has been begun before.
+    /// Removes this owner from Redis, retrying in the background if the first try fails. A yes
+    /// means that the owner held the key, or that an unanswered copy may have freed it. Returns
+    /// `None` if the release has already begun.
     pub(crate) fn release(
         self: &Arc<Self>,
         publish: bool,
@@ -217,8 +220,9 @@ impl NodeLease {
         }))
     }
 
-    /// The second copy of a release found nothing to free. On the same server the first copy
-    /// did it; on a new primary the grant may just as well have been lost.
+    /// Decides the result when a resent release finds nothing to free. On the same primary, the
+    /// first copy is taken to have freed the key. On a new one, the failover may have lost the
+    /// grant.
     fn resolve_resent_release(&self, first_primary: Option<Arc<Node>>) -> Result<Reply> {
         match first_primary.zip(self.primary().ok()) {
             Some((then, now)) if Arc::ptr_eq(&then, &now) => Ok(Reply::yes()),

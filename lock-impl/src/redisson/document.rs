@@ -1,5 +1,5 @@
-//! A YAML file as a flat list of settings. Values stay text, so a password of `007` stays whole,
-//! and no error quotes one.
+//! Parses a YAML file into a flat list of settings. Values stay text, so that a password such as
+//! `007` keeps its zeros. Errors never quote a value, since it may be a secret.
 
 use std::str::FromStr;
 
@@ -68,7 +68,7 @@ impl Document {
         }
     }
 
-    /// The paths that nobody took.
+    /// The paths of the settings that were never read.
     pub(super) fn into_unread(self) -> Vec<String> {
         let mut paths: Vec<String> = self.unread.into_iter().map(|setting| setting.path).collect();
         paths.dedup();

@@ -1,4 +1,4 @@
-//! Reading a client's settings from a Redisson YAML file.
+//! Reads a client's settings from a Redisson YAML file.
 
 mod document;
 
@@ -181,7 +181,7 @@ fn sharded(mode: &Setting) -> Result<bool> {
     }
 }
 
-/// As Java writes a `Duration`: `PT0.1S`, `PT1M30S`.
+/// Parses a `Duration` as Java writes it, such as `PT0.1S` or `PT1M30S`.
 fn iso_duration(setting: &Setting) -> Result<Duration> {
     let text = setting.text()?.to_ascii_uppercase();
     let seconds = text.strip_prefix("PT").filter(|rest| !rest.is_empty()).and_then(|mut rest| {

@@ -6,7 +6,7 @@ use lockstorm_testbed::{Cluster, MASTER_NAME, SentinelGroup, Server, eventually,
 use crate::failover::on_cluster;
 use crate::support::*;
 
-/// The command as the README publishes it.
+/// The `ACL SETUSER` command from the README.
 fn published_acl() -> &'static str {
     let readme = include_str!("../../README.md");
     readme[readme.find("ACL SETUSER").unwrap()..].split("```").next().unwrap()

@@ -1,4 +1,4 @@
-//! Every future, dropped at each of its await points in turn.
+//! Drops every future at each of its await points in turn.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -9,7 +9,8 @@ use lockstorm_testbed::{Proxy, Server, Way, eventually};
 
 use crate::support::*;
 
-/// Drops `future` when it has been polled `polls` times, or has gone to sleep. Says if it was cut.
+/// Drops `future` once it has been polled `polls` times, or has gone to sleep. Returns true if it
+/// was the limit on polls that stopped it.
 async fn cancel_after(polls: usize, future: impl Future) -> bool {
     let (mut future, mut remaining) = (pin!(future), polls);
     let limited = poll_fn(|context| match remaining.checked_sub(1) {
@@ -23,7 +24,7 @@ async fn cancel_after(polls: usize, future: impl Future) -> bool {
     tokio::time::timeout(BRIEFLY, limited).await.unwrap_or(false)
 }
 
-/// Runs `scenario` on each kind of lock with ever more polls, and after each looks at Redis.
+/// Runs `scenario` on each kind of lock with a growing number of polls, and checks Redis each time.
 async fn at_every_point(rival: bool, scenario: impl AsyncFn(&Lock, usize) -> bool) {
     let servers = [(); 3].map(|()| Server::start());
     for server in servers.iter().filter(|_| rival) {

@@ -12,7 +12,7 @@ pub fn on_sentinel(group: &SentinelGroup) -> ClientBuilder {
     quiet(ClientBuilder::sentinel(MASTER_NAME, [group.sentinel.url()]))
 }
 
-/// With no periodic scan, only redirections and errors can teach it the topology.
+/// The client has no periodic scan, so it learns the topology only from redirections and errors.
 pub fn on_cluster(cluster: &Cluster) -> ClientBuilder {
     quiet(ClientBuilder::cluster([cluster.high.url()])).scan_interval(HOUR)
 }
@@ -224,7 +224,8 @@ async fn acknowledged_locks_stay_exclusive_through_a_cluster_failover_under_cont
             grants_after += u32::from(cluster.low.info("role") == "slave");
             tokio::task::yield_now().await;
             inside.store(false, SeqCst);
-            // One that meets the failover is finished in the background; the next grant shows it.
+            // A release that fails in the failover is retried in the background, as the next grant
+            // shows.
             _ = guard.release().await;
         }
     };

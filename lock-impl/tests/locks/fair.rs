@@ -153,7 +153,7 @@ async fn any_number_of_dead_waiters_cost_one_timeout() {
     let _dead: Vec<_> = (0..100).map(|_| spawn_acquire(doomed.fair_lock("a"))).collect();
     eventually("all queue", || queue(&server).len() == 100).await;
     proxy.refuse();
-    // One timeout each would take 200 s, far beyond what a test waits.
+    // If each dead waiter cost one timeout, this would take 200 s and the test would time out.
     let survivor = spawn_acquire(lock);
     guard.release().await.unwrap();
     let _guard = granted(survivor).await;

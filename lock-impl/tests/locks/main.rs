@@ -1,7 +1,7 @@
 //! The library against real Redis servers.
 //!
-//! No test measures speed. To show that one mechanism works, a test puts the others out of reach,
-//! with a lease or a poll interval of an hour.
+//! No test measures speed. To show that one mechanism works, a test disables the others with a
+//! lease or a poll interval of an hour.
 #![allow(clippy::unwrap_used)]
 
 mod access;

@@ -109,7 +109,7 @@ async fn a_cache_is_bounded_in_time_and_in_size() {
     let brief = client.map("m").with_near_cache(BRIEFLY, 1 << 20);
     assert_eq!(brief.get("k").await.unwrap(), None);
     server.run("HSET m k 1");
-    // The bound is the very thing under test.
+    // This sleeps because the staleness bound is itself under test.
     tokio::time::sleep(BRIEFLY).await;
     assert_eq!(brief.get("k").await.unwrap(), Some(1));
 

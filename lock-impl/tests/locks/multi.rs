@@ -53,7 +53,7 @@ async fn a_blocked_multilock_holds_nothing_while_it_waits() {
     let lock = Lock::multi([client.lock("a"), client.lock("b"), client.lock("c")]);
     assert_eq!(kind_of(lock.try_acquire().await), ErrorKind::Busy);
     let waiter = parked(&server, lock).await;
-    // A peer with the opposite order, which holds `b` and wants `a`.
+    // This plays a peer with the opposite order, which holds `b` and wants `a`.
     soon(client.lock("a").acquire()).await.unwrap().release().await.unwrap();
     obstacle.release().await.unwrap();
     let _guard = granted(waiter).await;
@@ -76,7 +76,7 @@ async fn behind_a_long_hold_further_callers_leave_the_other_members_alone() {
 async fn a_caller_that_is_waiting_already_moves_over_to_a_long_hold() {
     let server = Server::start();
     let client = connect(server.url()).await;
-    // Against the default lease, one hold seems new and the other old.
+    // A hold's age is estimated from the client's lease, so `a` seems new and `b` seems old.
     let new = client.lock("a").fixed_lease(HOUR * 2).acquire().await.unwrap();
     let old = client.lock("b").fixed_lease(HOUR / 2).acquire().await.unwrap();
     let waiter = parked(&server, Lock::multi([client.lock("a"), client.lock("b")])).await;

@@ -1,4 +1,4 @@
-//! A Redisson client, played with raw commands. Each side must exclude and wake the other.
+//! Imitates a Redisson client with raw commands. Each side must exclude and wake the other.
 
 use lockstorm_locks::{Client, ErrorKind};
 use lockstorm_testbed::{Cluster, Server, eventually};
@@ -13,7 +13,7 @@ const TIMEOUTS: &str = "redisson_lock_timeout:{a}";
 
 struct Peer<'a> {
     server: &'a Server,
-    /// "S" on a Cluster, where channels are sharded.
+    /// The prefix of pub/sub commands, which is "S" on a Cluster, where channels are sharded.
     flavour: &'a str,
 }
 
@@ -42,7 +42,7 @@ impl Peer<'_> {
         self.server.ask::<(u64, u64)>("TIME").0 * 1000
     }
 
-    /// Drops the head while its time is up, as every fair operation begins by doing.
+    /// Drops expired waiters from the front, as Redisson does at the start of each fair operation.
     fn evict(&self) {
         while let Some(head) = self.head().filter(|head| {
             self.server.ask::<u64>(&format!("ZSCORE {TIMEOUTS} {head}")) <= self.now()

@@ -211,7 +211,8 @@ async fn a_server_that_gave_a_token_to_another_does_not_vote_for_it_again() {
     let servers = [(); 3].map(|()| Server::start());
     servers[2].run("SET redisson_lock_token:{a} 1");
     let (proxies, redlock) = behind_proxies(&servers).await;
-    // The first two are read and give token 1. Then the third has to stand in for the second.
+    // The first two servers grant, which gives token 1. The second then stalls, so the third has to
+    // store the token.
     proxies[2].hold(Way::Requests);
     proxies[1].hold_from(Way::Requests, "counter > token");
     let swap = async {

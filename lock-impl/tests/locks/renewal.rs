@@ -14,7 +14,7 @@ async fn renewal_lasts_as_long_as_any_guard_and_no_longer() {
     let server = Server::start();
     let client = connect(server.url()).await;
     let lock = client.lock("a").lease(SHORT_LEASE);
-    // Earlier holds of the name, whole or cancelled, must leave nothing that stops a later one.
+    // Earlier acquires of the name, finished or cancelled, must not stop a later hold's renewal.
     for _ in 0..200 {
         let guard = lock.acquire().await.unwrap();
         drop(guard.reenter().await.unwrap());
@@ -111,7 +111,7 @@ async fn work_is_dropped_at_a_loss_and_never_resumed_after_a_pause() {
 
     let guard = lock.acquire().await.unwrap();
     let paused_work = async {
-        // The only thread stops, watchdog included.
+        // This blocks the runtime's only thread, and so the watchdog too.
         std::thread::sleep(SHORT_LEASE);
         tokio::task::yield_now().await;
         panic!("the work went on");

@@ -61,7 +61,7 @@ async fn s5_s8_s9_s10_a_waiter_gets_its_permits_once_there_are_enough_and_holds_
     let same = semaphore.clone();
     let waiter = listening(&server, CHANNEL, async move { same.acquire(2).await }).await;
     let one = soon(semaphore.acquire(1)).await.unwrap();
-    // As Java releases.
+    // These two commands are what Redisson's release does.
     server.run("INCRBY s 1");
     server.run(&format!("PUBLISH {CHANNEL} 1"));
     assert!(!waiter.is_finished());

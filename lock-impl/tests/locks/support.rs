@@ -8,7 +8,7 @@ use lockstorm_testbed::{PATIENCE, Server, eventually, soon};
 use tokio::task::{JoinHandle, JoinSet};
 
 pub const HOUR: Duration = Duration::from_secs(3600);
-/// Short enough to wait out, and long enough to be renewed on a busy machine.
+/// This lease is short enough to wait out, and long enough to be renewed on a busy machine.
 pub const SHORT_LEASE: Duration = Duration::from_secs(2);
 pub const BRIEFLY: Duration = Duration::from_millis(200);
 pub const NOTHING: [&str; 0] = [];
@@ -55,8 +55,8 @@ pub async fn outlive_lease(guard: &Guard, lease: Duration) {
     soon(guard.renewed_past(guard.valid_until() + lease)).await.unwrap();
 }
 
-/// Has a task for each lock add to a counter in two steps, and checks that no addition was lost
-/// and that tokens rose.
+/// Runs one task for each lock, which increments a shared counter non-atomically. Checks that no
+/// increment was lost and that tokens rose.
 pub async fn assert_exclusive(locks: impl IntoIterator<Item = Lock>, rounds: u64) {
     let (counter, last_token) = (Arc::new(AtomicU64::new(0)), Arc::new(AtomicU64::new(0)));
     let mut tasks = JoinSet::new();

@@ -15,7 +15,7 @@ fn authority() -> CertifiedIssuer<'static, KeyPair> {
     CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
 }
 
-/// A certificate and its key.
+/// Returns a certificate and its private key.
 fn issue(authority: &CertifiedIssuer<'_, KeyPair>, name: String) -> (String, String) {
     let key = KeyPair::generate().unwrap();
     (

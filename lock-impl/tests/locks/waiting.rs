@@ -1,4 +1,4 @@
-//! Each way that a waiter is woken, with the others out of reach.
+//! Tests each way of waking a waiter, with the other ways disabled.
 
 use std::time::Instant;
 
@@ -15,7 +15,7 @@ async fn a_timed_wait_lasts_its_time_and_then_says_busy() {
         let lock = kind(&connect(server.url()).await, "a");
         let guard = lock.acquire().await.unwrap();
         let began = Instant::now();
-        // The second of these spends its whole wait in the local line.
+        // The second of these spends its whole wait in the local queue.
         for result in
             soon(join_all([lock.acquire_timeout(SHORT_LEASE), lock.acquire_timeout(BRIEFLY)])).await
         {
@@ -179,7 +179,7 @@ async fn local_waiters_sit_out_an_outage_together() {
     let builder = quiet(server.url()).retry_attempts(2).retry_delay(BRIEFLY * 2, BRIEFLY * 2);
     let lock = builder.connect().await.unwrap().lock("a");
     server.stop();
-    // One after another, their retries would take minutes.
+    // If each waiter used up its own retries in turn, this would take minutes.
     for result in soon(join_all((0..500).map(|_| lock.acquire()))).await {
         assert_eq!(kind_of(result), ErrorKind::Unreachable);
     }

@@ -1,10 +1,11 @@
 -- As change_string.lua, for the field ARGV[3] of a hash.
--- ARGV[4..6]: publish command, channel and message, if there are caches to tell.
+-- ARGV[4..6]: publish command, channel and message, if there are near caches to invalidate.
 local stored = redis.call('HGET', KEYS[1], ARGV[3])
 if ARGV[1] ~= '*' and ARGV[1] ~= (stored and '=' .. stored or '-') then
   return {0, 0}
 end
--- A write that cannot be announced must not happen. Nobody can read in between.
+-- The publish comes first, so that a refused one prevents the write. The script is atomic, so no
+-- client can read between the two.
 if ARGV[4] then
   redis.call(ARGV[4], ARGV[5], ARGV[6])
 end

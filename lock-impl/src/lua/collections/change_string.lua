@@ -1,5 +1,5 @@
--- ARGV: what is expected, what is to be, and ms to live or ''. Each of the first two is '=' and a
--- value, or '-' for none. The first may also be '*' for anything, or '0' for none or zero.
+-- ARGV: expected value, new value, TTL in ms or ''. A value is '=' and its bytes, or '-' for none.
+-- The expected value may also be '*' for anything, or '0' for none or zero.
 -- Replies {1, 1 if there was a value}, or {0, 0} if it was not as expected.
 local expected, stored = ARGV[1], redis.call('GET', KEYS[1])
 local found = stored and '=' .. stored or '-'

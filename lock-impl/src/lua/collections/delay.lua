@@ -1,5 +1,7 @@
 -- KEYS: destination, due times, pending list. ARGV: entry, delay in ms, channel.
 -- Replies {1, 1 if it is now the first to fall due}.
+
+-- LLEN fails on a key of another type, before anything is written.
 redis.call('LLEN', KEYS[1])
 redis.call('LLEN', KEYS[3])
 -- The clock is rounded down, and an item must never be early.

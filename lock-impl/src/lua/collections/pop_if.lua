@@ -1,4 +1,4 @@
--- ARGV: the head that the caller has decoded. Replies {1, 0}, or {0, 0} and any other head.
+-- Pops the head if it equals ARGV[1]. Replies {1, 0}, or {0, 0, the actual head if there is one}.
 local head = redis.call('LINDEX', KEYS[1], 0)
 if head ~= ARGV[1] then
   return {0, 0, head or nil}

@@ -1,5 +1,5 @@
--- Shared by the expirable semaphore's scripts. A claim's last two ARGV: how many permits, and the
--- first 12 of the 16 bytes of each one's id.
+-- Shared by the expirable semaphore's scripts. In an acquire, renewal or release, the last two ARGV
+-- are the number of permits and the 12-byte prefix of their 16-byte ids.
 local function each_permit(action)
   local total = 0
   for index = 1, tonumber(ARGV[#ARGV - 1]) do
@@ -14,7 +14,7 @@ local function holds_all()
   end) == 0
 end
 
--- Returns how many were new.
+-- Returns the number of permits that the owner did not already hold.
 local function lease_all(millis)
   return each_permit(function(id)
     return redis.call('ZADD', KEYS[2], now + millis, id)

@@ -1,12 +1,12 @@
--- For either semaphore. Replies {1 or 0, a number}.
--- ARGV: action, number, channel, publish command, whether it is leased, and for 'init' ms to live.
+-- Reads or changes either kind of semaphore. Replies {1 or 0, a number}.
+-- ARGV: action, number, channel, publish command, 'true' if expirable, and for 'init' a TTL in ms.
 local action, number, channel, publish = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
 local leased = 0
 if ARGV[5] == 'true' then
   reclaim_expired(publish, channel)
   leased = redis.call('ZCARD', KEYS[2])
 elseif redis.call('EXISTS', KEYS[1]) == 0 then
-  -- Whoever deleted the semaphore may not have known of its receipts.
+  -- Another client, such as Redisson, may have deleted the semaphore and left its receipts.
   redis.call('DEL', KEYS[2])
 end
 local exists, before = redis.call('EXISTS', KEYS[1]) == 1, available()

@@ -1,6 +1,6 @@
--- KEYS[3]: latch (optional). The last ARGV: how many to give back.
--- Replies {1, 0} if the owner had a receipt from a semaphore that is still there. Otherwise
--- nothing is added, so none is minted.
+-- KEYS[3]: latch (optional). The last ARGV: the number of permits to return.
+-- Replies {1, 0} if the owner had a receipt and the semaphore still exists. Otherwise it adds
+-- nothing, so that a release cannot create permits.
 lock = KEYS[2]
 local held = remove_owner(KEYS[3])
 held = held * redis.call('EXISTS', KEYS[1])

@@ -21,5 +21,5 @@ local function add_permits(count, publish, channel)
   end
 end
 
--- Checked before anything is written, since a script is not rolled back.
+-- This checks the key's type before anything is written, since a script is not rolled back.
 available()

@@ -1,4 +1,4 @@
--- KEYS[3]: latch (optional). ARGV[4]: the caller's own write hold, or ''.
+-- KEYS[3]: latch (optional). ARGV[4]: the owner id of the caller's own write lock, or ''.
 -- Replies {1, 0}, or {0, ms until the writer's lease ends}.
 if is_withdrawn(KEYS[3]) then
   return {0, 0}

@@ -8,7 +8,7 @@ for entry = 1, is_writer(owner) and 0 or count do
   redis.call('DEL', timeout_key(owner, entry))
 end
 
--- Dead readers are dropped, and the hash then lasts just as long as the live ones.
+-- Expired readers are removed, and the hash's TTL becomes that of the longest remaining reader.
 local fields, longest, has_writer = redis.call('HGETALL', lock), 0, false
 for index = 1, #fields, 2 do
   local field = fields[index]

@@ -1,4 +1,4 @@
--- For a reader. ARGV: owner, hold count. Replies {1, 0} if the owner holds the lock.
+-- Sets a reader's hold count. ARGV: owner, hold count. Replies {1, 0} if the owner holds the lock.
 local owner, count, before = ARGV[1], tonumber(ARGV[2]), hold_count(ARGV[1])
 local lease = reader_lease(owner, before)
 if lease == 0 then

@@ -1,4 +1,4 @@
--- Shared by the read-write lock's scripts. KEYS: the hash, and one that is only named.
+-- Shared by the read-write lock's scripts. KEYS: the hash, the migration guard (never accessed).
 -- The last ARGV: the hash's name in braces.
 local function is_writer(field)
   return string.sub(field, -6) == ':write'
@@ -12,7 +12,7 @@ local function hold_count(holder)
   return tonumber(redis.call('HGET', KEYS[1], holder)) or 0
 end
 
--- A reader's lease is that of its markers, since the hash lives as long as its longest reader.
+-- A reader's lease is the TTL of its timeout keys. The hash's TTL is that of the longest reader.
 local function reader_lease(reader, count)
   local longest = 0
   for entry = 1, count do

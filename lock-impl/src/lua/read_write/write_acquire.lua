@@ -1,4 +1,5 @@
--- As acquire.lua, for an owner that ends in ':write', with the counter and the latch one key later.
+-- KEYS[3]: token counter (unless the rule is 'none'). Next key: latch (optional).
+-- The owner id ends in ':write'. Replies as acquire.lua does.
 if is_withdrawn(KEYS[token_rule == 'none' and 3 or 4]) then
   return {0, 0}
 end
@@ -8,6 +9,6 @@ if remaining ~= -2 and not resent then
 end
 local reply = grant(KEYS[3], resent)
 redis.call('HSETNX', lock, 'mode', 'write')
--- A copy that comes late must not cut short a read hold that this writer has taken since.
+-- A late copy of this command must not shorten a read lease that this writer has taken since.
 extend_ttl_to(remaining)
 return reply
