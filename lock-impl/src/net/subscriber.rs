@@ -206,6 +206,7 @@ impl ChannelTable {
         Ok(())
     }
 
+    /// Unsubscribes from unused channels, and pings. An error makes the caller drop the connection.
     async fn sweep(&self, session: &Session, sharded: bool) -> Result<()> {
         let mut pipeline = Pipeline::new();
         self.channels.lock().retain(|name, channel| {
@@ -222,6 +223,12 @@ impl ChannelTable {
             }
             !idle
         });
-        session.exchange(pipeline.cmd("PING"), Duration::ZERO).await.map(drop)
+        let mut replies = session.exchange(pipeline.cmd("PING"), Duration::ZERO).await?;
+        // Any reply to the ping, even a refusal, shows that the connection is alive.
+        replies.pop();
+        // A refused unsubscribe is an error, since closing the connection is the sure way to end
+        // the subscription. An ACL can refuse one, and Redis 7.0 redirects the transaction on a
+        // replica or while the slot migrates.
+        replies.into_iter().try_for_each(|reply| reply.map(drop))
     }
 }

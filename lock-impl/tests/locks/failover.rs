@@ -118,7 +118,7 @@ fn node_id(server: &Server) -> String {
 }
 
 /// Returns the slot of `key`. No key has moved yet.
-fn start_migrating(key: &str, from: &Server, to: &Server) -> u16 {
+pub fn start_migrating(key: &str, from: &Server, to: &Server) -> u16 {
     let slot = from.ask(&format!("CLUSTER KEYSLOT {key}"));
     to.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", node_id(from)));
     from.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", node_id(to)));

@@ -24,6 +24,7 @@ mod redlock;
 mod renewal;
 mod replicas;
 mod semaphores;
+mod subscriptions;
 mod support;
 #[cfg(feature = "tls")]
 mod tls;
