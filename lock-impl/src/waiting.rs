@@ -92,61 +92,56 @@ pub(crate) async fn acquire(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> 
 }
 
 async fn contend(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> {
-    let mut quorum_lease = QuorumLease::new(spec)?;
+    let client = spec.first_client();
+    let mut lease = QuorumLease::new(spec)?;
     // A waiter that times out in the local queue still makes one attempt, to get the right error.
     let turn = match !spec.kind.queues_locally() || wait.is_over() {
         true => None,
-        false => runtime::until(wait.give_up, spec.first_client().local_queues().wait(&spec.name))
+        false => runtime::until(wait.give_up, client.local_queues().wait(&spec.name))
             .await
             .transpose()?,
     };
     let join_queue = !wait.is_over();
     let mut on_queued =
         spec.on_queued.as_ref().filter(|_| join_queue && spec.kind == LockKind::Fair);
-    let settings = spec.first_client().settings();
+    let (settings, hints) = (client.settings(), client.contention_hints());
     let mut wakeup = Wakeup::default();
     let (mut failures, mut refusals) = (0, 0);
     let error = loop {
-        let (error, pause) =
-            match wait.run_with_cut_off(settings, quorum_lease.attempt(join_queue)).await {
-                Ok(Attempt::Granted) => {
-                    spec.first_client().contention_hints().record_grant(&spec.name);
-                    return Ok(quorum_lease);
+        let (error, pause) = match wait.run_with_cut_off(settings, lease.attempt(join_queue)).await
+        {
+            Ok(Attempt::Granted) => {
+                hints.record_grant(&spec.name);
+                return Ok(lease);
+            }
+            Ok(Attempt::Busy { free_in }) => {
+                // The hold's age is estimated by assuming that the holder's lease is as long as
+                // ours.
+                let age =
+                    free_in.map_or(Duration::ZERO, |left| spec.options.lease.saturating_sub(left));
+                let long_in = (spec.kind != LockKind::Fair)
+                    .then(|| hints.record_refusal(&spec.name, age, lease.round_trip))
+                    .flatten()
+                    .filter(|_| wait.probes_long_holds && refusals < MAX_LONG_HOLD_PROBES);
+                if let Some(Callback(notify)) = on_queued.take() {
+                    notify();
                 }
-                Ok(Attempt::Busy { free_in }) => {
-                    // The hold's age is estimated by assuming that the holder's lease is as long as
-                    // ours.
-                    let age = free_in
-                        .map_or(Duration::ZERO, |left| spec.options.lease.saturating_sub(left));
-                    let long_in = (spec.kind != LockKind::Fair)
-                        .then(|| {
-                            spec.first_client().contention_hints().record_refusal(
-                                &spec.name,
-                                age,
-                                quorum_lease.round_trip,
-                            )
-                        })
-                        .flatten()
-                        .filter(|_| wait.probes_long_holds && refusals < MAX_LONG_HOLD_PROBES);
-                    if let Some(Callback(notify)) = on_queued.take() {
-                        notify();
-                    }
-                    (failures, refusals) = (0, refusals + 1);
-                    let pause = pause_while_busy(spec, free_in, refusals - 1);
-                    (spec.busy(), long_in.map_or(pause, |long_in| pause.min(long_in)))
+                (failures, refusals) = (0, refusals + 1);
+                let pause = pause_while_busy(spec, free_in, refusals - 1);
+                (spec.busy(), long_in.map_or(pause, |long_in| pause.min(long_in)))
+            }
+            Err(error) if error.is_transient() && failures < settings.retry_attempts => {
+                tracing::debug!(%error, "attempt failed");
+                failures += 1;
+                (error, settings.retry_delay(failures - 1))
+            }
+            Err(error) => {
+                if let Some(turn) = turn.as_ref().filter(|_| error.is_transient()) {
+                    turn.report_outage(&error);
                 }
-                Err(error) if error.is_transient() && failures < settings.retry_attempts => {
-                    tracing::debug!(%error, "attempt failed");
-                    failures += 1;
-                    (error, settings.retry_delay(failures - 1))
-                }
-                Err(error) => {
-                    if let Some(turn) = turn.as_ref().filter(|_| error.is_transient()) {
-                        turn.report_outage(&error);
-                    }
-                    break error;
-                }
-            };
+                break error;
+            }
+        };
         if wait.is_over() {
             break error;
         }
@@ -154,15 +149,14 @@ async fn contend(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> {
         // waiter keeps its id and its grant, since a new id would go to the back of the queue.
         match spec.kind {
             LockKind::Fair => {}
-            LockKind::RedLock => quorum_lease = QuorumLease::new(spec)?,
+            LockKind::RedLock => lease = QuorumLease::new(spec)?,
             _ if error.delivery == Delivery::Ran => {
-                Box::pin(std::mem::replace(&mut quorum_lease, QuorumLease::new(spec)?).abandon())
-                    .await
+                Box::pin(std::mem::replace(&mut lease, QuorumLease::new(spec)?).abandon()).await
             }
             _ => {}
         }
         let is_busy = error.kind() == ErrorKind::Busy;
-        for (index, node_lease) in quorum_lease.node_leases.iter().enumerate().filter(|_| is_busy) {
+        for (index, node_lease) in lease.node_leases.iter().enumerate().filter(|_| is_busy) {
             wakeup.subscribe(index, node_lease.primary(), || node_lease.channel());
         }
         turn.iter().for_each(|turn| turn.set_notify(&wakeup.notify));
@@ -172,11 +166,8 @@ async fn contend(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> {
                 // Redis notifies subscribers in a fixed order, so without this pause the same
                 // client would always win.
                 if !wait.probes_long_holds && turn.as_ref().is_some_and(Turn::should_yield) {
-                    runtime::until(
-                        wait.give_up,
-                        runtime::sleep(HEAD_START + quorum_lease.round_trip),
-                    )
-                    .await;
+                    runtime::until(wait.give_up, runtime::sleep(HEAD_START + lease.round_trip))
+                        .await;
                 }
             }
             Some(Woken::ByTimer) => {}
@@ -184,7 +175,7 @@ async fn contend(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> {
         }
     };
     if !matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::UnknownOutcome) {
-        Box::pin(quorum_lease.abandon()).await;
+        Box::pin(lease.abandon()).await;
     }
     Err(error)
 }
