@@ -1,12 +1,12 @@
-//! What every object but a lock has: a name on a deployment, and one rule for sending.
+//! The base of semaphores, latches and collections: a name on a deployment, and the resend rule.
 //!
-//! A read may be sent again. A write never is: even a plain SET, repeated after another client's,
-//! would undo that one. A write that may have run ends in an unknown outcome.
+//! A read may be resent. A write never is, since even a repeated `SET` could undo another client's
+//! write. A write that may have run ends in an unknown outcome.
 
 use std::sync::Arc;
 
 use crate::client::Client;
-use crate::error::{Error, ErrorKind, Fate, Result};
+use crate::error::{Delivery, Error, ErrorKind, Result};
 use crate::layout::Layout;
 use crate::net::{Call, Reply};
 
@@ -43,8 +43,11 @@ impl Object {
 
     pub(crate) async fn write(&self, call: Call) -> Result<Reply> {
         self.client.router().call(&call.at_most_once().acknowledged()).await.map_err(|error| {
-            let kind =
-                if error.fate > Fate::NotRun { ErrorKind::UnknownOutcome } else { error.kind() };
+            let kind = if error.delivery > Delivery::NotRun {
+                ErrorKind::UnknownOutcome
+            } else {
+                error.kind()
+            };
             error.with_kind(kind).context(format_args!("writing {:?}", self.name))
         })
     }

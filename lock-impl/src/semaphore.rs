@@ -1,4 +1,5 @@
-//! Redisson's two semaphores. Their permits are claims, so they wait and resend as locks do.
+//! Redisson's two semaphores. Permits are acquired by the same code as locks, so they wait and
+//! resend in the same way.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,46 +8,50 @@ use std::time::Duration;
 use crate::client::Client;
 use crate::error::Result;
 use crate::lock::Lock;
+use crate::lock_spec::{LockKind, LockSpec};
 use crate::net::{Call, Reply};
 use crate::object::Object;
-use crate::part::{Kind, Part};
+use crate::quorum_lease::QuorumLease;
 use crate::scripts;
 use crate::settings::{LEASES, within};
-use crate::stake::Stake;
 use crate::waiting::{self, Wait};
 
 impl Client {
     /// Redisson's `RSemaphore` called `name`.
     pub fn semaphore(&self, name: impl AsRef<str>) -> Semaphore {
-        Semaphore(Counter { object: Object::new(self, name.as_ref()), is_leased: false })
+        Semaphore(Counter { object: Object::new(self, name.as_ref()), is_expirable: false })
     }
 
     /// Redisson's `RPermitExpirableSemaphore` called `name`.
     pub fn expirable_semaphore(&self, name: impl AsRef<str>) -> ExpirableSemaphore {
-        ExpirableSemaphore(Counter { object: Object::new(self, name.as_ref()), is_leased: true })
+        ExpirableSemaphore(Counter { object: Object::new(self, name.as_ref()), is_expirable: true })
     }
 }
 
 #[derive(Clone, Debug)]
 struct Counter {
     object: Object,
-    is_leased: bool,
+    is_expirable: bool,
 }
 
 impl Counter {
     fn call(&self, action: &str, number: i64) -> Result<Call> {
         let layout = self.object.layout()?;
-        let kind = if self.is_leased { Kind::Leased(0) } else { Kind::Counted(0) };
+        let kind = if self.is_expirable {
+            LockKind::ExpirablePermits(0)
+        } else {
+            LockKind::PlainPermits(0)
+        };
         Ok(Call::new(&scripts::MANAGE_PERMITS, layout.slot, kind.keys(&layout))
             .bytes(action)
             .argument(number)
             .bytes(layout.semaphore_channel())
             .bytes(self.object.client.publish_command())
-            .argument(self.is_leased))
+            .argument(self.is_expirable))
     }
 
-    async fn read(&self, figure: &str) -> Result<i64> {
-        Ok(self.object.read(self.call(figure, 0)?).await?.number)
+    async fn read(&self, statistic: &str) -> Result<i64> {
+        Ok(self.object.read(self.call(statistic, 0)?).await?.number)
     }
 
     async fn write(&self, action: &str, number: impl Into<i64>) -> Result<Reply> {
@@ -59,8 +64,8 @@ impl Counter {
         Ok(self.object.write(call).await?.yes)
     }
 
-    fn part(&self, kind: Kind) -> Part {
-        Part::new(&self.object.name, kind, Arc::new([self.object.client.clone()]))
+    fn spec(&self, kind: LockKind) -> LockSpec {
+        LockSpec::new(&self.object.name, kind, Arc::new([self.object.client.clone()]))
     }
 }
 
@@ -73,12 +78,13 @@ impl Counter {
 pub struct Semaphore(Counter);
 
 impl Semaphore {
-    /// Gives it its permits unless it exists, and says whether it did.
+    /// Creates the semaphore with `count` permits unless it exists, and says whether it did.
     pub async fn try_set_permits(&self, count: u32) -> Result<bool> {
         Ok(self.0.write("init", count).await?.yes)
     }
 
-    /// The same, for a semaphore that is to vanish after 100 ms to 30 days.
+    /// Like [`try_set_permits`](Self::try_set_permits), but the semaphore expires after
+    /// `time_to_live`, which is 100 ms to 30 days.
     pub async fn try_set_permits_for(&self, count: u32, time_to_live: Duration) -> Result<bool> {
         self.0.init_for(count, time_to_live).await
     }
@@ -88,12 +94,12 @@ impl Semaphore {
         self.0.write("add", count).await.map(drop)
     }
 
-    /// Takes all that are available for good, and says how many.
+    /// Permanently takes all available permits, and returns their number.
     pub async fn drain(&self) -> Result<u64> {
         Ok(self.0.write("drain", 0).await?.number.try_into().unwrap_or(0))
     }
 
-    /// Below zero if permits were taken away while they were held.
+    /// The number of available permits. It is negative if permits were taken away while held.
     pub async fn available(&self) -> Result<i64> {
         self.0.read("available").await
     }
@@ -113,33 +119,33 @@ impl Semaphore {
         if count == 0 {
             return Ok(Permits(None));
         }
-        let mut part = self.0.part(Kind::Counted(count));
-        // Nothing else returns these permits, so their release is retried for as long as can be.
-        part.terms.lease = *LEASES.end();
-        let _clean_up = part.home().tasks().owe();
-        Ok(Permits(Some(waiting::acquire(&part, wait).await?)))
+        let mut spec = self.0.spec(LockKind::PlainPermits(count));
+        // These permits never expire, so their release is retried for the longest allowed lease.
+        spec.options.lease = *LEASES.end();
+        let _shutdown_token = spec.first_client().tasks().delay_shutdown();
+        Ok(Permits(Some(waiting::acquire(&spec, wait).await?)))
     }
 }
 
 /// Permits of a [`Semaphore`]. Dropping them never blocks, and returns them in the background.
 #[must_use = "dropping permits returns them"]
-pub struct Permits(Option<Stake>);
+pub struct Permits(Option<QuorumLease>);
 
 impl Permits {
-    /// Returns them, exactly once however often the command has to be sent.
+    /// Returns the permits exactly once, however often the command has to be sent.
     ///
     /// # Errors
     /// [`Lost`](crate::ErrorKind::Lost) if Redis had forgotten that they were taken; none is then
     /// added. After an outage the client tries again by itself.
     pub async fn release(self) -> Result<()> {
-        let Some(stake) = &self.0 else { return Ok(()) };
-        let _owed = stake.part.home().tasks().owe();
-        stake.release().await
+        let Some(quorum_lease) = &self.0 else { return Ok(()) };
+        let _shutdown_token = quorum_lease.spec.first_client().tasks().delay_shutdown();
+        quorum_lease.release().await
     }
 
-    /// Leaves them taken, for another client to [add](Semaphore::add_permits) again.
+    /// Leaves the permits taken, for another client to [add](Semaphore::add_permits) again.
     pub fn forget(self) {
-        self.0.iter().for_each(|stake| stake.claims[0].forget());
+        self.0.iter().for_each(|quorum_lease| quorum_lease.node_leases[0].forget());
     }
 }
 
@@ -158,18 +164,19 @@ impl fmt::Debug for Permits {
 pub struct ExpirableSemaphore(Counter);
 
 impl ExpirableSemaphore {
-    /// From 1 to 10,000 permits, to be acquired all at once. They are held as a lock is: by a
+    /// Describes 1 to 10,000 permits, to be acquired all at once. They are held as a lock is: by a
     /// guard, under a renewed or a fixed lease, alone or in a MultiLock.
     pub fn permits(&self, count: u32) -> Lock {
-        Lock::of(self.0.part(Kind::Leased(count)))
+        Lock::of(self.0.spec(LockKind::ExpirablePermits(count)))
     }
 
-    /// Gives it its permits unless it exists, and says whether it did.
+    /// Creates the semaphore with `count` permits unless it exists, and says whether it did.
     pub async fn try_set_permits(&self, count: u32) -> Result<bool> {
         Ok(self.0.write("init", count).await?.yes)
     }
 
-    /// The same, for a semaphore that is to vanish after 100 ms to 30 days, held permits and all.
+    /// Like [`try_set_permits`](Self::try_set_permits), but the semaphore and its held permits
+    /// expire after `time_to_live`, which is 100 ms to 30 days.
     pub async fn try_set_permits_for(&self, count: u32, time_to_live: Duration) -> Result<bool> {
         self.0.init_for(count, time_to_live).await
     }
@@ -184,12 +191,12 @@ impl ExpirableSemaphore {
         self.0.write("add", count).await.map(drop)
     }
 
-    /// Below zero if permits were taken away while they were held.
+    /// The number of available permits. It is negative if permits were taken away while held.
     pub async fn available(&self) -> Result<i64> {
         self.0.read("available").await
     }
 
-    /// How many are held within their leases.
+    /// The number of held permits whose leases have not expired.
     pub async fn held(&self) -> Result<u64> {
         Ok(self.0.read("leased").await?.unsigned_abs())
     }

@@ -1,4 +1,4 @@
-//! Reading a large collection a little at a time.
+//! Reads a large collection one page at a time.
 
 use std::fmt;
 use std::sync::Weak;
@@ -10,22 +10,23 @@ use crate::object::Object;
 const PAGE: u64 = 1000;
 
 #[derive(Clone, Copy, Eq, PartialEq)]
-pub(super) enum Shape {
+pub(super) enum CollectionType {
     List,
     Set,
-    /// An item takes two strings.
+    /// Each item is two strings: a key and its value.
     Hash,
 }
 
 /// A collection's items, about a thousand for each round trip.
 ///
-/// It is no snapshot. Of a set or a map, whatever is there throughout comes at least once, and may
-/// come twice. A list is read by index, so a removal meanwhile makes it pass over an item.
+/// This is not a snapshot. An item that stays in a set or a map throughout is returned at least
+/// once, and may be returned twice. A list is read by index, so a concurrent removal makes it skip
+/// an item.
 pub struct Pages<T> {
     object: Object,
-    shape: Shape,
+    collection_type: CollectionType,
     decode: fn(&Object, &[Vec<u8>]) -> Result<T>,
-    /// `None` at the end.
+    /// This is `None` after the last page.
     cursor: Option<u64>,
     session: Weak<Session>,
 }
@@ -33,22 +34,32 @@ pub struct Pages<T> {
 impl<T> Pages<T> {
     pub(super) fn new(
         object: &Object,
-        shape: Shape,
+        collection_type: CollectionType,
         decode: fn(&Object, &[Vec<u8>]) -> Result<T>,
     ) -> Self {
-        Self { object: object.clone(), shape, decode, cursor: Some(0), session: Weak::new() }
+        Self {
+            object: object.clone(),
+            collection_type,
+            decode,
+            cursor: Some(0),
+            session: Weak::new(),
+        }
     }
 
-    /// The next items, or `None` at the end. After an error, it asks for the same page again. A
-    /// set or a map cannot be read on across a failover or a new connection.
+    /// The next items, or `None` at the end. After an error, it asks for the same page again. The
+    /// scan of a set or a map cannot continue after a failover or a reconnect.
     pub async fn next(&mut self) -> Result<Option<Vec<T>>> {
         while let Some(cursor) = self.cursor {
-            let (next, strings) = match self.shape {
-                Shape::List => self.range(cursor).await?,
-                Shape::Set => self.scan(b"SSCAN", cursor).await?,
-                Shape::Hash => self.scan(b"HSCAN", cursor).await?,
+            let (next, strings) = match self.collection_type {
+                CollectionType::List => self.range(cursor).await?,
+                CollectionType::Set => self.scan(b"SSCAN", cursor).await?,
+                CollectionType::Hash => self.scan(b"HSCAN", cursor).await?,
             };
-            let items = strings.chunks_exact(if self.shape == Shape::Hash { 2 } else { 1 });
+            let items = strings.chunks_exact(if self.collection_type == CollectionType::Hash {
+                2
+            } else {
+                1
+            });
             let items: Vec<T> =
                 items.map(|item| (self.decode)(&self.object, item)).collect::<Result<_>>()?;
             self.cursor = next;
@@ -70,15 +81,19 @@ impl<T> Pages<T> {
 
     async fn range(&mut self, start: u64) -> Result<(Option<u64>, Vec<Vec<u8>>)> {
         let [first, last] = [start, start + PAGE - 1].map(|index| index.to_string());
-        let items = self.object.ask(&[b"LRANGE", first.as_bytes(), last.as_bytes()]).await?.values;
+        let items =
+            self.object.query(&[b"LRANGE", first.as_bytes(), last.as_bytes()]).await?.values;
         Ok(((items.len() as u64 == PAGE).then_some(start + PAGE), items))
     }
 
     async fn scan(&mut self, command: &[u8], cursor: u64) -> Result<(Option<u64>, Vec<Vec<u8>>)> {
         let [from, count] = [cursor, PAGE].map(|number| number.to_string());
-        let mut items =
-            self.object.ask(&[command, from.as_bytes(), b"COUNT", count.as_bytes()]).await?.values;
-        // Each start of a server has an order of its own, so another's cursor would skip items.
+        let mut items = self
+            .object
+            .query(&[command, from.as_bytes(), b"COUNT", count.as_bytes()])
+            .await?
+            .values;
+        // Scan order differs for each server process, so another one's cursor would skip items.
         let session = self.object.client.router().primary(self.object.layout()?.slot)?.session();
         if cursor == 0 {
             self.session = session;

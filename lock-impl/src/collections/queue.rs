@@ -37,15 +37,15 @@ struct InTransit {
     queue: Object,
     item: Option<Vec<u8>>,
     /// A shutdown must not end before this has had its chance to put the item back.
-    _owed: TaskTrackerToken,
+    _shutdown_token: TaskTrackerToken,
 }
 
 impl Drop for InTransit {
     fn drop(&mut self) {
         if let Some(bytes) = self.item.take() {
             let queue = self.queue.clone();
-            self.queue.client.tasks().spawn_owed(async move {
-                // Also during a shutdown, which waits for this.
+            self.queue.client.tasks().spawn_tracked(async move {
+                // This bypasses `Object::layout`, which fails during a shutdown.
                 let put_back = async {
                     let layout = queue.client.layout(&queue.name)?;
                     let call = Call::new(&scripts::READ_OR_SHRINK, layout.slot, vec![layout.lock]);
@@ -75,8 +75,8 @@ impl<T: Codec> Queue<T> {
         self.pop_from(self.head().await?).await
     }
 
-    /// Waits for a value, through an outage as an acquire does. A client's takers line up, and the
-    /// first of them keeps one connection waiting.
+    /// Waits for a value, retrying through an outage as an acquire does. A client's takers queue in
+    /// the process, and only the first of them blocks a connection.
     pub async fn take(&self) -> Result<T> {
         loop {
             if let Some(value) = self.take_within(Wait::FOREVER).await? {
@@ -85,7 +85,7 @@ impl<T: Codec> Queue<T> {
         }
     }
 
-    /// The same for about `wait`, after which it looks once more.
+    /// Like [`take`](Self::take), for about `wait`. It checks the queue once more at the end.
     pub async fn take_timeout(&self, wait: Duration) -> Result<Option<T>> {
         self.take_within(Wait::of(wait)).await
     }
@@ -101,7 +101,7 @@ impl<T: Codec> Queue<T> {
     }
 
     async fn head(&self) -> Result<Option<Vec<u8>>> {
-        Ok(self.object.ask(&[b"LINDEX", b"0"]).await?.values.pop())
+        Ok(self.object.query(&[b"LINDEX", b"0"]).await?.values.pop())
     }
 
     async fn pop_from(&self, mut head: Option<Vec<u8>>) -> Result<Option<T>> {
@@ -109,10 +109,11 @@ impl<T: Codec> Queue<T> {
             let value = self.object.decode(&bytes)?;
             let (queue, call) =
                 (self.object.clone(), self.object.call(&scripts::POP_IF, &[&bytes])?);
-            let popping = self.object.client.tasks().finish(async move {
+            let popping = self.object.client.tasks().run_to_completion(async move {
                 let mut reply = queue.write(call).await?;
-                let (item, _owed) = (reply.yes.then_some(bytes), queue.client.tasks().owe());
-                Ok((InTransit { queue, item, _owed }, reply.values.pop()))
+                let (item, _shutdown_token) =
+                    (reply.yes.then_some(bytes), queue.client.tasks().delay_shutdown());
+                Ok((InTransit { queue, item, _shutdown_token }, reply.values.pop()))
             });
             let (mut popped, other) = popping.await?;
             if popped.item.take().is_some() {
@@ -125,9 +126,9 @@ impl<T: Codec> Queue<T> {
 
     async fn take_within(&self, wait: Wait) -> Result<Option<T>> {
         let client = &self.object.client;
-        let _clean_up = client.tasks().owe();
+        let _shutdown_token = client.tasks().delay_shutdown();
         let taking = async {
-            let turn = runtime::until(wait.give_up, client.turnstiles().wait(&self.object.name))
+            let turn = runtime::until(wait.give_up, client.local_queues().wait(&self.object.name))
                 .await
                 .transpose()?;
             let mut failures = 0;
@@ -157,8 +158,8 @@ impl<T: Codec> Queue<T> {
         client.closing().run_until_cancelled(taking).await.unwrap_or_else(|| Err(Error::closed()))
     }
 
-    /// Moving the head onto itself changes nothing, but blocks as BLPOP does. Producers need not
-    /// publish, so Java's wake it too.
+    /// Moving the head onto itself changes nothing, but blocks as `BLPOP` does. This needs no
+    /// message from the producer, so Java producers wake it too.
     async fn await_item(&self, wait: Wait) -> Result<()> {
         let (client, layout) = (&self.object.client, self.object.layout()?);
         let remaining =

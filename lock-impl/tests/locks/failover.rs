@@ -12,7 +12,7 @@ pub fn on_sentinel(group: &SentinelGroup) -> ClientBuilder {
     quiet(ClientBuilder::sentinel(MASTER_NAME, [group.sentinel.url()]))
 }
 
-/// With no periodic scan, only redirections and errors can teach it the topology.
+/// The client has no periodic scan, so it learns the topology only from redirections and errors.
 pub fn on_cluster(cluster: &Cluster) -> ClientBuilder {
     quiet(ClientBuilder::cluster([cluster.high.url()])).scan_interval(HOUR)
 }
@@ -118,7 +118,7 @@ fn node_id(server: &Server) -> String {
 }
 
 /// Returns the slot of `key`. No key has moved yet.
-fn start_migrating(key: &str, from: &Server, to: &Server) -> u16 {
+pub fn start_migrating(key: &str, from: &Server, to: &Server) -> u16 {
     let slot = from.ask(&format!("CLUSTER KEYSLOT {key}"));
     to.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", node_id(from)));
     from.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", node_id(to)));
@@ -224,7 +224,8 @@ async fn acknowledged_locks_stay_exclusive_through_a_cluster_failover_under_cont
             grants_after += u32::from(cluster.low.info("role") == "slave");
             tokio::task::yield_now().await;
             inside.store(false, SeqCst);
-            // One that meets the failover is finished in the background; the next grant shows it.
+            // A release that fails in the failover is retried in the background, as the next grant
+            // shows.
             _ = guard.release().await;
         }
     };

@@ -1,7 +1,7 @@
 //! The library against real Redis servers.
 //!
-//! No test measures speed. To show that one mechanism works, a test puts the others out of reach,
-//! with a lease or a poll interval of an hour.
+//! No test measures speed. To show that one mechanism works, a test disables the others with a
+//! lease or a poll interval of an hour.
 #![allow(clippy::unwrap_used)]
 
 mod access;
@@ -24,6 +24,7 @@ mod redlock;
 mod renewal;
 mod replicas;
 mod semaphores;
+mod subscriptions;
 mod support;
 #[cfg(feature = "tls")]
 mod tls;

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use crate::alarm::Alarm;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::layout::{Layout, slot_of};
 use crate::net::{Call, Deployment};
 use crate::object::Object;
 use crate::waiting::Wait;
+use crate::wakeup::Wakeup;
 use crate::{runtime, scripts};
 
 impl Client {
@@ -18,7 +18,7 @@ impl Client {
     }
 }
 
-/// A count that lets its waiters go at zero. One that was never set is at zero.
+/// A counter that wakes its waiters when it reaches zero. A latch that was never set is at zero.
 ///
 /// Every method fails if Redis does, and a write may end in an
 /// [unknown outcome](crate::ErrorKind::UnknownOutcome).
@@ -39,23 +39,24 @@ impl CountDownLatch {
         self.0.write(self.call("down")?).await.map(drop)
     }
 
-    /// Sets the count to zero, and says whether it was above.
+    /// Sets the count to zero, and says whether it was above zero.
     pub async fn delete(&self) -> Result<bool> {
         Ok(self.0.write(self.call("delete")?).await?.yes)
     }
 
-    /// The count.
+    /// Reads the current count.
     pub async fn count(&self) -> Result<u64> {
         Ok(self.0.read(self.call("get")?).await?.number.try_into().unwrap_or(0))
     }
 
-    /// Waits for zero, through an outage as an acquire does. It can miss a zero that is over by
-    /// the time that it looks, because the latch was set again.
+    /// Waits for the count to reach zero, retrying through an outage as an acquire does. It can
+    /// miss the zero if the latch is set again before it looks.
     pub async fn wait(&self) -> Result<()> {
         self.wait_within(Wait::FOREVER).await.map(drop)
     }
 
-    /// The same for at most `wait`. It says no only if the count was above zero at the end.
+    /// Like [`wait`](Self::wait), for at most `wait`. Returns false only if the count was above
+    /// zero at the end.
     pub async fn wait_timeout(&self, wait: Duration) -> Result<bool> {
         self.wait_within(Wait::of(wait)).await
     }
@@ -64,14 +65,14 @@ impl CountDownLatch {
         let (client, layout) = (&self.0.client, self.0.layout()?);
         // A name with braces of its own puts a sharded channel in another slot, where no script of
         // the latch can publish.
-        let is_audible = *client.router().deployment() != Deployment::Cluster
+        let can_subscribe = *client.router().deployment() != Deployment::Cluster
             || !client.settings().sharded_channels
             || slot_of(&channel(&layout)) == layout.slot;
         let waiting = async {
-            let (mut alarm, mut failures) = (Alarm::default(), 0);
+            let (mut wakeup, mut failures) = (Wakeup::default(), 0);
             loop {
                 let is_last = wait.is_over();
-                let pause = match wait.bound(client.settings(), self.count()).await {
+                let pause = match wait.run_with_cut_off(client.settings(), self.count()).await {
                     Ok(count) if count == 0 || is_last => return Ok(count == 0),
                     Ok(_) => {
                         failures = 0;
@@ -79,10 +80,10 @@ impl CountDownLatch {
                     }
                     Err(error) => wait.retry(client.settings(), error, &mut failures)?,
                 };
-                if is_audible {
-                    alarm.listen(0, client.router().primary(layout.slot), || channel(&layout));
+                if can_subscribe {
+                    wakeup.subscribe(0, client.router().primary(layout.slot), || channel(&layout));
                 }
-                runtime::until(wait.give_up, alarm.sleep(failures == 0, pause)).await;
+                runtime::until(wait.give_up, wakeup.sleep(failures == 0, pause)).await;
             }
         };
         client.closing().run_until_cancelled(waiting).await.unwrap_or_else(|| Err(Error::closed()))
