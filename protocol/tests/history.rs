@@ -1,7 +1,8 @@
 //! The bytes of a history are a released format.
 
 use lockstorm_protocol::history::{
-    ClientNote, Event, FaultNote, Header, Leftover, Note, Params, Role, RoleNote,
+    ClientNote, Effects, Event, Eviction, FaultNote, Header, Leftover, Loss, Note, Overload,
+    Params, Probe, Role, RoleNote,
 };
 use lockstorm_protocol::{EventType, Mode, Share};
 use serde_json::json;
@@ -70,7 +71,18 @@ fn every_note_is_read_back_as_it_was_written() {
         Note::Residue(Ok(vec![Leftover { key: text(), ..Leftover::default() }])),
         Note::Residue(Err(text())),
         Note::Permits { key: text(), available: Some(-1) },
-        Note::Void,
+        Note::Start(FaultNote {
+            effects: Some(Effects { loses_data: Some(Loss::Eviction), ..Effects::default() }),
+            nodes: Some(vec![text()]),
+            workers: Some(Vec::new()),
+            survivable: true,
+            ..FaultNote::default()
+        }),
+        Note::Overload(Overload { worker: Some(text()), node: None, since: 1, duration: 2 }),
+        Note::Evicted(Eviction { node: text(), since: 1, all_keys: true }),
+        Note::Probe(Probe { error: Some(text()), ..Probe::default() }),
+        Note::Void { from: None },
+        Note::Void { from: Some(3) },
         Note::End,
     ];
     for note in notes {

@@ -36,7 +36,7 @@ impl Cleanup {
                 Some("what was left in Redis may still have been within its lease".into());
             return;
         }
-        for Leftover { key, node, what } in leftovers {
+        for Leftover { key, node, what, .. } in leftovers {
             tally.add(|| {
                 let (line, time, what) = (note.line, note.time, format!("found {what} on {node}"));
                 let found = Exhibit { line, time: Some(time), process: None, what };

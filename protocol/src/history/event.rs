@@ -57,6 +57,12 @@ pub struct Event<'a> {
     /// Why the operation did not succeed. Lockstorm writes a string.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Value>,
+    /// On a completion, the nodes that answered this client's worker, without an error, a command
+    /// that named the key while the operation was open. They are named as in `role` notes. The
+    /// list must include the nodes that made a grant; it is empty if the worker used no server,
+    /// and absent if the writer cannot tell.
+    #[serde(default, deserialize_with = "names", skip_serializing_if = "Option::is_none")]
+    pub servers: Option<Vec<Cow<'a, str>>>,
     /// An argument or a result on a data object, or the details of a harness's note.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<Value>,
@@ -117,6 +123,13 @@ impl<'a> Event<'a> {
     pub fn has_error(&self, error: &str) -> bool {
         self.error.as_ref().is_some_and(|value| is_word(value, error))
     }
+}
+
+/// Older histories were free to use this field for anything, so another type counts as absent.
+fn names<'de, 'a, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<Cow<'a, str>>>, D::Error> {
+    let Value::Array(items) = Value::deserialize(field)? else { return Ok(None) };
+    let name = |item| if let Value::String(name) = item { Some(Cow::Owned(name)) } else { None };
+    Ok(items.into_iter().map(name).collect())
 }
 
 /// An event's `process`.

@@ -15,6 +15,9 @@ pub const VERSION: u64 = 1;
 pub struct Header {
     /// What the driver declared.
     pub capabilities: Vec<String>,
+    /// The servers and clients of the run. Older histories lack it.
+    #[serde(deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
+    pub deployment: Option<Deployment>,
     /// Always [`FORMAT`].
     pub format: String,
     /// The workload's name. It also marks the history as one that the harness recorded.
@@ -75,4 +78,35 @@ pub struct Params {
     pub staleness: Option<u64>,
     /// How long a dead waiter may hold up a fair lock's queue.
     pub waiter_timeout: u64,
+}
+
+/// The servers and clients of a run.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Deployment {
+    /// How many primaries store each key: 1, or the number of independent servers.
+    pub servers: u32,
+    /// How many of those a grant needs: 1, a majority, or all of them.
+    pub quorum: u32,
+    /// The number of clients. A retired client's process number goes up by this much.
+    pub clients: u64,
+    /// The number of worker processes. Clients are dealt out to them in turn.
+    pub workers: u64,
+    /// How long the user asked each client to work under the lock.
+    pub hold: u64,
+}
+
+impl Deployment {
+    /// The name of the worker that hosts `process`, from `w1` up. It is `None` if `clients` or
+    /// `workers` is zero.
+    #[must_use]
+    pub fn worker_of(&self, process: u64) -> Option<String> {
+        self.worker_index(process).map(|index| format!("w{}", index + 1))
+    }
+
+    /// The same worker's number, from 0.
+    #[must_use]
+    pub fn worker_index(&self, process: u64) -> Option<u64> {
+        process.checked_rem(self.clients)?.checked_rem(self.workers)
+    }
 }

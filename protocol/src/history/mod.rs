@@ -4,12 +4,14 @@
 //! more than Lockstorm writes, and leave it to the checkers to say what is wrong with a line.
 
 mod event;
+mod faults;
 mod header;
 mod notes;
 
 pub use event::{ClientNote, Event, KeyName, Process};
-pub use header::{FORMAT, Header, Params, VERSION};
-pub use notes::{FaultNote, Leftover, Note, Role, RoleNote};
+pub use faults::{Effects, FaultNote, Loss};
+pub use header::{Deployment, FORMAT, Header, Params, VERSION};
+pub use notes::{Eviction, Leftover, Note, Overload, Probe, Role, RoleNote};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};

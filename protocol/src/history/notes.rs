@@ -1,12 +1,10 @@
 //! The notes that the harness writes, as process `nemesis`.
 
-use std::collections::BTreeMap;
-
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::lenient;
+use super::{FaultNote, lenient};
 
 /// The name of a fault that Jepsen's plain `start` or `stop` stands for.
 const UNNAMED_FAULT: &str = "fault";
@@ -67,31 +65,20 @@ pub enum Note {
         /// The count, if it could be made.
         available: Option<i64>,
     },
-    /// The driver failed, so what it said cannot be trusted.
-    Void,
+    /// A process was measured to be waiting for the processor.
+    Overload(Overload),
+    /// A server was seen to evict keys outside any fault.
+    Evicted(Eviction),
+    /// A worker's attempts to acquire a fresh key have ended.
+    Probe(Probe),
+    /// The driver failed, so what it said from some time on cannot be trusted.
+    Void {
+        /// When the failed request was invoked. Violations before that stand. `None` voids the
+        /// whole history.
+        from: Option<u64>,
+    },
     /// The last event of a run that finished.
     End,
-}
-
-/// The details of a fault's start.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
-pub struct FaultNote {
-    /// The fault's name.
-    #[serde(deserialize_with = "lenient")]
-    pub fault: String,
-    /// Which of the fault's variants this is.
-    #[serde(deserialize_with = "lenient")]
-    pub shape: String,
-    /// What is done, for people to read.
-    #[serde(deserialize_with = "lenient")]
-    pub description: String,
-    /// For each node and worker, the nodes that it cannot reach.
-    #[serde(deserialize_with = "lenient", skip_serializing_if = "BTreeMap::is_empty")]
-    pub cuts: BTreeMap<String, Vec<String>>,
-    /// `false` if the fault cannot leave a key in Redis with no holder.
-    #[serde(deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
-    pub strands: Option<bool>,
 }
 
 /// Something of a lock that is still in Redis.
@@ -103,6 +90,64 @@ pub struct Leftover {
     pub node: String,
     /// What it is, for people to read.
     pub what: String,
+    /// A key's remaining time to live in nanoseconds, or -1 if it has none.
+    #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<i64>,
+    /// Whether an acquire of the lock was refused while this was there. That acquire must not be
+    /// in the history. A key that will expire and is known to block nobody is no leak.
+    #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
+    pub blocks: Option<bool>,
+}
+
+/// Time for which a process could have run but had no processor, between `since` and this note.
+///
+/// It is written at most a second after `since`, unless the harness itself could not run. One
+/// process's notes must not cover the same time twice. With neither name, it is the harness's.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Overload {
+    /// The worker, if it was one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
+    /// The node, if it was one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// When the measurement began.
+    pub since: u64,
+    /// The wait of the process's most delayed thread. A fault's freeze does not count.
+    pub duration: u64,
+}
+
+/// A rise in a server's count of evicted keys, between `since` and this note. It is written at
+/// most a second after `since`.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Eviction {
+    /// The server.
+    pub node: String,
+    /// When the count was last read.
+    pub since: u64,
+    /// Whether its policy also evicts keys that have no lease.
+    pub all_keys: bool,
+}
+
+/// A test that a worker can still get a lock.
+///
+/// The worker acquires a key that nobody has used, again and again, until it is granted or a
+/// lease plus 10 s has passed. The note is written then, and before the stop of a fault that the
+/// probe tests. A probe that is cut short gets no note. Its calls must not be in the history.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Probe {
+    /// The worker.
+    pub worker: String,
+    /// The key.
+    pub key: String,
+    /// When the first acquire was sent.
+    pub since: u64,
+    /// Whether an acquire succeeded.
+    pub granted: bool,
+    /// The error of the last acquire that failed, such as `busy`. It is `None` if none failed,
+    /// or none was answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 /// A node's part in replication.
@@ -168,14 +213,18 @@ impl Note {
             Self::Permits { key, available } => {
                 ("permits", json!({"key": key, "available": available}))
             }
-            Self::Void => ("void", Value::Null),
+            Self::Overload(note) => ("overload", json!(note)),
+            Self::Evicted(note) => ("evicted", json!(note)),
+            Self::Probe(note) => ("probe", json!(note)),
+            Self::Void { from: None } => ("void", Value::Null),
+            Self::Void { from } => ("void", json!({"from": from})),
             Self::End => ("end", Value::Null),
         };
         (f.to_owned(), Some(value).filter(|value| !value.is_null()))
     }
 
     /// The note with this `f`, in lower case, or `None` if it is of an unknown kind. A detail that
-    /// is missing or malformed is read as empty.
+    /// is missing or malformed is read as empty, except that a measurement must be whole.
     #[must_use]
     pub fn parse(f: &str, value: &Value) -> Option<Self> {
         let text = |name: &str| field::<String>(value, name).unwrap_or_default();
@@ -209,7 +258,10 @@ impl Note {
                 let available = key.as_ref().and(field(value, "available"));
                 Self::Permits { key: key.unwrap_or_default(), available }
             }
-            "void" => Self::Void,
+            "overload" => Self::Overload(Overload::deserialize(value).ok()?),
+            "evicted" => Self::Evicted(Eviction::deserialize(value).ok()?),
+            "probe" => Self::Probe(Probe::deserialize(value).ok()?),
+            "void" => Self::Void { from: field(value, "from") },
             "end" => Self::End,
             _ => return None,
         })
