@@ -30,7 +30,12 @@ impl Db {
             left.extend(found.into_iter().filter_map(|(kind, name)| {
                 let own = self.naming.as_ref()?.lock_in(&name).filter(|it| locks.contains(it));
                 let (key, node) = (own.or(lock_of(&name, &locks))?.to_owned(), node.name.clone());
-                Some(Leftover { key, node, what: format!("{kind} {name:?}") })
+                Some(Leftover {
+                    key,
+                    node,
+                    what: format!("{kind} {name:?}"),
+                    ..Leftover::default()
+                })
             }));
         }
         Ok(left)

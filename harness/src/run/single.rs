@@ -135,7 +135,7 @@ impl Run<'_> {
         };
         let closed = self.recorder.get().map_or(Ok(()), |recorder| {
             if result.is_err() && self.asked.scenario.driver.is_some() {
-                recorder.note(&Note::Void);
+                recorder.note(&Note::Void { from: None });
             }
             recorder.close()
         });

@@ -46,7 +46,7 @@ impl Timeline {
                 }
                 Some(Note::Role(note)) => timeline.roles.push((*time, note)),
                 Some(Note::End) => timeline.has_ended = true,
-                Some(Note::Void) => timeline.is_void = true,
+                Some(Note::Void { .. }) => timeline.is_void = true,
                 Some(Note::Stall { duration }) => {
                     timeline.longest_stall =
                         timeline.longest_stall.max(Duration::from_nanos(duration));

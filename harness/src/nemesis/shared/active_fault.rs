@@ -119,6 +119,7 @@ impl<'a> ActiveFault<'a> {
             description,
             cuts: grudge::by_name(rules, self.system.setup.layout()),
             strands: (!nemesis.can_strand_a_key(self.plan.is_aimed())).then_some(false),
+            ..FaultNote::default()
         }));
     }
 
