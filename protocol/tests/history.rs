@@ -1,7 +1,7 @@
 //! The bytes of a history are a released format.
 
 use lockstorm_protocol::history::{
-    ClientNote, Effects, Event, Eviction, FaultNote, Header, Leftover, Loss, Note, Overload,
+    ClientNote, Effects, Event, Eviction, FaultNote, Hang, Header, Leftover, Loss, Note, Overload,
     Params, Probe, Role, RoleNote,
 };
 use lockstorm_protocol::{EventType, Mode, Share};
@@ -81,6 +81,7 @@ fn every_note_is_read_back_as_it_was_written() {
         Note::Overload(Overload { worker: Some(text()), node: None, since: 1, duration: 2 }),
         Note::Evicted(Eviction { node: text(), since: 1, all_keys: true }),
         Note::Probe(Probe { error: Some(text()), ..Probe::default() }),
+        Note::Hung(Hang { key: text(), since: 1, ..Hang::default() }),
         Note::Void { from: None },
         Note::Void { from: Some(3) },
         Note::End,

@@ -58,6 +58,13 @@ impl Hosts {
         Ok(())
     }
 
+    pub fn process_group(&self, spec: &NodeSpec) -> Option<i32> {
+        match self {
+            Self::Local(processes) => Some(processes.process(spec).ok()?.group()),
+            Self::Docker(_) => None,
+        }
+    }
+
     pub async fn set_paused(&self, spec: &NodeSpec, paused: bool) -> Result<()> {
         let signal = if paused { Signal::STOP } else { Signal::CONT };
         match self {

@@ -98,7 +98,7 @@ impl<'a> Cell<'a> {
     pub fn score(&self, property: Property) -> Option<Score> {
         let judgements = self
             .digests()
-            .filter(|digest| digest.error.is_none())
+            .filter(|digest| digest.outcome != Outcome::Error)
             .filter_map(|it| it.properties.get(&property));
         let told =
             Vec::from_iter(judgements.filter(|judgement| judgement.verdict != Verdict::Unknown));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use lockstorm_checkers::{Property, Verdict};
+use lockstorm_checkers::{Cause, Kind, Property, Verdict};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,6 +11,7 @@ use crate::judge::{Percentiles, Summary};
 use crate::outcome::Outcome;
 use crate::scenario::Strength;
 use crate::store::RunFolder;
+use crate::text::count;
 
 #[derive(Deserialize)]
 pub struct Digest {
@@ -39,6 +40,26 @@ pub struct Judgement {
     pub violations: u64,
     promise: Option<Strength>,
     reason: Option<String>,
+    #[serde(default)]
+    broken: bool,
+    #[serde(default)]
+    causes: BTreeMap<Cause, u64>,
+    #[serde(default)]
+    evidence: Vec<Evidence>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+pub struct Evidence {
+    pub kind: Kind,
+    pub cause: Option<Cause>,
+}
+
+impl Judgement {
+    /// A summary without causes was judged by its promises alone.
+    fn is_broken(&self) -> bool {
+        let must_hold = self.promise != Some(Strength::MayBreak);
+        self.broken || self.causes.is_empty() && self.verdict == Verdict::Invalid && must_hold
+    }
 }
 
 impl Digest {
@@ -65,18 +86,26 @@ impl Digest {
         matches!(self.outcome, Outcome::Kept | Outcome::Broken)
     }
 
+    /// Whether something broke, although no promise did.
+    pub fn is_allowed(&self) -> bool {
+        self.outcome == Outcome::Kept && self.worst_property().is_some()
+    }
+
+    pub fn worst_violation(&self) -> Option<(Property, Evidence)> {
+        let property = self.worst_property()?;
+        Some((property, *self.properties[&property].evidence.first()?))
+    }
+
     /// An error outranks whatever the history shows.
     pub fn violates(&self, property: Property) -> bool {
-        self.error.is_none()
+        self.outcome != Outcome::Error
             && self.properties.get(&property).is_some_and(|it| it.verdict == Verdict::Invalid)
     }
 
     /// The first that broke its promise, or else the first that was violated.
     pub fn worst_property(&self) -> Option<Property> {
         let violated = self.properties.iter().filter(|(property, _)| self.violates(**property));
-        violated
-            .min_by_key(|(_, judgement)| judgement.promise == Some(Strength::MayBreak))
-            .map(|(property, _)| *property)
+        violated.min_by_key(|(_, judgement)| !judgement.is_broken()).map(|(property, _)| *property)
     }
 
     pub fn latency(&self) -> Option<&Percentiles> {
@@ -94,14 +123,22 @@ impl Digest {
                 .filter_map(|error| Some(error.lines().next()?.to_owned()))
                 .collect(),
             Outcome::Broken => judgements
-                .filter(|(_, it)| {
-                    it.verdict == Verdict::Invalid && it.promise != Some(Strength::MayBreak)
-                })
+                .filter(|(_, it)| it.is_broken())
                 .map(|(property, it)| {
-                    format!(
-                        "{property} must hold, and has {}",
-                        crate::text::count(it.violations, "violation")
-                    )
+                    match it
+                        .causes
+                        .get(&Cause::Lock)
+                        .filter(|_| it.promise == Some(Strength::MayBreak))
+                    {
+                        Some(&own) => format!(
+                            "{property} has {} that no fault explains",
+                            count(own, "violation")
+                        ),
+                        None => format!(
+                            "{property} must hold, and has {}",
+                            count(it.violations, "violation")
+                        ),
+                    }
                 })
                 .collect(),
             Outcome::Inconclusive if self.doubts.is_empty() => judgements

@@ -29,7 +29,7 @@ pub(super) async fn stores(fixture: &mut Fixture<'_>) -> Result<()> {
     let (mut driver, key) = (fixture.start(LONG_LEASE, false).await?, fixture.key());
     let asked = Instant::now();
     driver.take(0, &key).await?;
-    fixture.db.learn_naming(&key, Vec::new()).await?;
+    fixture.db.learn_naming(&key, &fixture.declared.permanent_keys, Vec::new()).await?;
     ensure!(
         fixture.db.knows_the_keys(),
         "no key in database 0 of `nodes` has the lock's name in it"
@@ -50,7 +50,9 @@ pub(super) async fn leaves_nothing(fixture: &mut Fixture<'_>) -> Result<()> {
     driver.free(0, &keys[0]).await?;
     eventually(SHORT_LEASE * 2, || async {
         let left = fixture.db.residue(&keys, &fixture.declared.permanent_keys).await?;
-        let Some(Leftover { what, .. }) = left.first() else { return Ok(()) };
+        let Some(Leftover { what, .. }) = left.first().map(|it| &it.leftover) else {
+            return Ok(());
+        };
         bail!("Redis still has {what}; list what is meant to stay in the answer to `init`")
     })
     .await

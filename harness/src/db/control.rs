@@ -37,6 +37,11 @@ impl Db {
         self.hosts.set_paused(&self.specs[node], paused).await
     }
 
+    /// It is `None` in a container, whose processes the harness may be unable to see.
+    pub fn process_group(&self, node: usize) -> Option<i32> {
+        self.hosts.process_group(&self.specs[node])
+    }
+
     pub fn clock(&self, node: usize) -> Option<&Clock> {
         self.specs[node].clock.as_ref()
     }

@@ -43,7 +43,8 @@ impl Db {
             let primary = self.sole_primary(shard).await?;
             let node = &self.nodes[primary];
             ensure!(
-                !node.send::<bool>(cmd("EXISTS").arg(self.stored_name(key))).await?,
+                !self.key_shows_a_hold()
+                    || !node.send::<bool>(cmd("EXISTS").arg(self.stored_name(key))).await?,
                 "{} still has key {key}",
                 node.name
             );

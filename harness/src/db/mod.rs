@@ -2,6 +2,7 @@
 
 mod config;
 mod control;
+mod evictions;
 mod formation;
 mod health;
 mod naming;
@@ -16,11 +17,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+pub use evictions::watch_evictions;
 use futures_util::future::try_join_all;
 use lockstorm_servers::launch::CONFIG;
 use naming::Naming;
 use node::Address;
 pub use node::Node;
+pub use residue::Residue;
 pub use roles::watch_roles;
 
 use crate::backend::{Hosts, NodeSpec};

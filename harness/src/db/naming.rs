@@ -11,6 +11,8 @@ use crate::setup::Topology;
 pub(super) struct Naming {
     prefix: String,
     suffix: String,
+    /// Whether the key stays when the lock is free, as one of the driver's `permanent_keys`.
+    is_permanent: bool,
 }
 
 impl Naming {
@@ -24,24 +26,35 @@ impl Db {
         self.naming.is_some()
     }
 
+    /// Whether a lock is taken for exactly as long as its key exists.
+    pub fn key_shows_a_hold(&self) -> bool {
+        self.naming.as_ref().is_some_and(|naming| !naming.is_permanent)
+    }
+
     pub fn stored_name(&self, lock: &str) -> String {
-        let named = |Naming { prefix, suffix }: &Naming| format!("{prefix}{lock}{suffix}");
+        let named = |Naming { prefix, suffix, .. }: &Naming| format!("{prefix}{lock}{suffix}");
         self.naming.as_ref().map_or_else(|| lock.to_owned(), named)
     }
 
     /// `held` is the name of a lock that is held now. Of the keys that have that name in theirs,
     /// the lock's own is taken to be the shortest with a lease.
-    pub async fn learn_naming(&mut self, held: &str, locks: Vec<String>) -> Result<()> {
+    pub async fn learn_naming(
+        &mut self,
+        held: &str,
+        permanent: &[String],
+        locks: Vec<String>,
+    ) -> Result<()> {
         let mut found = Vec::new();
         for node in &self.nodes[..self.layout.shards()] {
             for key in node.ask::<Vec<String>>(&format!("KEYS *{held}*")).await? {
                 let lease: i64 = node.send(cmd("PTTL").arg(&key)).await?;
-                found.push((lease == -1, key.len(), key));
+                let is_permanent = node.keys_matching(permanent).await?.contains(&key);
+                found.push((is_permanent, lease == -1, key.len(), key));
             }
         }
-        self.naming = found.iter().min().and_then(|(_, _, key)| {
+        self.naming = found.iter().min().and_then(|&(is_permanent, _, _, ref key)| {
             let (prefix, suffix) = key.split_once(held)?;
-            Some(Naming { prefix: prefix.to_owned(), suffix: suffix.to_owned() })
+            Some(Naming { prefix: prefix.to_owned(), suffix: suffix.to_owned(), is_permanent })
         });
         self.locate(locks).await
     }

@@ -1,5 +1,6 @@
 //! The harness's own connection to a node. It bypasses the proxy, so no fault hides a node.
 
+use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -103,6 +104,14 @@ impl Node {
             command.query_async(&mut connection).await
         };
         exchange.await.inspect_err(|_| self.disconnect())
+    }
+
+    pub(super) async fn keys_matching(&self, patterns: &[String]) -> Result<HashSet<String>> {
+        let mut keys = HashSet::new();
+        for pattern in patterns {
+            keys.extend(self.send::<Vec<String>>(redis::cmd("KEYS").arg(pattern)).await?);
+        }
+        Ok(keys)
     }
 
     pub(super) async fn replication(&self) -> Result<Replication> {

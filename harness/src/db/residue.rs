@@ -12,9 +12,19 @@ use super::{Db, Node};
 const QUEUE: &str = "redisson_lock_queue:";
 const QUEUE_DEADLINES: &str = "redisson_lock_timeout:";
 
+/// Something of a lock that is still in Redis.
+pub struct Residue {
+    pub leftover: Leftover,
+    /// Whether it is a key with a lease, other than the lock's own. Such a key may be harmless.
+    pub is_auxiliary: bool,
+}
+
+/// What it is, its name, and a key's time to live in milliseconds.
+type Found = (&'static str, String, Option<i64>);
+
 impl Db {
     /// `permanent` holds the patterns of keys that are meant to stay.
-    pub async fn residue(&self, locks: &[String], permanent: &[String]) -> Result<Vec<Leftover>> {
+    pub async fn residue(&self, locks: &[String], permanent: &[String]) -> Result<Vec<Residue>> {
         let locks = HashSet::from_iter(locks.iter().map(String::as_str));
         let mut left = Vec::new();
         for node in &self.nodes[..self.layout.data_nodes()] {
@@ -24,38 +34,37 @@ impl Db {
             }
             for listing in ["PUBSUB CHANNELS", "PUBSUB SHARDCHANNELS"] {
                 let channels: Vec<String> = node.ask(listing).await?;
-                found.extend(channels.into_iter().map(|name| ("a subscription to", name)));
+                found.extend(channels.into_iter().map(|name| ("a subscription to", name, None)));
             }
             found.sort();
-            left.extend(found.into_iter().filter_map(|(kind, name)| {
+            left.extend(found.into_iter().filter_map(|(kind, name, ttl)| {
                 let own = self.naming.as_ref()?.lock_in(&name).filter(|it| locks.contains(it));
-                let (key, node) = (own.or(lock_of(&name, &locks))?.to_owned(), node.name.clone());
-                Some(Leftover {
-                    key,
-                    node,
+                let leftover = Leftover {
+                    key: own.or(lock_of(&name, &locks))?.to_owned(),
+                    node: node.name.clone(),
                     what: format!("{kind} {name:?}"),
-                    ..Leftover::default()
-                })
+                    ttl: ttl.map(|millis| millis.saturating_mul(1_000_000).max(-1)),
+                    blocks: None,
+                };
+                Some(Residue { leftover, is_auxiliary: own.is_none() && ttl >= Some(0) })
             }));
         }
         Ok(left)
     }
 }
 
-async fn keys(node: &Node, permanent: &[String]) -> Result<Vec<(&'static str, String)>> {
-    let mut names: HashSet<String> = node.ask("KEYS *").await?;
-    for pattern in permanent {
-        let kept: Vec<String> = node.send(cmd("KEYS").arg(pattern)).await?;
-        kept.iter().for_each(|name| _ = names.remove(name));
-    }
+async fn keys(node: &Node, permanent: &[String]) -> Result<Vec<Found>> {
+    let names =
+        &node.ask::<HashSet<String>>("KEYS *").await? - &node.keys_matching(permanent).await?;
     let (seconds, micros): (u64, u64) = node.ask("TIME").await?;
     let now = seconds * 1000 + micros / 1000;
     let mut found = Vec::new();
     for name in names.into_iter().filter(|name| !name.starts_with(QUEUE)) {
         if !name.starts_with(QUEUE_DEADLINES) {
-            found.push(("the key", name));
+            let ttl: i64 = node.send(cmd("PTTL").arg(&name)).await?;
+            found.extend((ttl >= -1).then_some(("the key", name, Some(ttl))));
         } else if node.send::<u64>(cmd("ZCOUNT").arg(&name).arg(now).arg("+inf")).await? > 0 {
-            found.push(("an unexpired waiter in", name));
+            found.push(("an unexpired waiter in", name, None));
         }
     }
     Ok(found)

@@ -1,7 +1,7 @@
 //! The ways in which Redis breaks even a correct lock. Which of them apply to a run follows from
 //! its faults' effects, never from their names.
 
-use lockstorm_checkers::Property;
+use lockstorm_checkers::{Cause, Property};
 use lockstorm_protocol::driver::Capability;
 
 use crate::nemesis::{Effects, Loss, Nemesis};
@@ -52,7 +52,7 @@ impl KnownLimit {
         exclusion: true,
         fencing: false,
         reason: "keys expire by the server's wall clock, so a jump forward ends a lease early",
-        fix: "slew the servers' clocks, never step them, and have the store check fencing tokens",
+        fix: "slew the servers' clocks, and never step them",
     };
     const EVICTED_LOCKS: Self = Self {
         exclusion: true,
@@ -78,9 +78,13 @@ impl KnownLimit {
         reason: "no lock can stop a holder that is slow or cut off from writing after its lease",
         fix: "have the store refuse a fencing token below the highest that it has seen",
     };
+    const OVERRUN_WITHOUT_TOKENS: Self = Self {
+        fix: "make the write conditional in the store, or use a lock that gives fencing tokens",
+        ..Self::OVERRUN
+    };
     const STRETCHED_LEASE: Self = Self {
         reason: "a clock's jump can stretch a lease or a wait",
-        fix: "slew clocks, never step them",
+        fix: Self::CLOCK_JUMP.fix,
         ..Self::OVERRUN
     };
 
@@ -96,7 +100,6 @@ impl KnownLimit {
     const EVICTED_DATA: Self = Self { reason: "Redis can evict the object", ..Self::EVICTED_LOCKS };
     const CLOCK_BOUND: Self = Self {
         reason: "leases, delays and times to live follow the server's wall clock",
-        fix: "slew the servers' clocks, never step them",
         ..Self::CLOCK_JUMP
     };
 
@@ -110,47 +113,80 @@ impl KnownLimit {
     }
 }
 
-/// Returns a known limit that can break `property` here. The `suspect` fault's limit comes first.
-pub fn known_limit(
-    scenario: &Scenario,
-    property: Property,
-    suspect: Option<Nemesis>,
-) -> Option<KnownLimit> {
+/// Returns a known limit that can break `property` here.
+pub(super) fn known_limit(scenario: &Scenario, property: Property) -> Option<KnownLimit> {
     let (knobs, workload) = (&scenario.knobs, scenario.workload);
-    let of_a_lock = |property| lock_limit(scenario, property, suspect);
     match property {
         Property::LostUpdates => {
             let overruns = knobs.fixed_lease && knobs.hold > knobs.lease / 2;
             let overrun = (overruns || !scenario.nemeses.is_empty()).then_some(KnownLimit::OVERRUN);
-            overrun.or_else(|| of_a_lock(Property::Exclusion))
+            overrun.or_else(|| lock_limit(scenario, Property::Exclusion))
         }
         Property::Liveness | Property::Cleanup => scenario
             .has_effect(|it| it.moves_a_server_clock || it.moves_a_client_clock)
             .then_some(KnownLimit::STRETCHED_LEASE),
-        _ if workload.is_lock() => of_a_lock(property),
-        _ if workload.has_lock_keys() => of_a_lock(Property::Exclusion),
-        _ => effects(scenario, suspect)
+        _ if workload.is_lock() => lock_limit(scenario, property),
+        _ if workload.has_lock_keys() => lock_limit(scenario, Property::Exclusion),
+        _ => effects(scenario)
             .find_map(|effects| object_limit(scenario, effects))
             .or(mixed_restart(scenario)),
     }
 }
 
-/// Lists the effects of each fault, and of a server that is so small that it evicts by itself.
-fn effects(scenario: &Scenario, suspect: Option<Nemesis>) -> impl Iterator<Item = Effects> {
-    let (nemeses, production) = (&scenario.nemeses, &scenario.production);
-    let suspect = suspect.filter(|it| nemeses.contains(it));
-    let policy = production.eviction_policy().filter(|_| production.is_short_of_memory());
-    let faults = suspect.into_iter().chain(nemeses.iter().copied()).map(|it| it.effects(scenario));
-    faults.chain(policy.map(|policy| Effects::of_eviction(&policy)))
-}
-
-fn lock_limit(
+/// Returns the limit through which `cause` breaks `property` even for a correct lock, if there is
+/// one. `fault` is the one behind the violation.
+pub fn limit_behind(
     scenario: &Scenario,
     property: Property,
-    suspect: Option<Nemesis>,
+    cause: Cause,
+    fault: Option<Nemesis>,
 ) -> Option<KnownLimit> {
+    let is_about_waiting = matches!(property, Property::Liveness | Property::Cleanup);
+    let is_a_lock = scenario.workload.has_lock_keys();
+    let effects = fault.map(|it| it.effects(scenario));
+    match cause {
+        Cause::Clock if is_about_waiting => Some(KnownLimit::STRETCHED_LEASE),
+        _ if is_about_waiting => None,
+        Cause::Failover if !loses_writes_in_a_failover(scenario) => None,
+        Cause::Failover if is_a_lock => Some(stale_replica(scenario)),
+        Cause::Failover => Some(KnownLimit::LOST_WRITES),
+        Cause::DataLoss if !is_a_lock => Some(KnownLimit::FORGOTTEN),
+        Cause::DataLoss => Some(match effects.map(|it| it.loses_leases) {
+            Some(Some(Loss::UnsyncedRestart)) => KnownLimit::UNSYNCED,
+            Some(None) => KnownLimit::LOST_COUNTERS,
+            _ => KnownLimit::EMPTY_RESTART,
+        }),
+        Cause::Eviction if !is_a_lock => Some(KnownLimit::EVICTED_DATA),
+        Cause::Eviction if KnownLimit::EVICTED_LOCKS.threatens(property) => {
+            Some(KnownLimit::EVICTED_LOCKS)
+        }
+        Cause::Eviction => Some(KnownLimit::EVICTED_COUNTERS),
+        Cause::Clock if is_a_lock => Some(KnownLimit::CLOCK_JUMP),
+        Cause::Clock => Some(KnownLimit::CLOCK_BOUND),
+        Cause::Overrun if scenario.lacks(Capability::Tokens) => {
+            Some(KnownLimit::OVERRUN_WITHOUT_TOKENS)
+        }
+        Cause::Overrun => Some(KnownLimit::OVERRUN),
+        Cause::NoDeadline => Some(KnownLimit::NO_DEADLINE),
+        _ => None,
+    }
+}
+
+/// Lists the effects of each fault, and of a server that is so small that it evicts by itself.
+fn effects(scenario: &Scenario) -> impl Iterator<Item = Effects> {
+    let faults = scenario.nemeses.iter().map(|it| it.effects(scenario));
+    faults.chain(effects_of_low_memory(scenario))
+}
+
+pub(super) fn effects_of_low_memory(scenario: &Scenario) -> Option<Effects> {
+    let production = &scenario.production;
+    let policy = production.eviction_policy().filter(|_| production.is_short_of_memory());
+    policy.map(|policy| Effects::of_eviction(&policy))
+}
+
+fn lock_limit(scenario: &Scenario, property: Property) -> Option<KnownLimit> {
     let is_unaware = scenario.has_no_deadline() && scenario.has_effect(|it| it.can_outlast_a_lease);
-    effects(scenario, suspect)
+    effects(scenario)
         .flat_map(|effects| lock_limits_of(scenario, effects))
         .chain(is_unaware.then_some(KnownLimit::NO_DEADLINE))
         .chain(mixed_restart(scenario))
@@ -168,13 +204,7 @@ fn lock_limits_of(
         Loss::Eviction if effects.loses_data.is_some() => KnownLimit::EVICTED_COUNTERS,
         Loss::Eviction => KnownLimit::EVICTED_LOCKS,
     });
-    let has_flag = scenario.lock.can_wait_for_replicas && !scenario.lacks(Capability::ReplicaAcks);
-    let failover =
-        (effects.promotes_a_replica && may_lose_grants(scenario)).then_some(if has_flag {
-            KnownLimit::STALE_REPLICA
-        } else {
-            KnownLimit::UNAWAITED_REPLICA
-        });
+    let failover = may_lose_writes(scenario, effects).then(|| stale_replica(scenario));
     let counters = effects.loses_data.map(|_| KnownLimit::LOST_COUNTERS);
     let clock = effects.moves_a_server_clock.then_some(KnownLimit::CLOCK_JUMP);
     [leases, failover, counters, clock].into_iter().flatten()
@@ -183,23 +213,29 @@ fn lock_limits_of(
 /// Every limit of a semaphore or a data object comes to Redis forgetting a write.
 fn object_limit(scenario: &Scenario, effects: Effects) -> Option<KnownLimit> {
     let workload = scenario.workload;
-    let loses_writes = if workload.is_safe_with_all_acks {
-        may_lose_grants(scenario)
-    } else {
-        scenario.allows_failover()
-    };
     match effects.loses_data.or(effects.loses_leases) {
         Some(Loss::EmptyRestart | Loss::UnsyncedRestart) => Some(KnownLimit::FORGOTTEN),
         Some(Loss::Eviction) => Some(KnownLimit::EVICTED_DATA),
-        None if effects.promotes_a_replica && loses_writes => Some(KnownLimit::LOST_WRITES),
+        None if may_lose_writes(scenario, effects) => Some(KnownLimit::LOST_WRITES),
         None => (effects.moves_a_server_clock && workload.follows_server_clock)
             .then_some(KnownLimit::CLOCK_BOUND),
     }
 }
 
-/// Whether a failover can promote a replica that lacks a grant.
-fn may_lose_grants(scenario: &Scenario) -> bool {
-    scenario.allows_failover() && scenario.knobs.replica_acks < scenario.layout().replicas
+fn stale_replica(scenario: &Scenario) -> KnownLimit {
+    let has_flag = scenario.lock.can_wait_for_replicas && !scenario.lacks(Capability::ReplicaAcks);
+    if has_flag { KnownLimit::STALE_REPLICA } else { KnownLimit::UNAWAITED_REPLICA }
+}
+
+fn may_lose_writes(scenario: &Scenario, effects: Effects) -> bool {
+    effects.promotes_a_replica && scenario.can_fail_over() && loses_writes_in_a_failover(scenario)
+}
+
+/// Whether a promoted replica can lack something that a client has seen.
+pub(super) fn loses_writes_in_a_failover(scenario: &Scenario) -> bool {
+    let workload = scenario.workload;
+    let is_saved_by_acks = workload.has_lock_keys() || workload.is_safe_with_all_acks;
+    !is_saved_by_acks || scenario.knobs.replica_acks < scenario.layout().replicas
 }
 
 fn mixed_restart(scenario: &Scenario) -> Option<KnownLimit> {

@@ -1,14 +1,16 @@
 //! Turns the checkers' verdicts into a run's outcome. Promises, and every change to a verdict, are
 //! made here and nowhere else.
 
+mod history;
 mod known_limits;
 mod promises;
 mod summary;
 mod verdicts;
 
-pub use known_limits::{KnownLimit, known_limit};
+pub use history::{check_history, open_history};
+pub use known_limits::{KnownLimit, limit_behind};
 pub use promises::{Promise, override_of};
-pub use summary::{Judged, Percentiles, Source, Summary, check_history, open_history};
+pub use summary::{Judged, Percentiles, Source, Summary};
 
 #[cfg(test)]
 mod promise_tests;

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use lockstorm_checkers::Property;
 use serde::Serialize;
 
-use super::{KnownLimit, known_limit};
+use super::KnownLimit;
+use super::known_limits::{known_limit, loses_writes_in_a_failover};
 use crate::scenario::{Override, Scenario, Strength};
 
 #[derive(Clone, Debug, Serialize)]
@@ -17,9 +18,6 @@ pub struct Promise {
 }
 
 impl Promise {
-    pub const STALLED: Self =
-        Self::may_break("the machine stalled for long enough to outlast a holder's lease");
-
     const fn may_break(reason: &'static str) -> Self {
         Self { strength: Strength::MayBreak, reason: Cow::Borrowed(reason) }
     }
@@ -38,12 +36,8 @@ pub fn promise(scenario: &Scenario, property: Property) -> Promise {
     if let Some(asked) = override_of(scenario, property) {
         return Promise { strength: asked.strength, reason: asked.reason.clone().into() };
     }
-    let is_safety = match scenario.workload.is_lock() {
-        true => matches!(property, Exclusion | Fencing | TokenOrder | LostUpdatesFenced),
-        false => property != Cleanup,
-    };
-    Promise::must_hold(match known_limit(scenario, property, None) {
-        Some(_) if scenario.knobs.expect_safe && is_safety => "--expect safe asks for it",
+    Promise::must_hold(match known_limit(scenario, property) {
+        Some(_) if is_expected_safe(scenario, property) => "--expect safe asks for it",
         Some(KnownLimit { reason, .. }) => return Promise::may_break(reason),
         None if scenario.nemeses.is_empty() => "no fault is injected",
         None if matches!(property, Liveness | Cleanup) => {
@@ -52,7 +46,7 @@ pub fn promise(scenario: &Scenario, property: Property) -> Promise {
         None if !scenario.workload.is_lock() => {
             "no fault here makes Redis forget what it acknowledged"
         }
-        None if known_limit(scenario, TokenOrder, None).is_some() => match property {
+        None if known_limit(scenario, TokenOrder).is_some() => match property {
             Fencing | LostUpdatesFenced => "token counters have no lease to end",
             _ => "every lease ends before a server that forgot it is back",
         },
@@ -61,4 +55,27 @@ pub fn promise(scenario: &Scenario, property: Property) -> Promise {
         }
         None => "no server forgets, and a key outlives its holder's deadline",
     })
+}
+
+/// Whether the setup, or the user, says that `property` holds through any failover.
+pub(super) fn is_promised_through_failover(scenario: &Scenario, property: Property) -> bool {
+    override_of(scenario, property).map_or_else(
+        || {
+            is_expected_safe(scenario, property)
+                || is_safety(scenario, property) && !loses_writes_in_a_failover(scenario)
+        },
+        |asked| asked.strength == Strength::MustHold,
+    )
+}
+
+fn is_expected_safe(scenario: &Scenario, property: Property) -> bool {
+    scenario.knobs.expect_safe && is_safety(scenario, property)
+}
+
+fn is_safety(scenario: &Scenario, property: Property) -> bool {
+    use Property::*;
+    match scenario.workload.is_lock() {
+        true => matches!(property, Exclusion | Fencing | TokenOrder | LostUpdatesFenced),
+        false => property != Cleanup,
+    }
 }

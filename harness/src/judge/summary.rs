@@ -1,20 +1,19 @@
 //! What a run found: its verdicts, its outcome and its figures.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::BufReader;
-use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use lockstorm_checkers::{
-    Completion, Finding, Latencies, Latency, Model, Operation, Property, Report, Verdict, Violation,
+    Cause, Completion, Errors, Finding, Latencies, Latency, Model, Operation, Property, Report,
+    Verdict, Violation,
 };
 use serde::{Deserialize, Serialize};
 
+use super::check_history;
 use super::promises::{Promise, promise};
 use crate::nemesis::Nemesis;
 use crate::outcome::{Outcome, explain};
-use crate::scenario::{Scenario, ScenarioFile, Strength, Symptom};
+use crate::scenario::{Scenario, ScenarioFile, Symptom};
 use crate::setup::{Lock, Production, Topology};
 use crate::store::{Environment, RunFolder, SUMMARY_VERSION, Timeline};
 use crate::workload::Workload;
@@ -43,6 +42,7 @@ pub struct Summary {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     pub grants: u64,
+    pub errors: Errors,
     pub duration_s: f64,
     pub unavailable_s: f64,
     /// Jain's index of the clients' grants.
@@ -110,13 +110,17 @@ pub struct Judged {
     pub finding: Finding,
     #[serde(flatten)]
     pub promise: Option<Promise>,
+    /// Whether its violations fail the run.
+    #[serde(rename = "broken", skip_serializing_if = "std::ops::Not::not")]
+    pub is_broken: bool,
 }
 
 impl Judged {
-    /// Without a scenario, every property must hold.
-    pub fn is_broken(&self) -> bool {
-        self.finding.verdict == Verdict::Invalid
-            && self.promise.as_ref().is_none_or(|promise| promise.strength == Strength::MustHold)
+    /// The violation to explain first: the lock's own, and one from overload only if there is no other.
+    fn first_violation(&self) -> Option<&Violation> {
+        let rank =
+            |it: &&Violation| (it.cause != Some(Cause::Lock), it.cause == Some(Cause::Overload));
+        self.finding.evidence.iter().min_by_key(rank)
     }
 }
 
@@ -140,15 +144,6 @@ impl From<&Latency> for Percentiles {
     }
 }
 
-pub fn open_history(path: &Path) -> Result<BufReader<File>> {
-    let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-    Ok(BufReader::with_capacity(1 << 16, file))
-}
-
-pub fn check_history(path: &Path) -> Result<Report> {
-    lockstorm_checkers::check(open_history(path)?).with_context(|| path.display().to_string())
-}
-
 /// Returns 1 if all clients were served alike, and 1/n if one had every grant.
 fn evenness(by_process: &BTreeMap<u64, u64>, clients: usize) -> Option<f64> {
     let mut grants = vec![0.0; clients];
@@ -168,16 +163,17 @@ impl Summary {
             blank.doubts.push("the run ended before it recorded a history".to_owned());
             return Ok(blank);
         }
-        Ok(blank.with_report(check_history(&folder.history())?))
+        let report = check_history(&folder.history(), blank.scenario.as_ref())?;
+        Ok(blank.with_report(report))
     }
 
     /// Returns each violated property with its first violation. Broken promises come first.
     pub fn violated(&self) -> Vec<(Property, &Judged, &Violation)> {
         let mut violated =
             Vec::from_iter(self.properties.iter().filter_map(|(property, judged)| {
-                Some((*property, judged, judged.finding.evidence.first()?))
+                Some((*property, judged, judged.first_violation()?))
             }));
-        violated.sort_by_key(|(_, judged, _)| !judged.is_broken());
+        violated.sort_by_key(|(_, judged, it)| (!judged.is_broken, it.cause != Some(Cause::Lock)));
         violated
     }
 
@@ -197,7 +193,7 @@ impl Summary {
 
     /// The first violation with this symptom, unless the run failed.
     pub fn showing(&self, Symptom { property, kind }: Symptom) -> Option<&Violation> {
-        let judged = self.properties.get(&property).filter(|_| self.error.is_none())?;
+        let judged = self.properties.get(&property).filter(|_| self.outcome != Outcome::Error)?;
         judged.finding.evidence.iter().find(|violation| violation.kind == kind)
     }
 
@@ -233,6 +229,7 @@ impl Summary {
             doubts: Vec::new(),
             warnings: Vec::new(),
             grants: 0,
+            errors: Errors::default(),
             duration_s: 0.0,
             unavailable_s: 0.0,
             evenness: None,
@@ -257,8 +254,9 @@ impl Summary {
             }
         }
         let promised = |property| Some(promise(self.scenario.as_ref()?, property));
-        let judged =
-            |(property, finding)| (property, Judged { finding, promise: promised(property) });
+        let judged = |(property, finding)| {
+            (property, Judged { finding, promise: promised(property), is_broken: false })
+        };
         self.properties = report.properties.into_iter().map(judged).collect();
         let clients = self.scenario.as_ref().map(|scenario| scenario.knobs.concurrency);
         self.evenness = clients.and_then(|clients| evenness(&report.grants_by_process, clients));
@@ -268,13 +266,17 @@ impl Summary {
         self.duration_s = report.duration.as_millis() as f64 / 1000.0;
         self.unavailable_s = report.unavailable.as_millis() as f64 / 1000.0;
         self.histograms = report.latencies;
-        self.judge();
+        self.errors = report.errors;
+        self.judge(&report.failovers);
         self
     }
 
-    /// An error outranks what the history shows: a dying worker can free locks that it never lost.
+    /// A dying worker can free locks that it never lost. So an error outranks a broken promise,
+    /// unless the history says from when it cannot be trusted.
     pub fn with_error(self, error: &anyhow::Error) -> Self {
-        Self { outcome: Outcome::Error, error: Some(explain(error)), ..self }
+        let stands = self.outcome == Outcome::Broken && self.timeline.is_void;
+        let outcome = if stands { Outcome::Broken } else { Outcome::Error };
+        Self { outcome, error: Some(explain(error)), ..self }
     }
 }
 

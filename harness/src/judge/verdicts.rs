@@ -1,34 +1,30 @@
-//! Sets the verdicts against the promises, after withdrawing those that the run cannot support.
+//! Decides a run's outcome from each violation's cause and each property's promise.
 
-use lockstorm_checkers::{Property, Verdict};
+use lockstorm_checkers::{Cause, Failover, Property, Verdict};
 
-use super::{Judged, Promise, Summary};
+use super::promises::is_promised_through_failover;
+use super::{Judged, Summary, override_of};
 use crate::outcome::Outcome;
 use crate::scenario::{Override, Scenario, Strength};
+use crate::text::{moment, plain};
+
+const OVERLOADED: &str = "the machine was too busy, which explains a violation";
 
 impl Summary {
-    pub(super) fn judge(&mut self) {
-        self.void_findings();
-        self.excuse_stall();
-        for Override { property, strength, .. } in self.scenario.iter().flat_map(|it| &it.promises)
-        {
-            if *strength == Strength::MustHold && !self.properties.contains_key(property) {
-                self.doubts.push(format!(
-                    "{property} must hold, but this lock or object is not checked for it"
-                ));
-            }
+    pub(super) fn judge(&mut self, failovers: &[Failover]) {
+        let unplanned = failovers.iter().find(|it| !it.planned).filter(|_| self.scenario.is_some());
+        for (&property, judged) in &mut self.properties {
+            judged.is_broken =
+                is_broken(self.scenario.as_ref(), property, judged, unplanned.is_some());
         }
-        // The promises assume that no other failover happens, so the run now tests none of them.
-        let allows_failover = self.scenario.as_ref().is_none_or(Scenario::allows_failover);
-        let unplanned = self.timeline.first_role_change().filter(|_| !allows_failover);
-        if let Some(node) = unplanned {
-            let doubt =
-                format!("{} changed role although no fault called for it", node.escape_debug());
-            let findings = self.properties.values_mut().map(|judged| &mut judged.finding);
-            for finding in findings.filter(|finding| finding.verdict == Verdict::Valid) {
-                (finding.verdict, finding.reason) = (Verdict::Unknown, Some(doubt.clone()));
-            }
-            self.doubts.push(doubt);
+        self.doubt_overload();
+        self.doubt_unchecked_promises();
+        if let Some(failover) = unplanned {
+            self.doubt_unplanned(failover);
+        }
+        if self.grants == 0 && self.scenario.as_ref().is_some_and(|it| it.driver.is_some()) {
+            let doubt = "the driver never held a lock; try `lockstorm check-driver`";
+            self.doubts.insert(0, doubt.to_owned());
         }
 
         let any =
@@ -37,7 +33,7 @@ impl Summary {
             .into_iter()
             .find(|&verdict| any(verdict))
             .unwrap_or(Verdict::Valid);
-        self.outcome = if unplanned.is_none() && self.properties.values().any(Judged::is_broken) {
+        self.outcome = if self.properties.values().any(|judged| judged.is_broken) {
             Outcome::Broken
         } else if any(Verdict::Unknown) || !self.doubts.is_empty() {
             Outcome::Inconclusive
@@ -46,43 +42,66 @@ impl Summary {
         };
     }
 
-    /// What looks like a violation may be the fault of a driver that does not work.
-    fn void_findings(&mut self) {
-        let has_driver = self.scenario.as_ref().is_some_and(|it| it.driver.is_some());
-        let doubt = match (self.timeline.is_void, self.grants) {
-            (true, _) => "the run failed, so nothing that its driver said is held against the lock",
-            (false, 0) if has_driver => {
-                "the driver never held a lock; try `lockstorm check-driver`"
-            }
-            (false, _) => return,
+    fn doubt_overload(&mut self) {
+        let counts = |(&property, judged): (&Property, &Judged)| {
+            judged.finding.causes.contains_key(&Cause::Overload)
+                && !self.scenario.as_ref().is_some_and(|it| is_waived(it, property))
         };
-        for Judged { finding, .. } in self.properties.values_mut() {
-            (finding.verdict, finding.violations) = (Verdict::Unknown, 0);
-            (finding.figures, finding.evidence) = Default::default();
-            finding.reason = Some(doubt.to_owned());
+        if self.properties.iter().any(counts) {
+            self.doubts.push(OVERLOADED.to_owned());
         }
-        self.doubts = vec![doubt.to_owned()];
     }
 
-    /// A machine that stands still is a pause that nobody planned. Any pause can lose updates, and
-    /// can outlast the lease of a holder that knows no deadline.
-    fn excuse_stall(&mut self) {
-        let stall = self.timeline.longest_stall;
-        let Some(scenario) = self.scenario.as_ref().filter(|it| stall >= it.knobs.lease / 3) else {
-            return;
-        };
-        let is_excused = |property: Property| match property {
-            Property::Exclusion | Property::Reentrancy | Property::TokenOrder => {
-                scenario.has_no_deadline()
-            }
-            _ => property == Property::LostUpdates,
-        };
-        let mut any = false;
-        for (_, judged) in
-            self.properties.iter_mut().filter(|(it, judged)| is_excused(**it) && judged.is_broken())
+    fn doubt_unchecked_promises(&mut self) {
+        for Override { property, strength, .. } in self.scenario.iter().flat_map(|it| &it.promises)
         {
-            (judged.promise, any) = (Some(Promise::STALLED), true);
+            if *strength == Strength::MustHold && !self.properties.contains_key(property) {
+                self.doubts.push(format!(
+                    "{property} must hold, but this lock or object is not checked for it"
+                ));
+            }
         }
-        self.doubts.extend(any.then(|| format!("the machine stood still for {stall:.1?}")));
     }
+
+    /// Promises that assume no failover have not been tested by a run that had one.
+    fn doubt_unplanned(&mut self, Failover { node, promoted, .. }: &Failover) {
+        let doubt = format!(
+            "{} changed role at {}, in an unplanned failover",
+            plain(node),
+            moment(*promoted)
+        );
+        if self.scenario.as_ref().is_some_and(Scenario::allows_failover) {
+            return self.warnings.push(doubt);
+        }
+        let findings = self.properties.values_mut().map(|judged| &mut judged.finding);
+        for finding in findings.filter(|finding| finding.verdict == Verdict::Valid) {
+            (finding.verdict, finding.reason) = (Verdict::Unknown, Some(doubt.clone()));
+        }
+        self.doubts.push(doubt);
+    }
+}
+
+fn is_waived(scenario: &Scenario, property: Property) -> bool {
+    override_of(scenario, property).is_some_and(|it| it.strength == Strength::MayBreak)
+}
+
+/// Without a scenario, every property must hold.
+fn is_broken(
+    scenario: Option<&Scenario>,
+    property: Property,
+    Judged { finding, promise, .. }: &Judged,
+    had_unplanned_failover: bool,
+) -> bool {
+    let Some((scenario, promise)) = scenario.zip(promise.as_ref()) else {
+        return finding.violations > finding.causes.get(&Cause::Overload).copied().unwrap_or(0);
+    };
+    let must_hold = promise.strength == Strength::MustHold;
+    finding.causes.keys().any(|cause| match cause {
+        Cause::Lock => !is_waived(scenario, property),
+        Cause::Overload => false,
+        Cause::Failover if had_unplanned_failover && !scenario.allows_failover() => {
+            must_hold && is_promised_through_failover(scenario, property)
+        }
+        _ => must_hold,
+    })
 }

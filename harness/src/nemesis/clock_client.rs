@@ -37,6 +37,8 @@ impl Package for ClockClient {
             moves_a_server_clock: false,
             moves_a_client_clock: true,
             can_outlast_a_lease: true,
+            freezes_a_client: false,
+            is_aimed_at_a_server: false,
         }
     }
 

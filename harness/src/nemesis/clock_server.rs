@@ -38,6 +38,8 @@ impl Package for ClockServer {
             moves_a_server_clock: true,
             moves_a_client_clock: false,
             can_outlast_a_lease: true,
+            freezes_a_client: false,
+            is_aimed_at_a_server: true,
         }
     }
 

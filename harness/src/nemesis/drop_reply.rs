@@ -28,6 +28,8 @@ impl Package for DropReply {
             moves_a_server_clock: false,
             moves_a_client_clock: false,
             can_outlast_a_lease: true,
+            freezes_a_client: false,
+            is_aimed_at_a_server: false,
         }
     }
 

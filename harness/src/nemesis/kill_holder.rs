@@ -39,6 +39,8 @@ impl Package for KillHolder {
             moves_a_server_clock: false,
             moves_a_client_clock: false,
             can_outlast_a_lease: false,
+            freezes_a_client: false,
+            is_aimed_at_a_server: false,
         }
     }
 

@@ -23,7 +23,7 @@ impl Package for Partition {
         "Cut links between any nodes and workers, one way or both"
     }
 
-    fn effects(&self, _: &Setup) -> Effects {
+    fn effects(&self, setup: &Setup) -> Effects {
         Effects {
             promotes_a_replica: true,
             loses_leases: None,
@@ -32,6 +32,8 @@ impl Package for Partition {
             moves_a_server_clock: false,
             moves_a_client_clock: false,
             can_outlast_a_lease: true,
+            freezes_a_client: false,
+            is_aimed_at_a_server: setup.layout().nodes() > 1,
         }
     }
 
@@ -84,7 +86,8 @@ async fn isolate_primary(
     key: &str,
 ) -> Result<()> {
     let setup = fault.system.setup;
-    let companions = if setup.survives_a_lost_server() { setup.knobs.replica_acks } else { 0 };
+    let acks = if setup.survives_a_lost_server() { setup.knobs.replica_acks } else { 0 };
+    let companions = acks.max(fault.spared_replicas);
     let (mut at_first, mut later) = (fault.grudge(), fault.grudge());
     let description = at_first.isolate(target, primary, companions, key);
     fault.announce_cuts(description, &at_first.rules);

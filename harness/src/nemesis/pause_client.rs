@@ -36,6 +36,8 @@ impl Package for PauseClient {
             moves_a_server_clock: false,
             moves_a_client_clock: false,
             can_outlast_a_lease: true,
+            freezes_a_client: true,
+            is_aimed_at_a_server: false,
         }
     }
 

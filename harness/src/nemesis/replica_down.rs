@@ -33,6 +33,8 @@ impl Package for ReplicaDown {
             moves_a_server_clock: false,
             moves_a_client_clock: false,
             can_outlast_a_lease: setup.replicas_needed() >= setup.layout().replicas,
+            freezes_a_client: false,
+            is_aimed_at_a_server: true,
         }
     }
 

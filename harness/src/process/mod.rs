@@ -3,6 +3,7 @@
 mod clock;
 mod log;
 mod owner;
+pub mod run_queue;
 mod supervisor;
 
 use std::path::PathBuf;

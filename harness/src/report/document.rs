@@ -5,6 +5,7 @@ use maud::{Markup, html};
 
 use super::table;
 use crate::outcome::Outcome;
+use crate::terminal::wrap;
 use crate::text::plain;
 
 #[derive(Clone)]
@@ -109,8 +110,8 @@ pub(super) fn to_terminal(blocks: &[Block]) -> String {
     let line = |line: &Line| String::from_iter(line.iter().map(text));
     let block = |block: &Block| match block {
         Block::Heading(heading) => format!("\n{}\n", style(&heading.words).bold()),
-        Block::Paragraph(paragraph) => format!("{}\n", line(paragraph)),
-        Block::List(items) => items.iter().map(|item| format!("  {}\n", line(item))).collect(),
+        Block::Paragraph(paragraph) => wrap(&line(paragraph)),
+        Block::List(items) => items.iter().map(|item| wrap(&format!("  {}", line(item)))).collect(),
         Block::Table(rows) => {
             table::grid(&Vec::from_iter(
                 rows.iter().map(|row| Vec::from_iter(row.iter().map(line))),

@@ -1,41 +1,54 @@
 //! A few plain lines on each run: what went wrong, what fixes it, and how to run it again.
 
 use console::style;
-use lockstorm_checkers::{Kind, Property, Violation};
+use lockstorm_checkers::{Cause, Errors, Property, Violation};
 
-use super::{Rerun, evidence};
-use crate::judge::{Judged, KnownLimit, Summary, known_limit, override_of};
-use crate::nemesis::Nemesis;
-use crate::scenario::{Scenario, Strength};
+use super::{Rerun, causes, evidence};
+use crate::judge::{Judged, Summary};
+use crate::outcome::Outcome;
 use crate::store::RunFolder;
-use crate::text::{moment, plain};
+use crate::terminal::wrap;
+use crate::text::{count, moment, plain};
+
+pub(super) fn title(summary: &Summary) -> String {
+    plain(&summary.scenario.as_ref().map_or(summary.source.path().to_owned(), |it| it.title()))
+}
 
 pub(super) fn render(summary: &Summary, rerun_with: &Rerun) -> String {
     let mut lines = findings(summary);
-    lines.extend(summary.doubts.iter().map(|doubt| format!("Inconclusive: {doubt}.")));
-    lines.extend(
-        summary
-            .timeline
-            .problems
-            .iter()
-            .chain(&summary.warnings)
-            .map(|text| format!("Note: {text}")),
-    );
-
-    let path = summary.source.path();
-    let title = match &summary.scenario {
-        Some(scenario) => {
-            lines.push(format!("Files: {path}"));
-            let report = RunFolder::at(path).report();
-            lines.extend(report.exists().then(|| format!("Report: {}", report.display())));
-            lines.extend(rerun(summary, rerun_with).map(|command| format!("Rerun: {command}")));
-            scenario.title()
+    lines.extend(errors(&summary.errors));
+    lines.extend(notes(summary));
+    if lines.is_empty() && summary.scenario.is_none() {
+        return String::new();
+    }
+    let mut body = String::from_iter(lines.iter().map(|line| wrap(&format!("  {}", plain(line)))));
+    if summary.scenario.is_some() {
+        // These stay on one line each, so that they can be copied.
+        let (path, report) = (summary.source.path(), RunFolder::at(summary.source.path()).report());
+        let report = report.exists().then(|| format!("Report: {}", report.display()));
+        let rerun = rerun(summary, rerun_with).map(|command| format!("Rerun: {command}"));
+        for line in [Some(format!("Files: {path}")), report, rerun].into_iter().flatten() {
+            body += &format!("  {}\n", plain(&line));
         }
-        None if lines.is_empty() => return String::new(),
-        None => path.to_owned(),
-    };
-    let body: String = lines.iter().map(|line| format!("  {}\n", plain(line))).collect();
-    format!("\n{}\n{body}", style(plain(&title)).bold())
+    }
+    format!("\n{}{body}", style(wrap(&title(summary))).bold())
+}
+
+/// A doubt does not undo a broken promise, so in such a run it is only a note.
+pub(super) fn notes(summary: &Summary) -> impl Iterator<Item = String> {
+    let label = if summary.outcome == Outcome::Broken { "Note" } else { "Inconclusive" };
+    let doubts = summary.doubts.iter().map(move |doubt| format!("{label}: {doubt}."));
+    let others = summary.timeline.problems.iter().chain(&summary.warnings);
+    doubts.chain(others.map(|text| format!("Note: {text}")))
+}
+
+pub(super) fn errors(errors: &Errors) -> Option<String> {
+    let commonest = errors.commonest.as_ref().map(|text| {
+        format!(" The commonest, {}, was {text:?}.", count(errors.commonest_count, "time"))
+    });
+    let calls = count(errors.count, "call");
+    (errors.count > 0)
+        .then(|| format!("{calls} ended in an error.{}", commonest.unwrap_or_default()))
 }
 
 pub(super) fn rerun(summary: &Summary, rerun_with: &Rerun) -> Option<String> {
@@ -47,19 +60,28 @@ pub(super) fn rerun(summary: &Summary, rerun_with: &Rerun) -> Option<String> {
     shlex::try_join(rerun_with.words.iter().copied().chain(job.iter().map(String::as_str))).ok()
 }
 
-/// The worst one is explained in full.
+/// The worst property is explained in full, with the first violation of each of its causes.
 fn findings(summary: &Summary) -> Vec<String> {
     let mut lines = Vec::new();
-    for (index, (property, judged, violation)) in summary.violated().into_iter().enumerate() {
-        let headline = evidence::headline(property, violation);
-        lines.push(format!("{property}: {headline} ({})", tally(judged)));
+    for (index, (property, judged, first)) in summary.violated().into_iter().enumerate() {
+        let headline = evidence::headline(property, first);
+        lines.push(format!("{property}: {headline} ({})", tally(summary, judged)));
         if index == 0 || property == Property::Exclusion || summary.scenario.is_none() {
-            lines.extend(evidence::proof(summary, violation));
+            lines.extend(evidence::proof(summary, first));
         }
-        if index == 0 {
-            lines.extend(circumstances(summary, violation));
-            let scenario = summary.scenario.iter();
-            lines.extend(scenario.flat_map(|it| advice(summary, it, property, violation)));
+        if index > 0 {
+            continue;
+        }
+        lines.extend(circumstances(summary, first));
+        let Some(scenario) = &summary.scenario else { continue };
+        lines.extend(causes::advice(scenario, property, first));
+        for &cause in judged.finding.causes.keys().filter(|it| Some(**it) != first.cause) {
+            let violation = judged.finding.evidence.iter().find(|it| it.cause == Some(cause));
+            lines.extend(violation.map(|violation| {
+                let headline = evidence::headline(property, violation);
+                let time = moment(violation.time.unwrap_or(0));
+                format!("Also, at {time}, {headline}. Cause: {}.", causes::in_words(cause))
+            }));
         }
     }
     for (property, judged) in summary.properties.iter().filter(|_| summary.doubts.is_empty()) {
@@ -69,16 +91,34 @@ fn findings(summary: &Summary) -> Vec<String> {
     lines
 }
 
-pub(super) fn tally(judged: &Judged) -> String {
-    match judged.finding.violations {
+fn tally(summary: &Summary, judged: &Judged) -> String {
+    let total = match judged.finding.violations {
         1 => "1 violation".to_owned(),
-        count => format!("first of {count} violations"),
+        count => format!("one of {count} violations"),
+    };
+    // A bare history may simply not record what explains its violations.
+    let is_telling = summary.scenario.is_some() || !summary.timeline.faults.is_empty();
+    match by_cause(judged).filter(|_| is_telling) {
+        Some(causes) => format!("{total}; cause: {causes}"),
+        None => total,
+    }
+}
+
+/// Such as "failover", or "2 lock, 11 failover".
+pub(super) fn by_cause(judged: &Judged) -> Option<String> {
+    let mut causes = Vec::from_iter(&judged.finding.causes);
+    causes.sort_by_key(|(cause, _)| **cause != Cause::Lock);
+    match causes[..] {
+        [] => None,
+        [(cause, _)] => Some(cause.to_string()),
+        _ => Some(
+            Vec::from_iter(causes.iter().map(|(it, count)| format!("{count} {it}"))).join(", "),
+        ),
     }
 }
 
 pub(super) fn circumstances(summary: &Summary, violation: &Violation) -> Option<String> {
-    let time = violation.time?;
-    let span = summary.timeline.fault_before(time)?;
+    let (time, span) = (violation.time?, summary.timeline.fault_of(violation)?);
     let when = if span.covers(time) { "During" } else { "After" };
     let mut line = format!(
         "{when} the {} at {} that {}.",
@@ -93,41 +133,4 @@ pub(super) fn circumstances(summary: &Summary, violation: &Violation) -> Option<
         line += &format!(" {node} was promoted by {}.", moment(noted));
     }
     Some(line)
-}
-
-pub(super) fn advice(
-    summary: &Summary,
-    scenario: &Scenario,
-    property: Property,
-    violation: &Violation,
-) -> [String; 2] {
-    let suspect = violation.fault.as_ref().and_then(|it| Nemesis::named(&it.name));
-    // An update that is lost between two valid holders is lost for want of exclusion.
-    let cause = match (property, violation.kind) {
-        (Property::LostUpdates, Kind::TwoLeases) => Property::Exclusion,
-        _ => property,
-    };
-    if let Some(KnownLimit { reason, fix, .. }) = known_limit(scenario, cause, suspect) {
-        return [format!("This is a known limit: {reason}."), format!("Fix: {fix}.")];
-    }
-    let waiver = override_of(scenario, property).filter(|it| it.strength == Strength::MayBreak);
-    let hint = match violation.kind {
-        _ if !summary.doubts.is_empty() => "run it again, since this run is inconclusive",
-        Kind::Stuck => "look for a missed wake-up, or a key that is kept with no holder",
-        Kind::Residue if scenario.driver.is_some() => {
-            "if it is meant to stay, as a token counter is, list it in the driver's `permanent_keys`; \
-             else look for a key with no lease, or a renewal that outlives its holder"
-        }
-        Kind::Residue => "look for a key with no lease, or a renewal that outlives its holder",
-        _ if !scenario.workload.is_lock() => {
-            "the object has a bug; keep the folder as its evidence"
-        }
-        _ => "the lock has a bug; keep the folder as its evidence",
-    };
-    [
-        format!("No known limit of Redis under this scenario's faults breaks {cause}."),
-        waiver.map_or(format!("Fix: {hint}."), |it| {
-            format!("It is allowed to break: {}.", it.reason)
-        }),
-    ]
 }

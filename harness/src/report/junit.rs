@@ -3,7 +3,8 @@
 
 use maud::{Markup, PreEscaped, html};
 
-use crate::comparison::{Comparison, Problem, Run, State};
+use super::causes;
+use crate::comparison::{Comparison, Digest, Problem, Run, State};
 use crate::outcome::Outcome;
 use crate::text::plain;
 
@@ -65,6 +66,13 @@ pub(super) fn render(comparison: &Comparison) -> String {
     xml.into_string()
 }
 
+/// A case that passes can still have had two holders, and must say so.
+fn what_happened(digest: &Digest) -> Option<String> {
+    let (property, first) = digest.worst_violation()?;
+    let cause = first.cause.map(|cause| format!(" Cause: {}.", causes::in_words(cause)));
+    Some(format!("{}{}\n", causes::what_happened(property, first.kind), cause.unwrap_or_default()))
+}
+
 fn failing(Problem { outcome, cause, .. }: &Problem<'_>) -> Ending {
     match outcome {
         Outcome::Error => Ending::Error(cause.clone()),
@@ -91,7 +99,7 @@ fn suite(name: &str, cases: &[Case<'_>]) -> Markup {
                         Ending::Error(cause) => error message=(plain(cause)) {},
                     }
                     @if let Some((run, folder)) = run.and_then(|run| Some((run, run.folder()?))) {
-                        system-out { "seed " (run.seed) ", in " (plain(&folder.path().to_string_lossy())) }
+                        system-out { (run.digest().and_then(what_happened).unwrap_or_default()) "seed " (run.seed) ", in " (plain(&folder.path().to_string_lossy())) }
                     }
                 }
             }

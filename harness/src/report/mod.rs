@@ -1,5 +1,6 @@
 //! Results for people: on the terminal, and as files.
 
+mod causes;
 mod comparison;
 mod document;
 mod evidence;
@@ -9,9 +10,12 @@ mod junit;
 mod table;
 
 pub use comparison::{print_comparison, write_comparison};
+use console::style;
 pub use html::write_run_report;
 
 use crate::judge::Summary;
+use crate::outcome::Outcome;
+use crate::terminal::wrap;
 
 /// How the user starts the harness, with the flags that no scenario records.
 pub struct Rerun {
@@ -32,12 +36,22 @@ impl Rerun {
     }
 }
 
-/// Returns the table of all `summaries`, and an account of each of the `examples`.
+/// Returns what happened in each of the `examples`, the table of all `summaries`, and then an
+/// account of each example.
 pub fn results<'a>(
     summaries: &[Summary],
     examples: impl IntoIterator<Item = &'a Summary>,
     rerun: &Rerun,
 ) -> String {
-    let accounts = examples.into_iter().map(|summary| explain::render(summary, rerun));
-    table::render(summaries) + &String::from_iter(accounts)
+    let examples = Vec::from_iter(examples);
+    let lead = |summary: &&Summary| {
+        let lead = causes::lead(summary).filter(|_| summary.outcome != Outcome::Error)?;
+        let title = (summaries.len() > 1).then(|| explain::title(summary) + ": ");
+        Some(style(wrap(&(title.unwrap_or_default() + &lead))).bold().to_string())
+    };
+    let mut text = String::from_iter(examples.iter().filter_map(lead));
+    text += if text.is_empty() { "" } else { "\n" };
+    text += &table::render(summaries);
+    text.extend(examples.iter().map(|summary| explain::render(summary, rerun)));
+    text
 }

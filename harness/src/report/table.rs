@@ -3,18 +3,20 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
+use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
 use lockstorm_checkers::{Operation, Property, Verdict};
 
 use crate::judge::{Judged, Percentiles, Summary};
 use crate::outcome::Outcome;
-use crate::scenario::Strength;
+use crate::terminal::{width, wrap};
 use crate::text::{Name, human};
 
 struct Column {
     title: String,
     alignment: Alignment,
     cells: Vec<String>,
+    /// Whether it tells the rows apart, so that every block needs it.
+    is_label: bool,
 }
 
 impl Column {
@@ -26,30 +28,26 @@ impl Column {
     }
 }
 
-fn screen_width() -> usize {
-    let screen = Term::stdout().size_checked().filter(|_| Term::stdout().is_term());
-    screen.map_or(usize::MAX, |(_, width)| width.into())
-}
-
 /// The first row has the titles.
 pub(super) fn grid(rows: &[Vec<String>]) -> String {
     let column = |(index, title): (usize, &String)| Column {
         title: title.clone(),
         alignment: Alignment::Left,
+        is_label: index == 0,
         cells: rows[1..].iter().map(|row| row[index].clone()).collect(),
     };
-    lay_out(&Vec::from_iter(rows[0].iter().enumerate().map(column)), screen_width())
+    lay_out(&Vec::from_iter(rows[0].iter().enumerate().map(column)), width())
 }
 
 pub(super) fn render(summaries: &[Summary]) -> String {
-    let mut text = lay_out(&columns(summaries), screen_width());
+    let mut text = String::new();
     let shown = shown_properties(summaries);
     let hidden = properties(summaries).into_iter().filter(|property| !shown.contains(property));
     let hidden = Vec::from_iter(hidden.map(|property| property.to_string()));
     if summaries.iter().any(|summary| summary.model.is_none()) {
         text += "\n";
         if !hidden.is_empty() {
-            text += &format!("Also valid, wherever they apply: {}.\n", hidden.join(", "));
+            text += &format!("Also held, wherever they apply: {}.\n", hidden.join(", "));
         }
         if !summaries.iter().all(is_of_data) {
             text += "p50, p99 and max time successful acquires, waiting included.\n";
@@ -63,8 +61,8 @@ pub(super) fn render(summaries: &[Summary]) -> String {
         summary.run.as_ref().map(|run| (&run.server, &run.backend, &summary.profile))
     });
     let setups: BTreeSet<_> = runs.collect();
-    if !setups.is_empty() {
-        text += "After each verdict is its promise: it must hold, or it may break.\n";
+    if summaries.iter().any(is_allowed) {
+        text += "An outcome of `allowed` means that something broke, but no promise did.\n";
     }
     for (server, backend, profile) in setups {
         text += &format!(
@@ -78,29 +76,33 @@ pub(super) fn render(summaries: &[Summary]) -> String {
     for version in BTreeSet::from_iter(versions) {
         text += &format!("The driver ran {}.\n", version.escape_debug());
     }
-    text
+    lay_out(&columns(summaries), width()) + &String::from_iter(text.lines().map(wrap))
 }
 
-/// Columns that do not fit go into another block, which repeats the first column.
+fn is_allowed(summary: &Summary) -> bool {
+    (summary.outcome, summary.verdict) == (Outcome::Kept, Verdict::Invalid)
+}
+
+/// Columns that do not fit go into another block, which repeats the labels.
 fn lay_out(columns: &[Column], screen_width: usize) -> String {
-    let mut blocks: Vec<Vec<String>> = Vec::new();
+    let append = |rows: &mut Vec<String>, column: &Column| {
+        let (cells, gap) = (column.padded(), if rows.is_empty() { "" } else { "  " });
+        rows.resize(cells.len(), String::new());
+        rows.iter_mut().zip(cells).for_each(|(row, cell)| *row += &format!("{gap}{cell}"));
+    };
+    let (mut blocks, mut rows) = (Vec::new(), Vec::new());
     for column in columns {
-        let cells = column.padded();
-        let fits = |rows: &Vec<String>| {
-            measure_text_width(&rows[0]) + 2 + measure_text_width(&cells[0]) <= screen_width
-        };
-        match blocks.last() {
-            None => {
-                blocks.push(cells);
-                continue;
-            }
-            Some(rows) if !fits(rows) => blocks.push(columns[0].padded()),
-            Some(_) => {}
+        let needed = measure_text_width(&column.padded()[0]) + 2;
+        let is_full =
+            rows.first().is_some_and(|it: &String| measure_text_width(it) + needed > screen_width);
+        if is_full && !column.is_label {
+            blocks.push(std::mem::take(&mut rows));
+            let labels = columns.iter().filter(|it| it.is_label && it.cells.len() > 1);
+            labels.for_each(|label| append(&mut rows, label));
         }
-        for (row, cell) in blocks.last_mut().into_iter().flatten().zip(cells) {
-            *row += &format!("  {cell}");
-        }
+        append(&mut rows, column);
     }
+    blocks.push(rows);
     let block = |rows: &Vec<String>| {
         String::from_iter(rows.iter().map(|row| format!("{}\n", row.trim_end())))
     };
@@ -136,7 +138,9 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
         if summaries.iter().any(|summary| cell(summary).is_some()) {
             let cells =
                 summaries.iter().map(|summary| cell(summary).unwrap_or_else(|| "-".to_owned()));
-            columns.push(Column { title: title.to_owned(), alignment, cells: cells.collect() });
+            let is_label = ["lock", "workload", "topology", "seed"].contains(&title);
+            let cells = cells.collect();
+            columns.push(Column { title: title.to_owned(), alignment, cells, is_label });
         }
     };
     add("driver", Alignment::Left, &|summary| {
@@ -159,6 +163,16 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
         add("seed", Alignment::Right, &|summary| seed(summary).map(|seed| seed.to_string()));
     }
     add("model", Alignment::Left, &|summary| summary.model.map(|model| model.to_string()));
+    add("outcome", Alignment::Left, &|summary| {
+        Some(match is_allowed(summary) {
+            true => toned("allowed", Outcome::Inconclusive),
+            false => toned(Name(summary.outcome), summary.outcome),
+        })
+    });
+    add("cause", Alignment::Left, &|summary| {
+        let &(_, _, violation) = summary.violated().first()?;
+        violation.cause.filter(|_| summary.scenario.is_some()).map(|cause| cause.to_string())
+    });
     for property in shown_properties(summaries) {
         add(&property.to_string(), Alignment::Left, &|summary| {
             summary.properties.get(&property).map(verdict_cell)
@@ -184,20 +198,23 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
     add("p50", Alignment::Right, &|summary| latency(summary, |acquire| acquire.p50_us));
     add("p99", Alignment::Right, &|summary| latency(summary, |acquire| acquire.p99_us));
     add("max", Alignment::Right, &|summary| latency(summary, |acquire| acquire.max_us));
-    add("outcome", Alignment::Left, &|summary| Some(toned(Name(summary.outcome), summary.outcome)));
     columns
 }
 
+/// A bare history keeps Jepsen's words.
+pub(super) fn verdict_word(judged: &Judged) -> String {
+    match (judged.finding.verdict, &judged.promise) {
+        (Verdict::Valid, Some(_)) => "held".to_owned(),
+        (Verdict::Invalid, Some(_)) => "broke".to_owned(),
+        (verdict, _) => verdict.to_string(),
+    }
+}
+
 fn verdict_cell(judged: &Judged) -> String {
-    let promise = match judged.promise.as_ref().map(|promise| promise.strength) {
-        Some(Strength::MustHold) => "/must",
-        Some(Strength::MayBreak) => "/may",
-        None => "",
-    };
-    let cell = style(format!("{}{promise}", judged.finding.verdict));
+    let cell = style(verdict_word(judged));
     match judged.finding.verdict {
         Verdict::Valid => cell.green(),
-        _ if judged.is_broken() => cell.red().bold(),
+        _ if judged.is_broken => cell.red().bold(),
         _ => cell.yellow(),
     }
     .to_string()
@@ -220,10 +237,14 @@ mod tests {
     #[test]
     fn a_narrow_screen_gets_blocks_in_place_of_wrapped_rows() {
         let columns = [("lock", "fair"), ("grants", "7"), ("p50", "1 ms")].map(|(title, cell)| {
-            Column { title: title.into(), alignment: Alignment::Right, cells: vec![cell.into()] }
+            let (alignment, is_label) = (Alignment::Right, title == "lock");
+            Column { title: title.into(), alignment, cells: vec![cell.into(); 2], is_label }
         });
         let text = |width| console::strip_ansi_codes(&lay_out(&columns, width)).into_owned();
-        assert_eq!(text(18), "lock  grants   p50\nfair       7  1 ms\n");
-        assert_eq!(text(17), "lock  grants\nfair       7\n\nlock   p50\nfair  1 ms\n");
+        assert_eq!(text(18), "lock  grants   p50\nfair       7  1 ms\nfair       7  1 ms\n");
+        assert_eq!(
+            text(17),
+            "lock  grants\nfair       7\nfair       7\n\nlock   p50\nfair  1 ms\nfair  1 ms\n"
+        );
     }
 }

@@ -3,6 +3,7 @@
 mod context;
 mod director;
 mod options;
+mod overload;
 mod selection;
 mod single;
 

@@ -12,6 +12,7 @@ use lockstorm_protocol::driver::{Introduction, LIVENESS_BOUND};
 use lockstorm_protocol::history::{Header, Note, Params};
 
 use super::director::Director;
+use super::overload::OverloadMeter;
 use super::{Context, Refusal};
 use crate::db::{self, Db, Extras};
 use crate::judge::{Source, Summary, check_history};
@@ -23,14 +24,14 @@ use crate::scenario::{Scenario, ScenarioFile, Step};
 use crate::setup::worker_name;
 use crate::store::{Recorder, RunFolder};
 use crate::terminal::Progress;
-use crate::worker::{Ask, Launcher, Limits, Session, Unsupported, Worker};
+use crate::worker::{Ask, Launcher, Limits, SPARE_PROCESS, Unsupported, Worker};
 use crate::workload::Clients;
 
 /// A dead child often shows first as a broken connection; its own report is the better one.
 const EXIT_REPORT_LIMIT: Duration = Duration::from_millis(500);
 const REHEARSAL_KEY: &str = "rehearsal";
-/// No client of the workload gets so high a number, and it fits an integer in any language.
-const REHEARSAL_PROCESS: u64 = i32::MAX as u64;
+/// A worker's death can show this much later, and may free its locks meanwhile.
+const FAILURE_DELAY: Duration = Duration::from_secs(2);
 
 /// Returns the scenario that a driver can play, and remarks on what changed.
 pub type Fit<'a> = &'a dyn Fn(&Scenario, &Introduction) -> Result<(Scenario, Vec<String>), Refusal>;
@@ -45,6 +46,7 @@ struct Run<'a> {
     progress: Progress,
     supervisor: Supervisor,
     recorder: OnceLock<Arc<Recorder>>,
+    workers: OnceLock<Vec<Arc<Worker>>>,
 }
 
 pub async fn play_one(
@@ -54,8 +56,8 @@ pub async fn play_one(
     folder: &RunFolder,
     progress: Progress,
 ) -> Result<Summary, Refusal> {
-    let (fitted, supervisor, recorder) = Default::default();
-    let run = Run { asked, fitted, fit, context, folder, progress, supervisor, recorder };
+    let (fitted, supervisor, recorder, workers) = Default::default();
+    let run = Run { asked, fitted, fit, context, folder, progress, supervisor, recorder, workers };
     let (played, removed) = (run.play_out().await, context.cleanup.remove_own().await);
     let mut result = match played.and_then(|refusal| removed.map(|()| refusal)) {
         Ok(Some(refusal)) => return Err(refusal),
@@ -65,7 +67,7 @@ pub async fn play_one(
     let file = run.fitted.into_inner().unwrap_or(run.asked);
     let mut summary = Summary::blank(Source::Dir(folder.path().display().to_string()), Some(file));
     if folder.history().exists() {
-        match check_history(&folder.history()) {
+        match check_history(&folder.history(), summary.scenario.as_ref()) {
             Ok(report) => {
                 result = result.and(folder.write_histograms(&report.latencies));
                 summary = summary.with_report(report);
@@ -118,7 +120,10 @@ fn header(scenario: &Scenario, driver: &Introduction) -> Header {
         permits: scenario.workload.permits(),
         staleness: scenario.workload.staleness().map(nanos),
     };
-    Header::recorded(scenario.workload.to_string(), params, driver.capabilities.clone())
+    let mut header =
+        Header::recorded(scenario.workload.to_string(), params, driver.capabilities.clone());
+    header.deployment = Some(scenario.deployment());
+    header
 }
 
 impl Run<'_> {
@@ -134,13 +139,20 @@ impl Run<'_> {
             },
         };
         let closed = self.recorder.get().map_or(Ok(()), |recorder| {
-            if result.is_err() && self.asked.scenario.driver.is_some() {
-                recorder.note(&Note::Void { from: None });
+            if result.is_err() {
+                recorder.note(&Note::Void { from: Some(self.trusted_until(recorder)) });
             }
             recorder.close()
         });
         self.supervisor.stop().await;
         result.and_then(|refusal| closed.map(|()| refusal))
+    }
+
+    /// After a failure, nothing is trusted from the oldest request that was left unanswered.
+    fn trusted_until(&self, recorder: &Recorder) -> u64 {
+        let failed = recorder.now().saturating_sub(FAILURE_DELAY.as_nanos() as u64);
+        let workers = self.workers.get().into_iter().flatten();
+        workers.filter_map(|worker| worker.session().oldest_invocation()).fold(failed, u64::min)
     }
 
     async fn play(&self) -> Result<Option<Refusal>> {
@@ -156,12 +168,13 @@ impl Run<'_> {
             Err(error) if error.is::<Unsupported>() => return Ok(Some(Refusal::Unsupported)),
             started => started?,
         };
+        let workers = self.workers.get_or_init(|| workers);
         let scenario = match self.fit(&workers[0]) {
             Ok(file) => file.write(folder).map(|()| &file.scenario)?,
             Err(refusal) => return Ok(Some(refusal)),
         };
         if scenario.workload.is_lock() {
-            self.learn_key_names(&workers[0].session(), &mut db).await?;
+            self.learn_key_names(&workers[0], &mut db).await?;
         }
 
         let db = Arc::new(db);
@@ -170,6 +183,10 @@ impl Run<'_> {
         let recorder = self.recorder.get_or_init(|| recorder);
         supervisor.spawn(Arc::clone(recorder).flush_and_note_stalls());
         db::watch_roles(&db, recorder, &scenario.key_names(), supervisor).await;
+        supervisor.spawn(OverloadMeter::new(&db, workers, recorder).run());
+        if let Some(policy) = scenario.production.eviction_policy() {
+            db::watch_evictions(&db, &policy, recorder, supervisor);
+        }
         let faults = scenario.steps.iter().filter(|step| step.fault().is_some());
         let limits =
             Limits::new(scenario, &workers[0].introduction, faults.map(Step::duration).max());
@@ -179,7 +196,7 @@ impl Run<'_> {
             scenario.workload.get(),
             scenario,
             scenario.seed,
-            &workers,
+            workers,
             recorder,
             supervisor,
         );
@@ -188,7 +205,7 @@ impl Run<'_> {
             workload: scenario.workload,
             db: &db,
             network: &network,
-            workers: &workers,
+            workers,
             recorder,
         };
         let director = Director { system, steps: &scenario.steps, clients: &clients, progress };
@@ -223,15 +240,16 @@ impl Run<'_> {
     }
 
     /// Has the driver take one lock, which is not recorded, to see what it calls it in Redis.
-    async fn learn_key_names(&self, session: &Session, db: &mut Db) -> Result<()> {
+    async fn learn_key_names(&self, worker: &Worker, db: &mut Db) -> Result<()> {
+        let (session, permanent) = (worker.session(), &worker.introduction.permanent_keys);
         let (keys, wait) = ([REHEARSAL_KEY.to_owned()], Duration::from_secs(1));
         let answer = session
-            .acquire(REHEARSAL_PROCESS, &keys, Ask { wait, ..Ask::default() }, pending())
+            .acquire(SPARE_PROCESS, &keys, Ask { wait, ..Ask::default() }, pending())
             .await?
             .message;
-        db.learn_naming(REHEARSAL_KEY, self.asked.scenario.key_names()).await?;
+        db.learn_naming(REHEARSAL_KEY, permanent, self.asked.scenario.key_names()).await?;
         if answer.kind == EventType::Ok {
-            session.release(REHEARSAL_PROCESS, &keys, Some(answer.id)).await?;
+            session.release(SPARE_PROCESS, &keys, Some(answer.id)).await?;
         } else {
             let cause = answer.error.unwrap_or_default();
             self.progress
@@ -242,7 +260,7 @@ impl Run<'_> {
                 "Warning: no key in database 0 has the lock's name in it, so leaks go unchecked",
             );
         }
-        session.retire(REHEARSAL_PROCESS, None).await
+        session.retire(SPARE_PROCESS, None).await
     }
 
     async fn show_progress(&self, clients: &Clients) -> Infallible {

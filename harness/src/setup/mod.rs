@@ -15,6 +15,7 @@ pub use driver::Driver;
 pub use knobs::{DAY, Flag, Knobs, valued};
 pub use layout::{Layout, SENTINELS};
 pub use lock::Lock;
+use lockstorm_protocol::history::Deployment;
 pub use production::{Imported, NO_EVICTION, Production};
 pub use ready_drivers::ReadyDriver;
 use serde::{Deserialize, Serialize};
@@ -85,6 +86,19 @@ impl Setup {
     /// A client that is retired comes back with its process id raised by the concurrency.
     pub fn worker_of(&self, process: u64) -> usize {
         (process % self.knobs.concurrency as u64) as usize % self.knobs.workers
+    }
+
+    /// What the checkers need to know of the servers and the clients to find a violation's cause.
+    pub fn deployment(&self) -> Deployment {
+        let servers =
+            if self.topology == Topology::Independent { self.layout().nodes() } else { 1 };
+        Deployment {
+            servers: servers as u32,
+            quorum: if self.lock.takes_a_majority() { servers / 2 + 1 } else { servers } as u32,
+            clients: self.knobs.concurrency as u64,
+            workers: self.knobs.workers as u64,
+            hold: self.knobs.hold.as_nanos() as u64,
+        }
     }
 
     /// How many replicas must be in reach for a grant.

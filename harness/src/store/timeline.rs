@@ -1,9 +1,8 @@
 //! The faults and roles of a run, read back from the harness's notes.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use lockstorm_checkers::{Grant, HarnessNote};
+use lockstorm_checkers::{Grant, HarnessNote, Violation};
 use lockstorm_protocol::history::{FaultNote, Note, Role, RoleNote};
 
 #[derive(Default)]
@@ -12,7 +11,6 @@ pub struct Timeline {
     roles: Vec<(u64, RoleNote)>,
     /// Why a fault did not land, or Redis did not recover.
     pub problems: Vec<String>,
-    pub longest_stall: Duration,
     pub is_void: bool,
     pub has_ended: bool,
     pub last_time: u64,
@@ -20,6 +18,7 @@ pub struct Timeline {
 
 pub struct Span {
     pub note: FaultNote,
+    line: u64,
     pub start: u64,
     pub stop: Option<u64>,
 }
@@ -34,10 +33,10 @@ impl Timeline {
     pub fn new(notes: &[HarnessNote]) -> Self {
         let mut timeline =
             Self { last_time: notes.last().map_or(0, |note| note.time), ..Self::default() };
-        for HarnessNote { time, name, value, .. } in notes {
+        for HarnessNote { line, time, name, value, .. } in notes {
             match Note::parse(name, value) {
                 Some(Note::Start(note)) => {
-                    timeline.faults.push(Span { note, start: *time, stop: None })
+                    timeline.faults.push(Span { note, line: *line, start: *time, stop: None })
                 }
                 Some(Note::Stop { .. }) => {
                     if let Some(span) = timeline.faults.last_mut() {
@@ -47,10 +46,6 @@ impl Timeline {
                 Some(Note::Role(note)) => timeline.roles.push((*time, note)),
                 Some(Note::End) => timeline.has_ended = true,
                 Some(Note::Void { .. }) => timeline.is_void = true,
-                Some(Note::Stall { duration }) => {
-                    timeline.longest_stall =
-                        timeline.longest_stall.max(Duration::from_nanos(duration));
-                }
                 Some(
                     Note::NotLanded { reason, .. }
                     | Note::NotHealed { reason }
@@ -68,8 +63,10 @@ impl Timeline {
         self.roles.iter().filter(|(_, note)| note.was.is_some())
     }
 
-    pub fn first_role_change(&self) -> Option<&str> {
-        self.role_changes().next().map(|(_, note)| note.node.as_str())
+    /// The fault that the checkers name for a violation.
+    pub fn fault_of(&self, violation: &Violation) -> Option<&Span> {
+        let line = violation.fault.as_ref()?.line;
+        self.faults.iter().find(|span| span.line == line)
     }
 
     /// The latest fault that had begun by `time`.

@@ -11,6 +11,14 @@ const CALM_TIMEOUT: Duration = Duration::from_secs(20);
 /// A library without timeouts blocks for as long as a fault lasts, and may then retry for this long.
 const RECOVERY_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Beyond a lease, a client has this long to get a lock again.
+const RECONNECTION: Duration = Duration::from_secs(10);
+
+/// How long a worker may take to get a key that nobody else wants.
+pub fn progress_limit(setup: &Setup) -> Duration {
+    setup.knobs.lease + RECONNECTION
+}
+
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub(super) has_tokens: bool,
@@ -38,8 +46,11 @@ impl Default for Limits {
 
 impl Limits {
     pub fn new(setup: &Setup, driver: &Introduction, longest_fault: Option<Duration>) -> Self {
-        let timeout =
-            longest_fault.map_or(CALM_TIMEOUT, |fault| fault + setup.slack() + RECOVERY_TIMEOUT);
+        // A fault that the lock claims to survive lasts until each worker has been granted.
+        let probing =
+            if setup.lock.takes_a_majority() { progress_limit(setup) } else { Duration::ZERO };
+        let timeout = longest_fault
+            .map_or(CALM_TIMEOUT, |fault| fault + probing + setup.slack() + RECOVERY_TIMEOUT);
         let (knobs, has_deadline) = (&setup.knobs, driver.declares(Capability::Deadline));
         Self {
             has_tokens: driver.declares(Capability::Tokens),

@@ -12,10 +12,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
-pub use limits::Limits;
+pub use limits::{Limits, progress_limit};
 use lockstorm_protocol::driver::{Init, Introduction};
 pub use program::Program;
-pub use session::{Ask, Session};
+pub use session::{Ask, SPARE_PROCESS, Session};
 use tokio::sync::watch;
 
 use crate::net::Network;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, bail, ensure};
 use lockstorm_protocol::driver::{Message, UNSUPPORTED};
-use lockstorm_protocol::history::{ClientNote, Event};
+use lockstorm_protocol::history::{ClientNote, Event, Hang, Note};
 use lockstorm_protocol::{BUSY, EventType, Keyed, Share};
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -28,6 +28,9 @@ pub(super) struct Invocation {
     pub(super) due: Option<u64>,
     /// Whether it is an outermost acquire, which notes may cite.
     pub(super) begins_hold: bool,
+    /// The hold that this release ends. Later notes on it are dropped, since they would be taken
+    /// for notes on the client's next one.
+    pub(super) ends_hold: Option<u64>,
     pub(super) share: Share,
     /// For a call on an object, its argument.
     pub(super) value: Option<Value>,
@@ -65,6 +68,8 @@ pub(super) struct PendingOps {
     holds: HashMap<u64, (Invocation, u64)>,
     /// How many acquires a fault's cancel has cut short.
     pub(super) cancellations: usize,
+    /// Whether the lock has left a call unanswered.
+    pub(super) has_hung: bool,
     closed: bool,
 }
 
@@ -83,6 +88,7 @@ impl PendingOps {
             return (0, answer);
         }
         let recorded = invocation.map(|invocation| {
+            invocation.ends_hold.and_then(|hold| self.holds.remove(&hold));
             let Invocation { process, f, keys, wait, due, share, value, .. } = &invocation;
             let event = Event::new(*process, EventType::Invoke, &**f)
                 .with_keys(keys, &[])
@@ -134,9 +140,25 @@ impl PendingOps {
         self.closed = true;
     }
 
-    /// Drops later notes on this hold, which would be taken for notes on the client's next one.
-    pub(super) fn forget(&mut self, hold: u64) {
-        self.holds.remove(&hold);
+    /// When the oldest recorded operation that is still open was invoked.
+    pub(super) fn oldest_invocation(&self) -> Option<u64> {
+        self.pending.values().filter_map(|it| Some(it.recorded.as_ref()?.1)).min()
+    }
+
+    /// Ends an operation that the lock never answered. An answer that still comes is ignored.
+    pub(super) fn abandon(&mut self, id: u64, worker: &str) {
+        let (Some(recorder), Some(Pending { recorded: Some((call, since)), .. })) =
+            (&self.recorder, self.pending.get(&id))
+        else {
+            return;
+        };
+        let (worker, key) = (worker.to_owned(), call.keys[0].clone());
+        let (process, f, since) = (call.process, call.f.to_string(), *since);
+        recorder.note(&Note::Hung(Hang { worker, process, f, key, since }));
+        self.has_hung = true;
+        _ = self.receive(Message::error(id, EventType::Info, "the lock never answered"));
+        let reply = oneshot::channel().0;
+        self.pending.insert(id, Pending { recorded: None, reply, cancelled: false });
     }
 
     /// Ends a hold in the history before the harness does anything that might free its key.

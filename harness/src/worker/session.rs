@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::pin::pin;
 use std::process::Stdio;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -17,17 +18,22 @@ use rustix::process::Signal;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, Command};
 use tokio::sync::{mpsc, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::Unsupported;
 use super::limits::Limits;
 use super::output::{Output, watch_log};
 use super::pending_ops::{Answer, Invocation, PendingOps};
+use crate::poll::within;
 use crate::process::{Process, Supervisor, log_tail, open_log};
 use crate::store::Recorder;
 
 /// If a worker's output ended because it exited, the supervisor reports its status within this time.
 const EXIT_LIMIT: Duration = Duration::from_secs(1);
+/// No client of a workload gets a number near this, and it fits an integer in any language.
+pub const SPARE_PROCESS: u64 = i32::MAX as u64;
+/// A driver that works answers a request that needs no server within this time.
+const PING_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum State {
@@ -53,6 +59,7 @@ pub struct Session {
     state: watch::Sender<State>,
     pending: Mutex<PendingOps>,
     requests: mpsc::UnboundedSender<Request>,
+    last_spare_process: AtomicU64,
 }
 
 impl Session {
@@ -68,8 +75,9 @@ impl Session {
         let (requests, queue) = mpsc::unbounded_channel();
         let state = watch::Sender::new(State::Running);
         supervisor.spawn(watch_log(format!("worker {name}"), log.clone()));
+        let (pending, last_spare_process) = (Mutex::default(), SPARE_PROCESS.into());
         let session =
-            Arc::new(Self { name, log, process, state, pending: Mutex::default(), requests });
+            Arc::new(Self { name, log, process, state, pending, requests, last_spare_process });
         supervisor.spawn(write_requests(queue, stdin));
         supervisor.spawn(Arc::clone(&session).read_messages(Output::new(stdout)));
         Ok(session)
@@ -95,6 +103,19 @@ impl Session {
 
     pub fn holds(&self) -> usize {
         self.pending.lock().holds()
+    }
+
+    pub fn has_hung(&self) -> bool {
+        self.pending.lock().has_hung
+    }
+
+    /// When the oldest operation that is still open was invoked, on the recorder's clock.
+    pub fn oldest_invocation(&self) -> Option<u64> {
+        self.pending.lock().oldest_invocation()
+    }
+
+    pub fn process_group(&self) -> i32 {
+        self.process.group()
     }
 
     pub fn waiters(&self, key: Option<&str>) -> usize {
@@ -185,7 +206,7 @@ impl Session {
             due,
             begins_hold: !is_reentry,
             share,
-            value: None,
+            ..Invocation::default()
         };
         let operation =
             Operation::Acquire { process, keyed: Keyed::new(keys, &[]), wait_ms, share };
@@ -208,17 +229,30 @@ impl Session {
         ending: Option<u64>,
     ) -> Result<Answer> {
         self.resumed().await;
-        if let Some(hold) = ending {
-            self.pending.lock().forget(hold);
-        }
         let invocation = Invocation {
             process,
             f: "release".into(),
+            ends_hold: ending,
             keys: keys.to_vec(),
             ..Invocation::default()
         };
         self.call(Operation::Release { process, keyed: Keyed::new(keys, &[]) }, Some(invocation))
             .await
+    }
+
+    /// Acquires `key` as a new client and releases it, with nothing recorded. Returns the acquire's
+    /// answer, however long that takes.
+    pub async fn probe(&self, key: &str, share: Share, wait: Duration) -> Message {
+        let process = self.last_spare_process.fetch_sub(1, Ordering::Relaxed) - 1;
+        let keyed = || Keyed::new(&[key.to_owned()], &[]);
+        let acquire =
+            Operation::Acquire { process, keyed: keyed(), wait_ms: wait.as_millis() as u64, share };
+        let answer = self.ask(acquire).await;
+        if answer.kind == EventType::Ok {
+            self.ask(Operation::Release { process, keyed: keyed() }).await;
+        }
+        self.ask(Operation::Retire { process }).await;
+        answer
     }
 
     pub async fn downgrade(&self, process: u64, key: &str) -> Result<Answer> {
@@ -270,6 +304,7 @@ impl Session {
         invocation: Option<Invocation>,
     ) -> (u64, impl Future<Output = Result<Answer>>) {
         let wait = invocation.as_ref().and_then(|invocation| invocation.wait);
+        let is_on_a_lock = invocation.as_ref().is_some_and(|it| it.value.is_none());
         let op = operation.name();
         let mut state = self.state.subscribe();
         let ((id, mut answer), grace) = {
@@ -281,22 +316,43 @@ impl Session {
         _ = self.requests.send(Request { id, operation });
         let answer = async move {
             loop {
-                if let Ok(answered) = timeout(limit, &mut answer).await {
+                if let Some(answered) = within(limit, &mut answer).await {
                     // Its answer broke the protocol, and the reader says how.
                     let Ok(answer) = answered else { return std::future::pending().await };
                     return Ok(answer);
                 }
                 // A pause starts the count anew.
-                let state = state.borrow_and_update();
-                if !state.has_changed() && *state != State::Paused {
-                    let (name, tail) = (&self.name, log_tail(&self.log));
-                    bail!(
-                        "worker {name} did not answer request {id} ({op}) within {limit:.0?}. {tail}"
-                    );
+                let was_paused = {
+                    let state = state.borrow_and_update();
+                    state.has_changed() || *state == State::Paused
+                };
+                if was_paused {
+                    continue;
                 }
+                let (name, tail) = (&self.name, || log_tail(&self.log));
+                ensure!(
+                    is_on_a_lock && self.still_answers().await,
+                    "worker {name} did not answer request {id} ({op}) within {limit:.0?}. {}",
+                    tail()
+                );
+                self.pending.lock().abandon(id, name);
             }
         };
         (id, answer)
+    }
+
+    /// Tells a lock that hangs from a driver that has stopped working.
+    async fn still_answers(&self) -> bool {
+        let ping = self.ask(Operation::Retire { process: SPARE_PROCESS });
+        within(PING_LIMIT, ping).await.is_some() || *self.state.borrow() == State::Paused
+    }
+
+    /// Sends a request that is not recorded and has no time limit.
+    async fn ask(&self, operation: Operation) -> Message {
+        let (id, answer) = self.pending.lock().open(None);
+        _ = self.requests.send(Request { id, operation });
+        let Ok(answer) = answer.await else { return std::future::pending().await };
+        answer.message
     }
 
     async fn read_messages(self: Arc<Self>, mut output: Output) -> Result<()> {

@@ -71,6 +71,8 @@ pub enum Note {
     Evicted(Eviction),
     /// A worker's attempts to acquire a fresh key have ended.
     Probe(Probe),
+    /// The lock never answered a call, although its driver still answered others.
+    Hung(Hang),
     /// The driver failed, so what it said from some time on cannot be trusted.
     Void {
         /// When the failed request was invoked. Violations before that stand. `None` voids the
@@ -150,6 +152,21 @@ pub struct Probe {
     pub error: Option<String>,
 }
 
+/// A call that the harness has given up on. Its completion follows, as `info`.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Hang {
+    /// The worker.
+    pub worker: String,
+    /// The process that made the call.
+    pub process: u64,
+    /// The operation, such as `acquire`.
+    pub f: String,
+    /// The call's first key.
+    pub key: String,
+    /// When it was invoked.
+    pub since: u64,
+}
+
 /// A node's part in replication.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(from = "Value", rename_all = "kebab-case")]
@@ -216,6 +233,7 @@ impl Note {
             Self::Overload(note) => ("overload", json!(note)),
             Self::Evicted(note) => ("evicted", json!(note)),
             Self::Probe(note) => ("probe", json!(note)),
+            Self::Hung(note) => ("hung", json!(note)),
             Self::Void { from: None } => ("void", Value::Null),
             Self::Void { from } => ("void", json!({"from": from})),
             Self::End => ("end", Value::Null),
@@ -261,6 +279,7 @@ impl Note {
             "overload" => Self::Overload(Overload::deserialize(value).ok()?),
             "evicted" => Self::Evicted(Eviction::deserialize(value).ok()?),
             "probe" => Self::Probe(Probe::deserialize(value).ok()?),
+            "hung" => Self::Hung(Hang::deserialize(value).ok()?),
             "void" => Self::Void { from: field(value, "from") },
             "end" => Self::End,
             _ => return None,

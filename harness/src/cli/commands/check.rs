@@ -56,7 +56,7 @@ fn against_model(model: Model, arguments: &CheckArguments) -> Result<Summary> {
 fn summarise(path: &Path) -> Result<Vec<Summary>> {
     if !path.is_dir() {
         let blank = Summary::blank(Source::File(path.display().to_string()), None);
-        return Ok(vec![blank.with_report(check_history(path)?)]);
+        return Ok(vec![blank.with_report(check_history(path, None)?)]);
     }
     RunFolder::find(path)?.iter().map(Summary::of_folder).collect()
 }

@@ -14,7 +14,7 @@ use crate::{export, terminal};
 pub fn export(arguments: &ExportArguments) -> Result<ExitCode, Failure> {
     for (history, out) in jobs(arguments).map_err(Failure::BadInput)? {
         // Nothing is written for a damaged history.
-        let checked = crate::judge::check_history(&history).map_err(Failure::BadInput)?;
+        let checked = crate::judge::check_history(&history, None).map_err(Failure::BadInput)?;
         checked.warnings.iter().for_each(|warning| terminal::remark(format!("Note: {warning}")));
         let unwritable = || format!("cannot write to {}; choose another --out", out.display());
         fs::create_dir_all(&out).with_context(unwritable)?;

@@ -1,6 +1,6 @@
 //! One fault under way: what it acts on, how it keeps in step with the director, and its proof.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::{Fault, Shape, grudge};
 use crate::db::Db;
 use crate::net::{Network, Rules};
-use crate::setup::Setup;
+use crate::setup::{Setup, worker_name};
 use crate::store::Recorder;
 use crate::worker::Worker;
 use crate::workload::Workload;
@@ -50,6 +50,12 @@ pub struct ActiveFault<'a> {
     pub primaries: Vec<usize>,
     /// The least time for which the fault is to last.
     pub duration: Duration,
+    /// How many replicas an aimed fault leaves with the primary, for a lock that waits for some.
+    pub spared_replicas: usize,
+    /// The network's rules, as it last set them.
+    pub(super) rules: Mutex<Rules>,
+    /// The one server that it hits, if it hits only one.
+    pub(super) victim: OnceLock<usize>,
     phase: watch::Sender<Phase>,
     proofs: Mutex<Vec<Result<String, String>>>,
 }
@@ -62,7 +68,8 @@ impl<'a> ActiveFault<'a> {
         duration: Duration,
     ) -> Self {
         let phase = watch::Sender::new(Phase::Preparing);
-        Self { system, plan, primaries, duration, phase, proofs: Mutex::default() }
+        let (spared_replicas, rules, victim, proofs) = Default::default();
+        Self { system, plan, primaries, duration, spared_replicas, rules, victim, phase, proofs }
     }
 
     /// Returns once the fault is healed.
@@ -112,14 +119,18 @@ impl<'a> ActiveFault<'a> {
     }
 
     pub fn announce_cuts(&self, description: String, rules: &Rules) {
-        let Fault { nemesis, shape, .. } = self.plan;
+        let (Fault { nemesis, shape, .. }, setup) = (self.plan, self.system.setup);
+        let workers = self.only_affected_workers();
         self.system.recorder.note(&Note::Start(FaultNote {
             fault: nemesis.to_string(),
             shape: shape.name(),
             description,
-            cuts: grudge::by_name(rules, self.system.setup.layout()),
+            cuts: grudge::by_name(rules, setup.layout()),
             strands: (!nemesis.can_strand_a_key(self.plan.is_aimed())).then_some(false),
-            ..FaultNote::default()
+            effects: Some(nemesis.effects(setup).into()),
+            nodes: self.victim.get().map(|&node| vec![setup.layout().node_name(node)]),
+            workers: workers.map(|workers| workers.iter().copied().map(worker_name).collect()),
+            survivable: setup.lock.takes_a_majority(),
         }));
     }
 
@@ -137,6 +148,7 @@ impl<'a> ActiveFault<'a> {
     }
 
     pub async fn impose(&self, rules: Rules) -> Result<()> {
+        self.rules.lock().clone_from(&rules);
         self.act(self.system.network.impose(rules)).await
     }
 

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::grudge::Grudge;
 use super::{ActiveFault, Phase};
 use crate::db::SETTLE_LIMIT;
-use crate::net::{Effect, Endpoint, Rules};
+use crate::net::{Effect, Endpoint, Rules, Service};
 use crate::setup::{Topology, worker_name};
 use crate::worker::Session;
 use crate::workload::Words;
@@ -27,6 +27,40 @@ pub enum Threat {
 impl ActiveFault<'_> {
     pub fn workers(&self) -> &[usize] {
         self.plan.shape.workers().unwrap_or_default()
+    }
+
+    /// It is `None` if the fault can affect every worker.
+    pub(super) fn only_affected_workers(&self) -> Option<&[usize]> {
+        let effects = self.plan.nemesis.effects(self.system.setup);
+        self.plan
+            .shape
+            .workers()
+            .filter(|_| !(self.plan.is_aimed() && effects.is_aimed_at_a_server))
+    }
+
+    /// The workers to which a lock that needs only a majority of the servers must go on granting.
+    pub fn workers_with_a_quorum(&self) -> Vec<usize> {
+        let (setup, rules) = (self.system.setup, self.rules.lock());
+        if !setup.lock.takes_a_majority() {
+            return Vec::new();
+        }
+        let servers = setup.layout().nodes();
+        let has_a_quorum = |&worker: &usize| {
+            let is_in_reach = |&node: &usize| {
+                let (from, to) = (Endpoint::Worker(worker), Endpoint::Node(node));
+                let links = [(from, to), (to, from)];
+                self.victim.get() != Some(&node)
+                    && links.into_iter().all(|link| rules.on(link, Service::Data).is_none())
+            };
+            (0..servers).filter(is_in_reach).count() > servers / 2
+        };
+        let affected = self.only_affected_workers().unwrap_or_default();
+        (0..setup.knobs.workers).filter(|it| !affected.contains(it)).filter(has_a_quorum).collect()
+    }
+
+    /// Whether some link is cut or stalled now.
+    pub fn holds_traffic(&self) -> bool {
+        self.rules.lock().iter().next().is_some()
     }
 
     /// Such as "worker w2" or "workers w1, w3".
@@ -109,6 +143,7 @@ impl ActiveFault<'_> {
     /// or from all but a bare majority. Its holder is then cut off, so that it cannot learn of its
     /// loss and step back before anyone else is granted.
     pub async fn await_fragile_grant(&self, description: String, threat: Threat) -> Result<()> {
+        _ = self.victim.set(self.server());
         let (Some(_), setup) = (self.key(), self.system.setup) else {
             self.announce(description);
             return Ok(());
@@ -129,7 +164,7 @@ impl ActiveFault<'_> {
             && threat != Threat::Forgetting
             && setup.knobs.replica_acks == 0
         {
-            for replica in layout.siblings(server) {
+            for replica in layout.siblings(server).skip(self.spared_replicas) {
                 rules.one_way(Endpoint::Node(server), Endpoint::Node(replica), Effect::Stall);
             }
             description += " and replication lagged";

@@ -5,13 +5,16 @@ use std::path::Path;
 
 use lockstorm_checkers::Property;
 
-use crate::comparison::{Cell, Changes, Comparison, Run};
+use crate::comparison::{Cell, Changes, Comparison, Digest, Run};
 use crate::outcome::Outcome;
+use crate::report::causes;
 use crate::report::document::{Block, Line, Text};
 use crate::report::html::NOT_PRODUCTION_ODDS;
 use crate::text::{Name, count, micros};
 
 const FAULTS_PER_TABLE: usize = 4;
+/// A run in which something broke is never shown in green.
+const ALLOWED: Outcome = Outcome::Inconclusive;
 const MOST_LISTED: usize = 100;
 const LEGEND: &str = "A property's column has the runs that violated it, of those that could tell, and in \
     brackets the violations per run. The other figures are medians of the conclusive runs, so a lock \
@@ -92,31 +95,32 @@ impl<'a> Content<'a> {
 
     fn headline(&self) -> Line {
         let (outcome, runs) = (self.comparison.outcome(), &self.comparison.runs);
-        let verdict = match outcome {
-            Outcome::Kept => "Every promise was kept.",
-            Outcome::Broken => "A promise was broken.",
-            Outcome::Error => "Some runs ended in an error.",
-            Outcome::Inconclusive => "No promise was broken, but the runs do not prove enough.",
+        let digests = || runs.iter().filter_map(Run::digest);
+        let worst = digests().filter_map(Digest::worst_violation).min_by_key(|(it, _)| *it);
+        let verdict = match (outcome, worst) {
+            (Outcome::Kept, None) => toned("Every promise was kept.", outcome),
+            (Outcome::Kept, Some((property, first))) => {
+                let what = causes::what_happened(property, first.kind);
+                toned(format!("{what} That was allowed, so no promise was broken."), ALLOWED)
+            }
+            (Outcome::Broken, _) => toned("A promise was broken.", outcome),
+            (Outcome::Error, _) => toned("Some runs ended in an error.", outcome),
+            (Outcome::Inconclusive, _) => {
+                toned("No promise was broken, but the runs do not prove enough.", outcome)
+            }
         };
-        let tally = |outcome: Option<Outcome>| {
-            let runs =
-                runs.iter().filter(|run| run.digest().map(|it| it.outcome) == outcome).count();
-            (runs > 0).then(|| {
-                format!(
-                    "{runs} {}",
-                    outcome.map_or("not run".to_owned(), |it| Name(it).to_string())
-                )
-            })
+        let tally = |word: &str| {
+            let runs = runs.iter().filter(|run| outcome_in_words(run) == word).count();
+            (runs > 0).then(|| format!("{runs} {word}"))
         };
-        let outcomes =
-            [Outcome::Kept, Outcome::Broken, Outcome::Error, Outcome::Inconclusive].map(Some);
-        let tallies = Vec::from_iter(outcomes.into_iter().chain([None]).filter_map(tally));
+        let words = ["kept", "allowed", "broken", "error", "inconclusive", "not run"];
+        let tallies = Vec::from_iter(words.into_iter().filter_map(tally));
         let tallies = if runs.is_empty() {
             " It has no run.".to_owned()
         } else {
             format!(" Of {}: {}.", count(runs.len() as u64, "run"), tallies.join(", "))
         };
-        vec![toned(verdict, outcome), tallies.into()]
+        vec![verdict, tallies.into()]
     }
 
     fn overview(&self, faults: &[&str]) -> Block {
@@ -148,9 +152,11 @@ impl<'a> Content<'a> {
         {
             let message = format!("{property} broke in {}/{}", score.violated, score.judged);
             (words, tone) = match outcome {
-                Outcome::Kept => (format!("allowed: {message}"), Outcome::Inconclusive),
+                Outcome::Kept => (format!("allowed: {message}"), ALLOWED),
                 _ => (format!("{words}: {message}"), outcome),
             };
+        } else if outcome == Outcome::Kept && property.is_some() {
+            (words, tone) = ("allowed".to_owned(), ALLOWED);
         } else if cell
             .runs
             .iter()
@@ -190,13 +196,9 @@ impl<'a> Content<'a> {
                 line(cell.median(figure).map_or("-".to_owned(), show))
             };
             let seeds = cell.runs.iter().flat_map(|run| {
-                let outcome = run.digest().map(|digest| digest.outcome);
-                let remark = match outcome {
-                    Some(Outcome::Kept) => String::new(),
-                    _ => format!(
-                        " ({})",
-                        outcome.map_or("not run".to_owned(), |it| Name(it).to_string())
-                    ),
+                let remark = match outcome_in_words(run).as_str() {
+                    "kept" => String::new(),
+                    outcome => format!(" ({outcome})"),
                 };
                 [" ".into(), self.linked(&format!("{}{remark}", run.seed), Some(run))]
             });
@@ -218,6 +220,14 @@ impl<'a> Content<'a> {
     fn linked(&self, words: &str, run: Option<&Run>) -> Text {
         let link = run.and_then(Run::folder).and_then(|folder| self.links.get(folder.path()));
         Text { link: link.cloned(), ..words.into() }
+    }
+}
+
+fn outcome_in_words(run: &Run) -> String {
+    match run.digest() {
+        None => "not run".to_owned(),
+        Some(digest) if digest.is_allowed() => "allowed".to_owned(),
+        Some(digest) => Name(digest.outcome).to_string(),
     }
 }
 

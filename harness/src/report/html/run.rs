@@ -9,7 +9,7 @@ use super::statement::statement;
 use super::{NOT_PRODUCTION_ODDS, charts, timelines};
 use crate::judge::{Judged, Summary};
 use crate::outcome::Outcome;
-use crate::report::{Rerun, evidence, explain};
+use crate::report::{Rerun, evidence, explain, table};
 use crate::scenario::Scenario;
 use crate::store::{RunFolder, files};
 use crate::text::{Name, count, micros, moment, plain};
@@ -36,7 +36,7 @@ pub fn run_report(summary: &Summary, folder: &RunFolder, rerun_with: &Rerun) -> 
             p { (advice) }
         }
         p.key { (NOT_PRODUCTION_ODDS) }
-        @if let Some(error) = summary.error.as_ref().filter(|error| error.contains('\n')) {
+        @if let Some(error) = summary.error.as_ref().filter(|error| error.contains('\n') || summary.outcome != Outcome::Error) {
             pre { @for line in error.lines() { (plain(line)) "\n" } }
         }
         @if let Some(series) = &series {
@@ -85,17 +85,18 @@ fn evidence_for(
 fn properties(summary: &Summary) -> Markup {
     let tone = |judged: &Judged| match judged.finding.verdict {
         Verdict::Valid => Outcome::Kept,
-        _ if judged.is_broken() => Outcome::Broken,
+        _ if judged.is_broken => Outcome::Broken,
         _ => Outcome::Inconclusive,
     };
     html! {
         h2 { "Properties" }
         div.wide { table {
-            thead { tr { th { "property" } th { "verdict" } th { "violations" } th { "promise" } th { "reason for the promise" } } }
-            tbody { @for (property, judged @ Judged { finding, promise }) in &summary.properties { tr {
+            thead { tr { th { "property" } th { "verdict" } th { "violations" } th { "cause" } th { "promise" } th { "reason for the promise" } } }
+            tbody { @for (property, judged @ Judged { finding, promise, .. }) in &summary.properties { tr {
                 th scope="row" { (property) }
-                td class=(Name(tone(judged))) { (finding.verdict) }
+                td class=(Name(tone(judged))) { (table::verdict_word(judged)) }
                 td { (finding.violations) }
+                td { (explain::by_cause(judged).unwrap_or_default()) }
                 td { @if let Some(promise) = promise { (Name(promise.strength)) } }
                 td {
                     @if let Some(promise) = promise { (plain(&promise.reason)) }
@@ -117,7 +118,7 @@ fn violations(series: &Series<'_>, summary: &Summary, scenario: &Scenario) -> Ma
         @for (property, Judged { finding, .. }, _) in violated {
             h3 {
                 (property) ": " (count(finding.violations, "violation"))
-                @if finding.violations > finding.evidence.len() as u64 { ", of which the first " (finding.evidence.len()) " are kept" }
+                @if finding.violations > finding.evidence.len() as u64 { ", of which " (finding.evidence.len()) " are kept" }
             }
             @for violation in &finding.evidence {
                 @let index = series.close_ups.iter().position(|it| std::ptr::eq(it.violation, violation));
@@ -125,6 +126,7 @@ fn violations(series: &Series<'_>, summary: &Summary, scenario: &Scenario) -> Ma
                     summary {
                         @if let Some(time) = violation.time { "At " (moment(time)) ", " }
                         (plain(&evidence::headline(property, violation)))
+                        @if let Some(cause) = violation.cause { " (cause: " (cause) ")" }
                     }
                     // A browser opens a `details` element when a link points inside it.
                     div id=[index.map(|index| format!("violation-{index}"))] { (evidence_for(violation, series, summary, scenario)) }
@@ -167,13 +169,9 @@ fn measures(series: &Series<'_>, summary: &Summary) -> Markup {
 }
 
 fn faults(summary: &Summary) -> Markup {
-    let (spans, timeline) = (&summary.timeline.faults, &summary.timeline);
-    let doubts = summary.doubts.iter().map(|doubt| format!("Inconclusive: {doubt}"));
-    let notes = Vec::from_iter(
-        doubts
-            .chain(timeline.problems.iter().chain(&summary.warnings).cloned())
-            .take(MOST_FAULTS_LISTED),
-    );
+    let spans = &summary.timeline.faults;
+    let notes = explain::errors(&summary.errors).into_iter().chain(explain::notes(summary));
+    let notes = Vec::from_iter(notes.take(MOST_FAULTS_LISTED));
     html! {
         @if !spans.is_empty() {
             h2 { "Faults" }
@@ -185,7 +183,7 @@ fn faults(summary: &Summary) -> Markup {
                 @if spans.len() > MOST_FAULTS_LISTED { li { "and " (spans.len() - MOST_FAULTS_LISTED) " more" } }
             }
         }
-        @if !notes.is_empty() { h2 { "Notes" } ul { @for note in notes { li { (plain(&note)) } } } }
+        @if !notes.is_empty() { h2 { "Notes" } ul { @for note in notes { li { (plain(note.trim_start_matches("Note: "))) } } } }
     }
 }
 

@@ -1,10 +1,10 @@
-//! The verdict in three sentences: whether it passed, what happened, and what to do about it.
+//! The verdict in three short paragraphs: what happened and why, the details, and what to do about it.
 
 use lockstorm_checkers::Verdict;
 
 use crate::judge::Summary;
 use crate::outcome::Outcome;
-use crate::report::{evidence, explain};
+use crate::report::{causes, evidence};
 use crate::scenario::Scenario;
 use crate::text::{count, moment, plain};
 
@@ -17,7 +17,7 @@ pub(super) fn statement(summary: &Summary, scenario: &Scenario) -> [String; 3] {
 }
 
 fn sentences(summary: &Summary, scenario: &Scenario) -> [String; 3] {
-    if let Some(error) = &summary.error {
+    if let Some(error) = summary.error.as_ref().filter(|_| summary.outcome == Outcome::Error) {
         let advice = "the logs in its folder say more; run it again once that is put right";
         return [
             "the run ended in an error, so it decides nothing",
@@ -64,31 +64,23 @@ fn sentences(summary: &Summary, scenario: &Scenario) -> [String; 3] {
 
     let verdict = match summary.outcome {
         Outcome::Broken => format!(
-            "a promise was broken: {property} must hold here, and has {}",
+            "A promise was broken: {property} has {}.",
             count(judged.finding.violations, "violation")
         ),
         Outcome::Kept => {
-            format!("{property} broke, as this setup allows, so no promise was broken")
+            format!("This setup allows {property} to break, so no promise was broken.")
         }
-        _ => format!("{property} broke, but the run is inconclusive: {doubt}"),
+        _ => format!("The run is inconclusive: {doubt}."),
     };
-    let mut event = evidence::headline(property, violation);
-    if let Some((earlier, later)) =
-        violation.earlier.zip(violation.later).filter(|_| violation.overlap.is_some())
-    {
-        event += &format!(", processes {} and {},", earlier.process, later.process);
-    }
-    event += &violation.time.map(|time| format!(" at {}", moment(time))).unwrap_or_default();
-    if let Some((time, span)) =
-        violation.time.and_then(|time| Some((time, summary.timeline.fault_before(time)?)))
-    {
+    let mut event = violation.time.map(|it| format!("at {}, ", moment(it))).unwrap_or_default();
+    event += &evidence::headline(property, violation);
+    if let Some((time, span)) = violation.time.zip(summary.timeline.fault_of(violation)) {
         let when = if span.covers(time) { "during" } else { "after" };
         event += &format!(", {when} the {} that {}", span.note.fault, span.note.description);
     }
-    let [cause, fix] = explain::advice(summary, scenario, property, violation);
-    let fix = fix
-        .replacen("Fix: ", "to fix it, ", 1)
-        .replacen("to fix it, the ", "the ", 1)
-        .replacen("It is", "it is", 1);
-    [verdict, event, format!("{}; {fix}", cause.trim_end_matches('.'))]
+    [
+        causes::lead(summary).unwrap_or_default(),
+        format!("{event}. {verdict}"),
+        causes::advice(scenario, property, violation).join(" "),
+    ]
 }

@@ -1,5 +1,6 @@
 //! The two clients of an aimed fault, and the steps that its scripts share.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -31,6 +32,9 @@ pub(super) struct Aimed<'a> {
     /// while the fault is in effect.
     pub(super) contender_served: CancellationToken,
     pub(super) target_done: CancellationToken,
+    /// Whether the lock refused the target, or kept it waiting, when its settings did not say that
+    /// it would.
+    pub(super) was_refused: Cell<bool>,
 }
 
 impl<'a> Aimed<'a> {
@@ -50,6 +54,7 @@ impl<'a> Aimed<'a> {
             planned_end: Instant::now() + duration,
             contender_served: CancellationToken::new(),
             target_done: CancellationToken::new(),
+            was_refused: Cell::new(false),
         }
     }
 
@@ -73,7 +78,7 @@ impl<'a> Aimed<'a> {
     /// Tries until it is granted once, and then keeps the lock until the target is done.
     pub(super) async fn contend(&self, contender: &mut Client) -> Result<()> {
         // An attempt that waits for lost replicas makes the key busy, yet comes to nothing.
-        let busy_proves_a_primary = self.setup.knobs.replica_acks == 0
+        let busy_proves_a_primary = self.setup.knobs.replica_acks + self.fault.spared_replicas == 0
             || self.fault.plan.nemesis.script(self.setup) != Script::Hold(Outage::Split);
         while !self.fault.has_reached(Phase::Healed) {
             let is_in_effect = self.fault.has_reached(Phase::InEffect);

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::time::{sleep, sleep_until};
+use tokio::time::sleep;
 
 use super::aimed::{Aimed, Borrowed};
+use super::heal_at;
 use crate::nemesis::Phase;
 use crate::workload::Acquired;
 
@@ -36,8 +37,7 @@ impl Aimed<'_> {
         };
         let timing = async {
             fault.reached(Phase::InEffect).await;
-            sleep_until(self.planned_end).await;
-            fault.advance(Phase::Heal);
+            heal_at(fault, self.planned_end).await;
             Ok(())
         };
         tokio::try_join!(acquire, others, timing).map(drop)

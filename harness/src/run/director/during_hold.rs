@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use lockstorm_protocol::driver::Capability;
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::aimed::{Aimed, Borrowed, WAIT};
+use super::heal_at;
 use crate::nemesis::{Outage, Phase};
+use crate::poll::within;
 use crate::setup::Topology;
 use crate::workload::{Acquired, Client, Held};
 
@@ -15,6 +17,8 @@ use crate::workload::{Acquired, Client, Held};
 /// further behind than a few failed attempts can make up for.
 const HEAD_START_TURNS: usize = 8;
 const HEAD_START_TIME: Duration = Duration::from_millis(150);
+/// How long the target has to be granted, before the fault goes ahead without it.
+const TARGET_LIMIT: Duration = Duration::from_secs(10);
 /// How long the contender has to reach a server, once the fault has had its effect.
 const CONTENDER_LIMIT: Duration = Duration::from_secs(15);
 /// It has only this long if the lock is expected to serve nobody.
@@ -27,20 +31,19 @@ impl Aimed<'_> {
         Borrowed { gate, mut target, mut contender }: Borrowed<'_>,
         outage: Outage,
     ) -> Result<()> {
-        let Self { fault, setup, keys: [key], .. } = self;
-        // Unless the fault stops the lock by design, nothing should stop either client. If
-        // something did, such as a starved machine, the lock was not put to the test.
+        let Self { fault, setup, .. } = self;
         let is_split = outage == Outage::Split;
-        let may_refuse = |loses_a_server| loses_a_server && !setup.survives_a_lost_server();
-        let held = match self.take_first_turns(&mut target).await? {
-            Acquired::Granted(held) => Some(held),
-            Acquired::Failed if may_refuse(is_split) => None,
-            Acquired::Busy | Acquired::Failed => {
-                fault.miss(format!("the client that it aimed at was not granted key {key}"));
-                None
-            }
+        let holder = async {
+            let held = match self.take_first_turns(&mut target).await? {
+                Acquired::Granted(held) => Some(held),
+                Acquired::Busy | Acquired::Failed => {
+                    self.note_refusal(is_split);
+                    None
+                }
+            };
+            fault.advance(Phase::Inject);
+            self.hold_until_healed(&mut target, held, is_split).await
         };
-        fault.advance(Phase::Inject);
 
         // Some RedLocks block on a silent server for as long as they lack a majority, keeping the
         // votes that they have. That counts as a refusal, and must not begin before the fault is
@@ -48,30 +51,47 @@ impl Aimed<'_> {
         let may_block = setup.topology == Topology::Independent
             && !self.declares(Capability::SkipsSilentServers);
         let others = async {
-            if may_block {
-                fault.reached(Phase::InEffect).await;
-            }
+            fault.reached(if may_block { Phase::InEffect } else { Phase::Inject }).await;
             drop(gate);
             self.contend(&mut contender).await
         };
-        let may_be_refused = may_refuse(outage != Outage::None);
-        let expects_new_primary = !may_be_refused
-            && setup.can_fail_over()
-            && matches!(outage, Outage::Primary | Outage::Split);
         let timing = async {
-            fault.reached(Phase::InEffect).await;
-            let limit = if may_be_refused { REFUSAL_LIMIT } else { CONTENDER_LIMIT };
-            match timeout(limit, self.await_contender(expects_new_primary)).await {
-                Ok(result) => result?,
-                Err(_) if may_be_refused || may_block => {}
-                Err(_) => fault.miss(format!("no other client reached a server within {limit:?}")),
+            // A lock with no timeouts can block the target until the fault heals.
+            if within(TARGET_LIMIT, fault.reached(Phase::Inject)).await.is_none() {
+                self.note_refusal(is_split);
+                fault.advance(Phase::Inject);
             }
-            sleep_until(self.planned_end).await;
-            fault.advance(Phase::Heal);
+            fault.reached(Phase::InEffect).await;
+            let may_be_refused =
+                self.was_refused.get() || outage != Outage::None && !setup.survives_a_lost_server();
+            let expects_new_primary = !may_be_refused
+                && setup.can_fail_over()
+                && matches!(outage, Outage::Primary | Outage::Split);
+            let limit = if may_be_refused { REFUSAL_LIMIT } else { CONTENDER_LIMIT };
+            match within(limit, self.await_contender(expects_new_primary)).await {
+                Some(result) => result?,
+                None if may_be_refused || may_block => {}
+                None => fault.miss(format!("no other client reached a server within {limit:?}")),
+            }
+            heal_at(fault, self.planned_end).await;
             Ok(())
         };
-        tokio::try_join!(timing, self.hold_until_healed(&mut target, held, is_split), others)
-            .map(drop)
+        tokio::try_join!(timing, holder, others).map(drop)
+    }
+
+    /// The target was granted just before the fault. If the fault has held traffic since, a refusal
+    /// is the lock's answer to that. If not, something else stopped it, such as a starved machine.
+    fn note_refusal(&self, is_split: bool) {
+        let Self { fault, setup, keys: [key], .. } = self;
+        if fault.has_reached(Phase::Inject) {
+            return;
+        }
+        if !fault.holds_traffic() {
+            fault.miss(format!("the client that it aimed at was not granted key {key}"));
+        } else if !is_split || setup.survives_a_lost_server() {
+            fault.record_proof(Ok(format!("the lock would not grant key {key} meanwhile")));
+            self.was_refused.set(true);
+        }
     }
 
     fn declares(&self, capability: Capability) -> bool {

@@ -3,21 +3,25 @@
 //! A fault may strand a key for a lease, so the checkers blame a lock only after that. A healthy
 //! lock is waited for no longer than it takes to recover.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
+use lockstorm_protocol::EventType;
 use lockstorm_protocol::driver::{Call, LIVENESS_BOUND};
-use lockstorm_protocol::history::Note;
+use lockstorm_protocol::history::{Leftover, Note};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::Director;
+use crate::db::Residue;
+use crate::poll::within;
 use crate::workload::LockClients;
 
 const POLL: Duration = Duration::from_millis(50);
 const MARGIN: Duration = Duration::from_millis(500);
 /// A longer lease is not waited out.
-const LONGEST_LEASE: Duration = Duration::from_secs(120);
+pub(super) const LONGEST_LEASE: Duration = Duration::from_secs(120);
 
 impl Director<'_> {
     fn stranded_for(&self) -> Duration {
@@ -78,7 +82,7 @@ impl Director<'_> {
     }
 
     /// Every client must be idle.
-    pub(super) async fn note_residue(&self) {
+    pub(super) async fn note_residue(&self, locks: &LockClients) {
         let (keys, system) = (self.system.setup.key_names(), self.system);
         let permanent = &system.workers[0].introduction.permanent_keys;
         let deadline = self.cleanup_deadline();
@@ -86,6 +90,7 @@ impl Director<'_> {
             let is_last = Instant::now() >= deadline;
             match system.db.residue(&keys, permanent).await {
                 Ok(left) if is_last || left.is_empty() => {
+                    let left = self.with_blocking_tested(left, locks).await;
                     return system.recorder.note(&Note::Residue(Ok(left)));
                 }
                 Err(error) if is_last => {
@@ -94,5 +99,22 @@ impl Director<'_> {
                 _ => sleep(POLL).await,
             }
         }
+    }
+
+    /// An auxiliary key that will expire is harmless, unless it keeps clients from the lock.
+    async fn with_blocking_tested(&self, left: Vec<Residue>, locks: &LockClients) -> Vec<Leftover> {
+        let (session, mut blocked) = (self.system.workers[0].session(), HashMap::new());
+        let mut tested = Vec::new();
+        for Residue { mut leftover, is_auxiliary } in left {
+            let key = &leftover.key;
+            if is_auxiliary && !blocked.contains_key(key) {
+                let attempt = session.probe(key, locks.exclusive_share(), LIVENESS_BOUND);
+                let answer = within(LIVENESS_BOUND * 5, attempt).await;
+                blocked.insert(key.clone(), answer.is_none_or(|it| it.kind != EventType::Ok));
+            }
+            leftover.blocks = blocked.get(key).copied().filter(|_| is_auxiliary);
+            tested.push(leftover);
+        }
+        tested
     }
 }

@@ -4,21 +4,23 @@
 //! for its key to be free everywhere. Then two clients follow the fault's script: the target, which
 //! the fault is aimed at, and a contender on another worker.
 
+mod aim;
 mod aimed;
 mod during_acquire;
 mod during_hold;
 mod during_wait;
 mod final_checks;
 mod objects;
+mod progress;
 
 use std::time::Duration;
 
-use aimed::{Aimed, Borrowed};
 use anyhow::Result;
+use lockstorm_protocol::Share;
 use lockstorm_protocol::history::Note;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::nemesis::{ActiveFault, Fault, Phase, Script, Shape, System};
+use crate::nemesis::{ActiveFault, Fault, Phase, Shape, System};
 use crate::scenario::Step;
 use crate::terminal::Progress;
 use crate::workload::{Clients, LockClients};
@@ -30,12 +32,25 @@ pub struct Director<'a> {
     pub progress: &'a Progress,
 }
 
+/// Whether a run goes on after a fault.
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Next {
+    Continue,
+    /// The lock no longer works, so further faults would only take time.
+    Finish,
+    /// Redis has not recovered, and promises assume one fault at a time.
+    Abandon,
+}
+
 impl Director<'_> {
     pub async fn play(&self) -> Result<()> {
         let mut steps = self.steps.iter().peekable();
         // One key that stays stuck is proof enough, and no more time is spent on watching others.
         let (mut calm_since, mut was_stuck) = (Instant::now(), false);
         while let Some(step) = steps.next() {
+            if self.system.workers.iter().any(|worker| worker.session().has_hung()) {
+                return self.finish(true).await;
+            }
             match step {
                 Step::Calm { .. } if was_stuck && steps.peek().is_none() => {}
                 Step::Calm { duration } => {
@@ -47,7 +62,7 @@ impl Director<'_> {
                 }
                 Step::Fault { fault: plan, duration } => {
                     was_stuck = was_stuck || self.stays_stuck(calm_since).await;
-                    let is_healthy = match (self.clients, &plan.shape) {
+                    let next = match (self.clients, &plan.shape) {
                         (Clients::Objects(objects), _) => {
                             self.on_objects(objects, plan, *duration).await?
                         }
@@ -56,9 +71,8 @@ impl Director<'_> {
                         }
                         _ => self.random(plan, *duration).await?,
                     };
-                    // Promises assume one fault at a time.
-                    if !is_healthy {
-                        return self.finish(false).await;
+                    if next != Next::Continue {
+                        return self.finish(next == Next::Finish).await;
                     }
                     calm_since = Instant::now();
                 }
@@ -77,77 +91,37 @@ impl Director<'_> {
     async fn finish(&self, is_healthy: bool) -> Result<()> {
         self.progress.stage("finishing", Duration::ZERO);
         self.clients.stop().await;
-        let workload = self.system.workload;
-        if is_healthy && workload.permits().is_some() {
-            self.note_permits().await?;
-        } else if is_healthy && workload.has_lock_keys() && self.system.db.knows_the_keys() {
-            self.note_residue().await;
+        let System { workload, db, workers, recorder, .. } = self.system;
+        match self.locks().filter(|_| is_healthy) {
+            Some(_) if workload.permits().is_some() => self.note_permits().await?,
+            Some(locks) if workload.has_lock_keys() => {
+                let all = Vec::from_iter(0..workers.len());
+                let residue = async {
+                    if db.knows_the_keys() {
+                        self.note_residue(locks).await;
+                    }
+                };
+                tokio::join!(progress::probe(self.system, &all, locks.exclusive_share()), residue);
+            }
+            _ => {}
         }
-        self.system.recorder.note(&Note::End);
+        recorder.note(&Note::End);
         Ok(())
     }
 
-    async fn random(&self, plan: &Fault, duration: Duration) -> Result<bool> {
+    async fn random(&self, plan: &Fault, duration: Duration) -> Result<Next> {
         let (fault, end) =
             (ActiveFault::new(self.system, plan, Vec::new(), duration), Instant::now() + duration);
         fault.advance(Phase::Inject);
         let timing = async {
             fault.reached(Phase::InEffect).await;
-            sleep_until(end).await;
-            fault.advance(Phase::Heal);
+            heal_at(&fault, end).await;
             Ok(())
         };
         Ok(tokio::try_join!(self.inject_and_heal(&fault, duration), timing)?.0)
     }
 
-    async fn aimed(
-        &self,
-        locks: &LockClients,
-        plan: &Fault,
-        key: &str,
-        worker: usize,
-        duration: Duration,
-    ) -> Result<bool> {
-        self.progress.stage("aiming", Duration::ZERO);
-        let setup = self.system.setup;
-        let contender_worker = (worker + 1) % setup.knobs.workers;
-        let borrowed = Borrowed {
-            gate: locks.close_gate(key).await?,
-            target: locks.borrow_client(worker).await?,
-            contender: locks.borrow_client(contender_worker).await?,
-        };
-        let Some(primaries) = self.take_aim(plan, key).await? else { return Ok(true) };
-        let fault = ActiveFault::new(self.system, plan, primaries, duration);
-        let aimed = Aimed::new(&fault, locks, key, contender_worker, duration);
-        let play = async {
-            fault.reached(Phase::Ready).await;
-            match plan.nemesis.script(setup) {
-                Script::Hold(outage) => aimed.during_hold(borrowed, outage).await,
-                Script::Acquire => aimed.during_acquire(borrowed).await,
-                Script::Wait => aimed.during_wait(borrowed).await,
-            }
-        };
-        let (is_healthy, ()) = tokio::try_join!(self.inject_and_heal(&fault, duration), play)?;
-        sleep_until(aimed.planned_end).await;
-        Ok(is_healthy)
-    }
-
-    /// Waits for `key` to be free, and returns its primaries. If it never is, the fault is missed.
-    async fn take_aim(&self, plan: &Fault, key: &str) -> Result<Option<Vec<usize>>> {
-        let System { setup, workload, db, recorder, .. } = self.system;
-        // An earlier fault can have left a key for a lease, and a clock's jump for as long again.
-        let limit = setup.knobs.past_the_lease() * 2 + Duration::from_secs(5);
-        if workload.permits().is_some() {
-            self.await_permits(key, Instant::now() + limit).await?;
-        }
-        let primaries = db.await_free(key, limit).await;
-        Ok(primaries
-            .inspect_err(|error| recorder.note(&landing(plan, Err(format!("{error:#}")))))
-            .ok())
-    }
-
-    /// Returns whether Redis is whole again.
-    async fn inject_and_heal(&self, fault: &ActiveFault<'_>, duration: Duration) -> Result<bool> {
+    async fn inject_and_heal(&self, fault: &ActiveFault<'_>, duration: Duration) -> Result<Next> {
         let (plan, recorder) = (fault.plan, self.system.recorder);
         self.progress.stage(&format!("{} ({})", plan.nemesis, plan.shape.name()), duration);
         fault.run().await?;
@@ -161,8 +135,15 @@ impl Director<'_> {
             Ok(()) => recorder.note(&Note::Healed),
             Err(error) => recorder.note(&Note::NotHealed { reason: format!("{error:#}") }),
         }
-        Ok(settled.is_ok())
+        Ok(if settled.is_ok() { Next::Continue } else { Next::Abandon })
     }
+}
+
+/// A fault that the lock claims to survive also lasts until that claim has been tested.
+async fn heal_at(fault: &ActiveFault<'_>, end: Instant) {
+    let workers = fault.workers_with_a_quorum();
+    tokio::join!(progress::probe(fault.system, &workers, Share::default()), sleep_until(end));
+    fault.advance(Phase::Heal);
 }
 
 fn landing(plan: &Fault, proof: Result<String, String>) -> Note {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Director;
+use super::{Director, Next};
 use crate::nemesis::{ActiveFault, Fault, Phase, Shape};
 use crate::workload::ObjectClients;
 
@@ -21,12 +21,15 @@ impl Director<'_> {
         objects: &ObjectClients,
         plan: &Fault,
         duration: Duration,
-    ) -> Result<bool> {
+    ) -> Result<Next> {
         let Shape::Aimed { key, .. } = &plan.shape else {
             objects.begin_fault(None);
             return self.random(plan, duration).await.inspect(|_| objects.end_fault());
         };
-        let Some(primaries) = self.take_aim(plan, key).await? else { return Ok(true) };
+        let primaries = match self.take_aim(plan, key).await? {
+            Ok(primaries) => primaries,
+            Err(next) => return Ok(next),
+        };
         objects.begin_fault(Some(key));
         let (fault, end) =
             (ActiveFault::new(self.system, plan, primaries, duration), Instant::now() + duration);
@@ -39,8 +42,8 @@ impl Director<'_> {
             fault.advance(Phase::Heal);
             Ok(())
         };
-        let (is_healthy, ()) = tokio::try_join!(self.inject_and_heal(&fault, duration), timing)?;
+        let (next, ()) = tokio::try_join!(self.inject_and_heal(&fault, duration), timing)?;
         objects.end_fault();
-        Ok(is_healthy)
+        Ok(next)
     }
 }

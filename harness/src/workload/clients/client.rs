@@ -18,6 +18,8 @@ pub struct Client {
     process: u64,
     /// It is added to the process id after each unknown outcome, and after its worker is killed.
     stride: u64,
+    /// Whether an acquire or a hold is under way. The director can drop either when a run ends.
+    is_busy: bool,
     worker: Arc<Worker>,
     session: Arc<Session>,
     recorder: Arc<Recorder>,
@@ -50,7 +52,7 @@ impl Client {
         (0..stride).map(move |process| {
             let (worker, recorder) =
                 (Arc::clone(&workers[setup.worker_of(process)]), Arc::clone(recorder));
-            Self { process, stride, session: worker.session(), worker, recorder }
+            Self { process, stride, is_busy: false, session: worker.session(), worker, recorder }
         })
     }
 
@@ -92,9 +94,13 @@ impl Client {
         cancel: impl Future<Output = ()>,
     ) -> Result<Acquired> {
         self.await_worker().await;
+        if std::mem::replace(&mut self.is_busy, true) {
+            self.process += self.stride;
+        }
         let ask = Ask { wait, share, is_reentry: false, due: self.time_of(due) };
         let answer = self.session.acquire(self.process, keys, ask, cancel).await?;
         let message = answer.message;
+        self.is_busy = message.kind == EventType::Ok;
         match message.kind {
             EventType::Ok => {
                 let tokens = message.keyed.tokens();
@@ -168,6 +174,7 @@ impl Client {
                 self.retire(Some(&mut held)).await?;
             }
         }
+        self.is_busy = false;
         Ok(())
     }
 

@@ -134,6 +134,11 @@ impl LockClients {
         client.acquire(exclusive, guards_a_counter, None, keys, wait, pending()).await
     }
 
+    /// What a client asks for to keep everybody else out.
+    pub fn exclusive_share(&self) -> Share {
+        self.locks.exclusive
+    }
+
     /// Cuts all work short, cancels all waits, and returns once every client is idle.
     pub async fn stop(&self) {
         self.stopping.cancel();
@@ -230,9 +235,16 @@ impl LockClients {
             &held,
         );
         if !work.is_zero() {
+            // A long hold is there to test renewal, so the director has to wait for one.
+            let preempted = async {
+                if long_hold.is_some() {
+                    sleep(self.setup.knobs.lease * 3 / 5).await;
+                }
+                preempted().await;
+            };
             tokio::select! {
                 () = sleep(work) => {}
-                () = preempted() => {}
+                () = preempted => {}
                 () = client.killed() => {}
                 () = self.stopping.cancelled() => {}
             }
