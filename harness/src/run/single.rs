@@ -148,11 +148,10 @@ impl Run<'_> {
         result.and_then(|refusal| closed.map(|()| refusal))
     }
 
-    /// After a failure, nothing is trusted from the oldest request that was left unanswered.
+    /// Any worker may be the one that failed.
     fn trusted_until(&self, recorder: &Recorder) -> u64 {
-        let failed = recorder.now().saturating_sub(FAILURE_DELAY.as_nanos() as u64);
         let workers = self.workers.get().into_iter().flatten();
-        workers.filter_map(|worker| worker.session().oldest_invocation()).fold(failed, u64::min)
+        workers.filter_map(|worker| worker.session().trusted_until()).fold(recorder.now(), u64::min)
     }
 
     async fn play(&self) -> Result<Option<Refusal>> {

@@ -63,6 +63,7 @@ pub(super) struct PendingOps {
     pub(super) recorder: Option<Arc<Recorder>>,
     pub(super) limits: Limits,
     last_id: u64,
+    last_completion: u64,
     note_window: Option<NoteWindow>,
     pending: HashMap<u64, Pending>,
     holds: HashMap<u64, (Invocation, u64)>,
@@ -140,9 +141,11 @@ impl PendingOps {
         self.closed = true;
     }
 
-    /// When the oldest recorded operation that is still open was invoked.
-    pub(super) fn oldest_invocation(&self) -> Option<u64> {
-        self.pending.values().filter_map(|it| Some(it.recorded.as_ref()?.1)).min()
+    /// A failure can go back to any request that is still open. A dying worker may also have freed
+    /// what it held at any time since it last answered.
+    pub(super) fn trusted_until(&self) -> Option<u64> {
+        let invoked = self.pending.values().filter_map(|it| Some(it.recorded.as_ref()?.1));
+        invoked.chain((!self.holds.is_empty()).then_some(self.last_completion)).min()
     }
 
     /// Ends an operation that the lock never answered. An answer that still comes is ignored.
@@ -210,7 +213,7 @@ impl PendingOps {
                 .with_error(message.error.as_deref());
             let has_result = invocation.value.is_some() && !message.value.is_null();
             let value = has_result.then(|| message.value.clone());
-            self.record(Event { valid_until, value, ..event });
+            self.last_completion = self.record(Event { valid_until, value, ..event });
             if granted && invocation.begins_hold {
                 self.holds.insert(message.id, (invocation, invoked));
             }

@@ -109,9 +109,9 @@ impl Session {
         self.pending.lock().has_hung
     }
 
-    /// When the oldest operation that is still open was invoked, on the recorder's clock.
-    pub fn oldest_invocation(&self) -> Option<u64> {
-        self.pending.lock().oldest_invocation()
+    /// From when the history cannot be trusted if this worker has failed, on the recorder's clock.
+    pub fn trusted_until(&self) -> Option<u64> {
+        self.pending.lock().trusted_until()
     }
 
     pub fn process_group(&self) -> i32 {

@@ -38,7 +38,8 @@ fn children_are_gone(scratch: &Scratch) -> bool {
 
 async fn assert_exit_4(mischief: &str, phrases: &[&str]) {
     let scratch = Scratch::new();
-    let run = Finished::from(script(&scratch, mischief).output().unwrap()).expect_code(4);
+    let mut command = script(&scratch, mischief);
+    let run = Finished::from(command.args(["--concurrency", "1"]).output().unwrap()).expect_code(4);
     for phrase in phrases {
         assert!(run.stderr.contains(phrase), "no {phrase:?} in:\n{}", run.stderr);
     }
@@ -62,6 +63,17 @@ async fn junk_is_quoted_with_the_end_of_standard_error() {
     ] {
         assert_exit_4(mischief, &[cause, "last words"]).await;
     }
+}
+
+#[test]
+fn two_holders_stand_although_the_driver_fails_later() {
+    let scratch = Scratch::new();
+    let mut command = script(&scratch, "exit 7");
+    let run = command.args(["--concurrency", "2", "--keys", "1"]).output().unwrap();
+    let summary = &Finished::from(run).expect_code(1).summaries()[0];
+    assert_eq!(summary["properties"]["exclusion"]["verdict"], "invalid");
+    assert!(summary["error"].as_str().unwrap().contains("exit status: 7"), "{summary}");
+    scratch.run("check results").expect_code(1);
 }
 
 #[tokio::test]

@@ -1,9 +1,11 @@
 //! The harness, run as its users run it. The tests are one program, so that their waits overlap.
 #![allow(clippy::unwrap_used)]
 
+mod aiming;
 mod arguments;
 mod bad_drivers;
 mod campaigns;
+mod causes;
 mod check;
 mod docker;
 mod drivers;
@@ -13,6 +15,7 @@ mod lifecycle;
 mod objects;
 mod planted;
 mod production;
+mod progress;
 mod protocol;
 mod replays;
 mod reports;

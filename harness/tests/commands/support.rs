@@ -13,6 +13,8 @@ use tempfile::TempDir;
 
 pub const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/drivers/sample.py");
 
+const QUIRKY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/drivers/quirky.py");
+
 pub struct Scratch(TempDir);
 
 pub struct Finished {
@@ -51,6 +53,30 @@ impl Scratch {
 
     pub fn run(&self, arguments: &str) -> Finished {
         self.command(arguments).output().unwrap().into()
+    }
+
+    /// A run of the test driver, whose lock has the given `quirks`.
+    pub fn quirky(&self, quirks: &str, arguments: &str) -> Command {
+        let mut command = self.command(arguments);
+        let driver = shlex::try_join(["python3", QUIRKY, quirks]).unwrap();
+        command.args([
+            "--concurrency",
+            "6",
+            "--workers",
+            "2",
+            "--rate",
+            "200",
+            "--driver",
+            &driver,
+        ]);
+        command
+    }
+
+    /// The summary of such a run, which must exit with `code`.
+    #[track_caller]
+    pub fn quirky_summary(&self, quirks: &str, arguments: &str, code: i32) -> Value {
+        let output = self.quirky(quirks, arguments).arg("--json").output().unwrap();
+        Finished::from(output).expect_code(code).summaries().remove(0)
     }
 
     /// Returns once the run has recorded some grants.
@@ -100,6 +126,11 @@ impl Finished {
         self
     }
 
+    /// Standard output on one line, since the terminal's width decides where its lines break.
+    pub fn prose(&self) -> String {
+        Vec::from_iter(self.stdout.split_whitespace()).join(" ")
+    }
+
     pub fn summaries(&self) -> Vec<Value> {
         json_lines(&self.stdout)
     }
@@ -131,6 +162,14 @@ pub fn json_lines(text: &str) -> Vec<Value> {
 pub fn verdicts(summary: &Value) -> [&str; 3] {
     ["exclusion", "fencing", "token-order"]
         .map(|property| summary["properties"][property]["verdict"].as_str().unwrap())
+}
+
+/// The causes of a property's violations, in alphabetical order.
+pub fn causes<'a>(summary: &'a Value, property: &str) -> Vec<&'a str> {
+    let counts = summary["properties"][property]["causes"].as_object();
+    let mut causes = Vec::from_iter(counts.into_iter().flatten().map(|(cause, _)| cause.as_str()));
+    causes.sort_unstable();
+    causes
 }
 
 pub const ALL_VALID: [&str; 3] = ["valid"; 3];

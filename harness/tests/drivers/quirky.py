@@ -1,0 +1,154 @@
+"""A driver for the tests: a plain lock on one primary or on a majority, with the quirks named in argv.
+
+Without quirks it is correct. It has a fixed lease, and opens a connection for every command.
+"""
+
+import json
+import socket
+import sys
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+QUIRKS = set(sys.argv[1].split(","))
+UNLOCK = (
+    "if redis.call('get', KEYS[1]) ~= ARGV[1] then return 0 end return redis.call('del', KEYS[1])"
+)
+TIMEOUT = None if "no-timeout" in QUIRKS else 0.5
+
+config = {}
+owners = {}
+primaries = []
+errors = []
+printing = threading.Lock()
+
+
+def read_reply(stream):
+    head = stream.readline().decode().rstrip()
+    if not head or head[0] == "-":
+        raise ConnectionError(head or "closed")
+    if head in ("$-1", "*-1"):
+        return None
+    if head[0] == "*":
+        return [read_reply(stream) for _ in range(int(head[1:]))]
+    return stream.readline().decode().rstrip() if head[0] == "$" else head[1:]
+
+
+def run(server, *commands):
+    """Returns the reply to each command, all of which go over one connection."""
+    with socket.create_connection(server, TIMEOUT) as link:
+        for words in commands:
+            fields = [f"${len(str(word))}\r\n{word}\r\n" for word in words]
+            link.sendall(f"*{len(fields)}\r\n{''.join(fields)}".encode())
+        stream = link.makefile("rb")
+        return [read_reply(stream) for _ in commands]
+
+
+def servers():
+    listed = [(urlsplit(url).hostname, urlsplit(url).port) for url in config["nodes"]]
+    if config["topology"] != "sentinel":
+        return listed
+    if not primaries or errors:
+        question = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", config["master_name"])
+        host, port = run(listed[0], question)[0]
+        primaries.append((host, int(port)))
+        errors.clear()
+    return primaries[-1:]
+
+
+def wins_a_majority(step):
+    def vote(server):
+        try:
+            return step(server)
+        except OSError:
+            if len(voters) == 1 or "any-error-fails" in QUIRKS:
+                raise
+            return False
+
+    voters = servers()
+    with ThreadPoolExecutor(len(voters)) as pool:
+        return sum(pool.map(vote, voters)) > len(voters) // 2
+
+
+def lock_on(server, key, owner):
+    if "refuses" in QUIRKS:
+        return run(server, ("GET", key)) is None
+    if "permanent" in QUIRKS:
+        return (
+            run(
+                server,
+                ("HSETNX", f"{key}:kept", "owner", owner),
+                ("HSET", f"{key}:kept", "used", 1),
+            )[0]
+            == "1"
+        )
+    has_moved = len(set(primaries)) > 1
+    is_blind = "no-nx" in QUIRKS or ("no-nx-after-failover" in QUIRKS and has_moved)
+    stored = owner.upper() if "other-owner" in QUIRKS else owner
+    lease = ["PX", config["lease_ms"]] * ("leaks" not in QUIRKS)
+    grant = ("SET", key, stored, *lease, *["NX"] * (not is_blind))
+    if "waits-for-one" in QUIRKS:
+        granted, replicas = run(server, grant, ("WAIT", 1, 100))
+        return granted == "OK" and replicas != "0"
+    return run(server, grant) == ["OK"]
+
+
+def unlock_on(server, key, owner):
+    if "leaks" in QUIRKS and key != "rehearsal":
+        return True
+    if "permanent" in QUIRKS:
+        return run(server, ("HDEL", f"{key}:kept", "owner")) == ["1"]
+    if "leaves-a-marker" in QUIRKS:
+        run(server, ("SET", f"released:{key}", 1, "PX", 600_000))
+    return run(server, ("EVAL", UNLOCK, 1, key, owner)) == ["1"]
+
+
+def acquire(request):
+    key, owner = request["key"], uuid.uuid4().hex
+    give_up = time.monotonic() + request["wait_ms"] / 1000
+    if "never-reconnects" in QUIRKS and errors:
+        raise ConnectionError("the pool is shut")
+    while not wins_a_majority(lambda server: lock_on(server, key, owner)):
+        if "hangs" in QUIRKS:
+            threading.Event().wait()
+        if config["topology"] == "independent" or "waits-for-one" in QUIRKS:
+            wins_a_majority(lambda server: unlock_on(server, key, owner))
+        if time.monotonic() > give_up:
+            return {"type": "fail", "error": "busy"}
+        time.sleep(0.01 + int(owner[0], 16) / 500)
+    owners[request["process"], key] = owner
+    return {"type": "ok"}
+
+
+def release(request):
+    owner = owners.pop((request["process"], request["key"]), "")
+    if wins_a_majority(lambda server: unlock_on(server, request["key"], owner)):
+        return {"type": "ok"}
+    is_certain = config["topology"] != "independent"
+    return (
+        {"type": "fail", "error": "not-owner"}
+        if is_certain
+        else {"type": "info", "error": "no majority"}
+    )
+
+
+def start(request):
+    config.update(request)
+    return {"type": "ok", "capabilities": ["no-subscribe"], "permanent_keys": ["*:kept"]}
+
+
+def serve(request):
+    operations = {"init": start, "acquire": acquire, "release": release}
+    try:
+        answer = operations.get(request["op"], lambda _: {"type": "ok"})(request)
+    except OSError as error:
+        errors.append(error)
+        answer = {"type": "info", "error": str(error)}
+    with printing:
+        print(json.dumps({"id": request["id"], **answer}), flush=True)
+
+
+for line in sys.stdin:
+    threading.Thread(target=serve, args=(json.loads(line),), daemon=True).start()
