@@ -1,11 +1,12 @@
 //! Decides whether a history without violations proves anything.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use crate::history::{HarnessNote, Header, Key, Note, Schema};
-use crate::replay::Fact;
+use crate::history::{Completion, HarnessNote, Header, Key, NodeSet, Note, Schema};
+use crate::replay::{Fact, Response};
 
 const FEWEST_GRANTS: u64 = 10;
 
@@ -15,16 +16,27 @@ pub(crate) struct Coverage {
     is_data: bool,
     planned_faults: Vec<String>,
     acquired: bool,
+    lease: u64,
+    /// The outermost acquires that succeeded, counted once for each key.
+    acquires: u64,
+    /// The holds that had less than a hundredth of a lease left when they began.
+    brief_holds: u64,
+    records_servers: bool,
+    used_a_server: bool,
+    is_void: bool,
     grants: u64,
     pub(crate) grants_by_process: BTreeMap<u64, u64>,
-    /// How many processes wait for or hold each key; or, for a data object, its first user.
+    /// How many processes wait for or hold each key.
     interest: HashMap<Key, u64>,
+    /// The first process to use each data object.
+    first_users: HashMap<Rc<str>, u64>,
     contended: bool,
     /// Whether each fault, by name and shape, ever landed; if not, why it last missed.
     faults: BTreeMap<(String, String), Result<(), String>>,
     unhealed: bool,
     ended: bool,
     first_late_reentry: Option<u64>,
+    first_reentry_with_new_token: Option<u64>,
 }
 
 impl Coverage {
@@ -32,6 +44,7 @@ impl Coverage {
         Self {
             recorded: header.is_recorded(),
             is_data: matches!(schema, Schema::Data(_)),
+            lease: header.params.lease.unwrap_or(0),
             planned_faults: header.params.faults.clone(),
             ..Self::default()
         }
@@ -39,18 +52,40 @@ impl Coverage {
 
     pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
-            Fact::Acquired { .. } => self.acquired = true,
-            Fact::HoldBegan(hold) => self.count(hold.grant.process),
+            Fact::Acquired { outer: None, .. } => {
+                (self.acquired, self.acquires) = (true, self.acquires + 1)
+            }
+            Fact::Acquired { grant, outer: Some(outer), .. } => {
+                if !outer.is_running() {
+                    self.first_late_reentry.get_or_insert(grant.line);
+                } else if grant.token.zip(outer.grant.token).is_some_and(|(new, old)| new != old) {
+                    self.first_reentry_with_new_token.get_or_insert(grant.line);
+                }
+            }
+            Fact::HoldBegan(hold) => {
+                self.count(hold.grant.process);
+                let is_brief =
+                    hold.deadline.is_some_and(|it| it - hold.grant.granted < self.lease / 100);
+                self.brief_holds += u64::from(is_brief);
+            }
+            Fact::Completed(&Response {
+                call,
+                completion: Completion::Ok,
+                servers: Some(servers),
+                ..
+            }) if call.is_waiter() => {
+                self.records_servers = true;
+                self.used_a_server |= servers != NodeSet::default();
+            }
             Fact::ObjectOp(op) if op.is_ok() => {
                 self.acquired = true;
                 self.count(op.invoked.process);
                 if !self.contended {
                     let first_user =
-                        *self.interest.entry(op.key.clone()).or_insert(op.invoked.process);
+                        *self.first_users.entry(op.key.clone()).or_insert(op.invoked.process);
                     self.contended = first_user != op.invoked.process;
                 }
             }
-            Fact::LateReentry(at) => _ = self.first_late_reentry.get_or_insert(at.line),
             Fact::Harness(note) => self.note(note),
             _ => {}
         }
@@ -98,6 +133,7 @@ impl Coverage {
                 self.record_miss((start.fault, start.shape), String::new());
             }
             Some(Note::NotHealed { .. }) => self.unhealed = true,
+            Some(Note::Void { .. }) => self.is_void = true,
             Some(Note::End) => self.ended = true,
             _ => {}
         }
@@ -113,27 +149,56 @@ impl Coverage {
         self.grants
     }
 
-    /// The harness releases all that it acquires; other writers may let a lease run out.
-    pub(crate) fn warning(&self) -> Option<String> {
-        let line = self.first_late_reentry.filter(|_| !self.recorded)?;
-        Some(format!(
+    /// The successful acquires whose holds ended no later than they began.
+    pub(crate) fn empty_holds(&self) -> u64 {
+        self.acquires.saturating_sub(self.grants)
+    }
+
+    /// The harness releases all that it acquires, and numbers its clients. Other writers may not.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let late = self.first_late_reentry.map(|line| format!(
             "line {line}: an acquire by a process that has not released counts as a reentry, and \
              starts no hold; to have it checked, record a release or use a new process number"
-        ))
+        ));
+        let new_token = self.first_reentry_with_new_token.map(|line| {
+            format!(
+                "line {line}: this reentry has a new token; if two clients share a process number, \
+             their overlaps are not seen"
+            )
+        });
+        late.into_iter().chain(new_token).filter(|_| !self.recorded).collect()
     }
 
     pub(crate) fn doubts(&self) -> Vec<String> {
-        if !self.recorded {
-            let doubt = match (self.acquired, self.grants) {
-                (false, _) if self.is_data => "no operation succeeded",
-                (false, _) => "no acquire succeeded",
-                (true, 0) => {
-                    "every hold was empty; `valid_until` is a time, on the clock of `time`"
-                }
-                (true, _) => return Vec::new(),
-            };
-            return vec![doubt.to_owned()];
+        if self.is_void {
+            return vec!["the run failed, so nothing that its driver said from then on is held against the lock".to_owned()];
         }
+        let mut doubts = if self.recorded { self.doubts_of_run() } else { self.doubts_of_file() };
+        // Such holds can overlap nothing, so they would hide a lock that grants everyone.
+        let hidden = self.empty_holds() + self.brief_holds;
+        if self.grants > 0 && hidden > self.acquires / 2 {
+            doubts.push(format!(
+                "{hidden} of {} holds were empty or nearly so; check the deadlines that the lock reports",
+                self.acquires
+            ));
+        }
+        if self.records_servers && !self.used_a_server {
+            doubts.push("locks were granted, but no client used the servers under test".to_owned());
+        }
+        doubts
+    }
+
+    fn doubts_of_file(&self) -> Vec<String> {
+        let doubt = match (self.acquired, self.grants) {
+            (false, _) if self.is_data => "no operation succeeded",
+            (false, _) => "no acquire succeeded",
+            (true, 0) => "every hold was empty; `valid_until` is a time, on the clock of `time`",
+            (true, _) => return Vec::new(),
+        };
+        vec![doubt.to_owned()]
+    }
+
+    fn doubts_of_run(&self) -> Vec<String> {
         let mut doubts = Vec::new();
         let (successes, thing) =
             if self.is_data { ("operations", "object") } else { ("grants", "lock") };

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::history::EventRef;
+use crate::history::{EventRef, NodeSet};
 
 const LONGEST_QUOTE: usize = 200;
 
@@ -15,6 +15,9 @@ pub struct Violation {
     pub id: String,
     /// How the property was broken.
     pub kind: Kind,
+    /// What explains it. Only a violation of one of Jepsen's models has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
     /// The key; empty if the history has none.
     pub key: String,
     /// When it happened. Jepsen's histories are judged by their order, and have no time here.
@@ -22,7 +25,8 @@ pub struct Violation {
     pub time: Option<u64>,
     /// The events that prove it, in the history's order.
     pub events: Vec<Exhibit>,
-    /// The latest fault that had begun by then.
+    /// The fault that caused it, or that was in force when a stuck or leaked key was last taken.
+    /// For any other violation, the latest fault that had begun by then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fault: Option<FaultContext>,
     /// Of two acquires that cannot both be right, the one that completed first.
@@ -92,9 +96,38 @@ pub enum Kind {
     Reordered,
     /// An element arrived before its delay was over.
     Early,
+    /// A holder claimed to have renewed a lock that a rival had been granted since.
+    FalseRenewal,
+    /// A holder's release failed with an error, although there had been no fault.
+    ReleaseFailed,
+    /// A worker could not get a fresh key, or its calls kept failing with no fault in force.
+    NoProgress,
 }
 
-display_as_serialized!(Kind);
+/// What explains a violation.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Cause {
+    /// The key's primary changed.
+    Failover,
+    /// A server restarted without its data.
+    DataLoss,
+    /// A server evicted keys.
+    Eviction,
+    /// A server's clock jumped.
+    Clock,
+    /// A fault, or the user's choice of hold, kept a holder working after its lease.
+    Overrun,
+    /// A holder knew no deadline, and a fault kept it from renewing.
+    NoDeadline,
+    /// The processes concerned were kept from the processor.
+    Overload,
+    /// Nothing that was observed: the defect is the lock's, or the object's, own.
+    Lock,
+}
+
+display_as_serialized!(Kind, Cause);
 
 /// One event of a proof.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize)]
@@ -142,6 +175,8 @@ pub struct Grant {
     /// Its fencing token.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<u64>,
+    #[serde(skip)]
+    pub(crate) servers: NodeSet,
 }
 
 impl EventRef {
@@ -173,6 +208,7 @@ impl Violation {
         Self {
             id: format!("{key}{}{}", process.unwrap_or_default(), moment.unwrap_or_default()),
             kind,
+            cause: None,
             key: key.to_owned(),
             time,
             events,

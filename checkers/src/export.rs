@@ -8,7 +8,7 @@ use std::io::BufRead;
 
 use foldhash::HashMap;
 
-use crate::history::{Function, HistoryError, Key, Schema};
+use crate::history::{EventRef, Function, HistoryError, Key, Schema};
 use crate::replay::{Fact, replay};
 use crate::workloads;
 
@@ -62,7 +62,7 @@ impl<W: FnMut(&str, &str)> Exporter<W> {
                     }
                 }
             }
-            Fact::Acquired { key, grant, reentry: false } => {
+            Fact::Acquired { key, grant, outer: None, .. } => {
                 self.stages.insert((grant.process, key.clone()), Stage::Granted);
             }
             Fact::Completed(response) => {
@@ -82,7 +82,7 @@ impl<W: FnMut(&str, &str)> Exporter<W> {
                     self.event(&hold.key, hold.grant.process, time, kind, "release");
                 }
             }
-            Fact::Released { key, process } => {
+            Fact::Released { key, at: EventRef { process, .. } } => {
                 let stage = self.stages.remove(&(process, key.clone()));
                 if stage == Some(Stage::Granted) {
                     self.event(key, process, self.now, "fail", "acquire");

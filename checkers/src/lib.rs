@@ -29,6 +29,7 @@ macro_rules! display_as_serialized {
     )+};
 }
 
+mod causes;
 mod coverage;
 mod evidence;
 mod export;
@@ -45,16 +46,23 @@ mod workloads;
 use std::io::BufRead;
 use std::time::Duration;
 
-pub use evidence::{Exhibit, FaultContext, Grant, Kind, Violation};
+pub use causes::{Failover, Setup};
+pub use evidence::{Cause, Exhibit, FaultContext, Grant, Kind, Violation};
 pub use export::export_edn;
 pub use history::{Completion, HarnessNote, HistoryError, Operation};
-pub use measures::{Latencies, Latency, Phase, Sample, samples};
+pub use lockstorm_protocol::history::{Deployment, Effects, Loss};
+pub use measures::{Errors, Latencies, Latency, Phase, Sample, samples};
 pub use models::{InitialError, Model, ModelCheck};
 pub use report::{Finding, Property, Report, Verdict};
 
+use causes::Timeline;
 use coverage::Coverage;
-use measures::{Availability, LatencyMeter};
+use history::Note;
+use measures::{Availability, ErrorCounter, LatencyMeter, Stalls};
 use replay::{Fact, replay};
+
+/// How many facts pass between two looks for violations whose causes can be found.
+const FACTS_PER_LOOK: u64 = 256;
 
 /// Checks a history in one pass.
 ///
@@ -62,36 +70,73 @@ use replay::{Fact, replay};
 /// Fails, naming the line, if the history cannot be read or breaks the rules of its format. A
 /// last line that a crash cut short is only a [warning](Report::warnings).
 pub fn check(history: impl BufRead) -> Result<Report, HistoryError> {
+    check_with(history, &Setup::default())
+}
+
+/// Like [`check`], for a history that lacks the deployment or its faults' effects. Without those,
+/// violations that a fault explains would be called the lock's own.
+///
+/// # Errors
+/// As for [`check`].
+pub fn check_with(history: impl BufRead, setup: &Setup) -> Result<Report, HistoryError> {
     let (mut reader, workload) = workloads::open(history)?;
+    reader.assume(setup.deployment);
     let mut checkers = (workload.checkers)(reader.header());
+    let mut timeline = Timeline::new(reader.header(), setup);
     let mut coverage = Coverage::new(reader.header(), workload.schema);
+    let mut stalls = Stalls::default();
     let mut latency = LatencyMeter::default();
     let mut availability = Availability::default();
-    let mut notes = Vec::new();
+    let mut errors = ErrorCounter::default();
+    let (mut notes, mut facts) = (Vec::new(), 0);
     replay(&mut reader, workload.schema, |fact| {
+        if let Fact::Harness(note) = *fact {
+            timeline.observe(note);
+            stalls.observe(note);
+            if !matches!(note.parsed, Some(Note::Overload(_))) {
+                notes.push(note.clone());
+            }
+        }
         checkers.observe(fact);
         coverage.observe(fact);
-        latency.observe(fact);
+        latency.observe(fact, &stalls);
         availability.observe(fact);
-        if let Fact::Harness(note) = *fact {
-            notes.push(note.clone());
+        errors.observe(fact);
+        facts += 1;
+        if facts >= FACTS_PER_LOOK
+            && let Some(now) = fact.time()
+        {
+            checkers.for_each_tally(&mut |tally| tally.find_causes(&timeline, now));
+            facts = 0;
         }
     })?;
+    checkers.for_each_tally(&mut |tally| tally.find_causes(&timeline, u64::MAX));
 
-    let doubts = coverage.doubts();
-    let findings = checkers
-        .finish()
-        .into_iter()
-        .map(|(property, tally)| (property, tally.into_finding(property, &doubts, &notes)));
+    let duration = Duration::from_nanos(reader.span());
+    let mut doubts = coverage.doubts();
+    doubts.extend(stalls.doubt(duration));
+    let findings = checkers.finish().into_iter().map(|(property, mut tally)| {
+        tally.close(&timeline);
+        (property, tally.into_finding(property, &doubts))
+    });
     Ok(Report {
         properties: findings.collect(),
         grants: coverage.grants(),
+        empty_holds: coverage.empty_holds(),
         doubts,
-        duration: Duration::from_nanos(reader.span()),
-        unavailable: availability.finish(),
-        latencies: latency.finish(),
+        duration,
+        unavailable: availability.finish(&stalls),
+        stalled: stalls.total(),
+        errors: errors.finish(),
+        failovers: timeline.into_failovers(),
+        latencies: latency.finish(&stalls),
         notes,
-        warnings: reader.into_warnings().into_iter().chain(coverage.warning()).collect(),
+        warnings: reader
+            .into_warnings()
+            .into_iter()
+            .chain(coverage.warnings())
+            .chain(stalls.warning())
+            .collect(),
         grants_by_process: coverage.grants_by_process,
     })
 }

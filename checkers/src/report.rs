@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::Violation;
+use crate::causes::Failover;
+use crate::evidence::{Cause, Violation};
 use crate::history::HarnessNote;
-use crate::measures::Latencies;
+use crate::measures::{Errors, Latencies};
 
 /// Everything that one history shows.
 #[derive(Debug, Default)]
@@ -18,7 +19,9 @@ pub struct Report {
     /// The number of holds that lasted for some time, counted once for each key. For a data
     /// object, the operations that succeeded.
     pub grants: u64,
-    /// The same by process, for a history that the harness recorded.
+    /// The successful acquires whose holds ended no later than they began.
+    pub empty_holds: u64,
+    /// The grants by process, for a history that the harness recorded.
     pub grants_by_process: BTreeMap<u64, u64>,
     /// Why the history proves nothing. If there are any, no property is valid.
     pub doubts: Vec<String>,
@@ -26,9 +29,17 @@ pub struct Report {
     pub duration: Duration,
     /// How long some client was kept waiting for a lock that nobody held.
     pub unavailable: Duration,
+    /// How long the harness stood still. That time is left out of `unavailable`, and the
+    /// operations that it touched out of `latencies`.
+    pub stalled: Duration,
+    /// The operations that ended in an error.
+    pub errors: Errors,
+    /// Each promotion of a replica.
+    pub failovers: Vec<Failover>,
     /// How long operations took.
     pub latencies: Latencies,
-    /// What the harness noted: faults, role changes and stalls.
+    /// What the harness noted: faults, role changes and stalls. Measurements of overload are left
+    /// out, since a busy run has many every second.
     pub notes: Vec<HarnessNote>,
     /// What was passed over while reading.
     pub warnings: Vec<String>,
@@ -49,11 +60,11 @@ pub enum Property {
     LostUpdates,
     /// Nor does one that refuses a token below the highest that it has seen.
     LostUpdatesFenced,
-    /// A valid holder is never told that the lock is another's.
+    /// A valid holder can reenter and release.
     Reentrancy,
     /// No newcomer is granted before a waiter that was already in the queue.
     Fairness,
-    /// A free lock does not keep its waiters waiting.
+    /// A free lock does not keep its waiters waiting, and every worker can get one after a fault.
     Liveness,
     /// Once all clients are idle, nothing of a lock stays in Redis.
     Cleanup,
@@ -107,13 +118,16 @@ pub struct Finding {
     pub verdict: Verdict,
     /// How often the property was broken.
     pub violations: u64,
+    /// The violations by cause. It is empty for one of Jepsen's models.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub causes: BTreeMap<Cause, u64>,
     /// Why the verdict is unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// Counts that are particular to the property, such as the writes that a store `refused`.
     #[serde(flatten)]
     pub figures: BTreeMap<&'static str, u64>,
-    /// The first ten violations.
+    /// Up to ten violations, which include the first of each cause. The lock's own come first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<Violation>,
 }

@@ -8,13 +8,19 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use support::{history, stale_read};
 
-const HEADER: &str = r#"{"format":"lockstorm-history","version":1,"model":"lock","params":{"lease":9,"liveness_bound":2,"waiter_timeout":3},"capabilities":["reentrant"]}"#;
+const HEADER: &str = r#"{"format":"lockstorm-history","version":1,"model":"lock","params":{"lease":9,"liveness_bound":2,"waiter_timeout":3},"capabilities":["reentrant"],"deployment":{"servers":5,"quorum":3,"clients":2,"workers":2,"hold":1}}"#;
 const EVENTS: &str = r#"1 0 invoke acquire wait=9; 2 0 ok acquire token=1 valid_until=8; 2 0 note read token=1;
     3 1 invoke acquire keys=["a","b"]; 3 1 note queued; 4 0 invoke acquire; 4 0 ok acquire token=1;
-    5 0 note renew valid_until=9; 5 nemesis note start-reset; 5 nemesis note stop-reset;
+    5 0 note renew valid_until=9; 5 nemesis note start-reset value={"effects":{"loses_leases":"restart","outlasts_lease":true},"nodes":["n1"],"workers":["w1"]};
+    5 nemesis note role value={"node":"n1","role":"primary","was":"replica","keys":["a"]};
+    5 nemesis note stop-reset;
     6 nemesis note healed; 6 0 note write token=1; 6 0 invoke release; 6 0 note lost; 7 0 info release;
-    7 1 note cancel; 8 1 ok acquire keys=["a","b"] tokens=[2,1]; 8 nemesis note stall value={"duration":3};
-    9 nemesis note residue value={"left":[]}; 9 nemesis note end"#;
+    7 1 note cancel; 8 1 ok acquire keys=["a","b"] tokens=[2,1] servers=["n1"];
+    8 nemesis note overload value={"worker":"w1","since":2,"duration":3};
+    8 nemesis note probe value={"worker":"w2","key":"c","since":7,"granted":false};
+    8 nemesis note stall value={"duration":3};
+    9 nemesis note residue value={"left":[{"key":"a","node":"n1","what":"it","ttl":1}]};
+    9 nemesis note void value={"from":9}; 9 nemesis note end"#;
 const SPLICES: &str =
     r#"{ } [ ] ( ) " \ \u #_ # #{ ; : , é nil null 0 1 2 -1 1e999 18446744073709551615"#;
 

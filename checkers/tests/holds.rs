@@ -3,7 +3,7 @@
 mod support;
 
 use lockstorm_checkers::Property::Exclusion;
-use lockstorm_checkers::Verdict::{self, Invalid, Valid};
+use lockstorm_checkers::Verdict::{self, Invalid, Unknown, Valid};
 use support::{report, verdict};
 
 /// Process 0 is granted at 10, until 100.
@@ -92,7 +92,7 @@ fn nothing_revives_a_hold() {
     expect("100 0 note renew valid_until=200", 150, Valid);
     expect("90 0 invoke acquire; 100 0 ok acquire valid_until=200", 150, Valid);
     expect("50 0 note lost; 51 0 note renew valid_until=200", 60, Valid);
-    expect("50 0 note lost; 51 0 invoke acquire; 52 0 ok acquire valid_until=200", 60, Valid);
+    expect("50 0 note lost; 51 0 invoke acquire; 52 0 ok acquire valid_until=200", 60, Unknown);
 }
 
 #[test]
@@ -144,9 +144,10 @@ fn the_evidence_names_both_holds_and_their_overlap() {
     let report = report(&format!(
         "{HELD} 40 1 invoke acquire; 50 1 ok acquire token=8; 70 1 invoke release"
     ));
-    let expected = serde_json::json!({"verdict": "invalid", "violations": 1, "evidence": [{
+    let expected = serde_json::json!({"verdict": "invalid", "violations": 1, "causes": {"lock": 1}, "evidence": [{
         "id": "exclusion:a:p1@50",
         "kind": "two-leases",
+        "cause": "lock",
         "key": "a",
         "time": 50,
         "events": [

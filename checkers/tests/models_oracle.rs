@@ -118,7 +118,11 @@ fn the_search_agrees_with_brute_force() {
             let expected = fits(&start, &Vec::from_iter(&operations));
             let verdict =
                 check.check(text.as_bytes()).unwrap().properties[&Property::Linearizable].verdict;
-            let wanted = if expected { Verdict::Valid } else { Verdict::Invalid };
+            let wanted = match (expected, text.contains(r#""type":"ok""#)) {
+                (false, _) => Verdict::Invalid,
+                (true, true) => Verdict::Valid,
+                (true, false) => Verdict::Unknown,
+            };
             assert_eq!(verdict, wanted, "{model}, seed {seed}:\n{text}");
             valid += u64::from(expected);
         }

@@ -5,24 +5,13 @@ mod support;
 
 use lockstorm_checkers::Property::{self, Cleanup, Fairness, Liveness};
 use lockstorm_checkers::{Finding, Verdict, check};
-use serde_json::{Value, json};
-use support::history;
-
-const MS: u64 = 1_000_000;
+use serde_json::json;
+use support::{MS, history_in_millis};
 
 fn finding_with(property: Property, waiter_timeout: u64, events: &str) -> Finding {
     let params = json!({"lease": 6000 * MS, "liveness_bound": 2000 * MS, "waiter_timeout": waiter_timeout * MS});
     let header = json!({"format": "lockstorm-history", "version": 1, "params": params});
-    let in_nanos = |line: &str| {
-        let mut event: Value = serde_json::from_str(line).unwrap();
-        for field in ["/time", "/wait", "/valid_until", "/value/duration"] {
-            if let Some(millis) = event.pointer_mut(field) {
-                *millis = (millis.as_u64().unwrap() * MS).into();
-            }
-        }
-        format!("{event}\n")
-    };
-    let text: String = history(&header.to_string(), events).lines().map(in_nanos).collect();
+    let text = history_in_millis(&header, events);
     check(text.as_bytes()).unwrap().properties[&property].clone()
 }
 

@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde_json::Value;
 use smallvec::SmallVec;
 
-pub(crate) type Key = Rc<str>;
+use super::{Key, NodeSet};
+
 pub(crate) type Keys = SmallVec<[Key; 1]>;
 
 /// A note by the harness, such as the start of a fault.
@@ -72,7 +73,7 @@ display_as_serialized!(Operation, Completion);
 pub(crate) enum Entry {
     Client(Event),
     Object(ObjectEvent),
-    Harness(HarnessNote),
+    Harness(Box<HarnessNote>),
 }
 
 pub(crate) struct Event {
@@ -84,6 +85,9 @@ pub(crate) struct Event {
     pub(crate) wait: Option<u64>,
     pub(crate) due: u64,
     pub(crate) refusal: Option<Refusal>,
+    /// Any other `error`.
+    pub(crate) error: Option<String>,
+    pub(crate) servers: Option<NodeSet>,
     pub(crate) share: Share,
     /// Whether the line has a `mode` or `permits`.
     pub(crate) names_share: bool,
@@ -101,7 +105,8 @@ pub(crate) struct ObjectEvent {
     pub(crate) at: EventRef,
     pub(crate) stage: Stage,
     pub(crate) f: String,
-    pub(crate) key: Option<Key>,
+    pub(crate) key: Option<Rc<str>>,
+    pub(crate) error: Option<String>,
     pub(crate) value: Value,
     pub(crate) wait: Option<u64>,
     pub(crate) due: u64,

@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use foldhash::HashSet;
 use lockstorm_protocol::history::{self, ClientNote, KeyName, Note, Process};
 use lockstorm_protocol::{BUSY, EventType, Mode, NOT_OWNER};
+use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::{
-    Action, Completion, Entry, Event, EventRef, Function, HarnessNote, Key, Keys, ObjectEvent,
-    Refusal, Schema, Share, Stage,
+    Action, Completion, Entry, Event, EventRef, Function, HarnessNote, Key, Keys, Names,
+    ObjectEvent, Refusal, Schema, Share, Stage,
 };
 
 const MOST_KEYS: usize = 1024;
@@ -21,13 +22,19 @@ pub(super) enum Parsed {
     UnknownNote(String),
 }
 
-pub(super) fn interpret(event: Line<'_>, line: u64, schema: Schema) -> Result<Parsed, String> {
+pub(super) fn interpret(
+    event: Line<'_>,
+    line: u64,
+    schema: Schema,
+    names: &Names,
+) -> Result<Parsed, String> {
     let time = event.time;
     match (event.process, schema) {
         (Process::Nemesis, _) => {
             let (name, value) = (event.f.to_ascii_lowercase(), event.value.unwrap_or_default());
             let parsed = Note::parse(&name, &value);
-            Ok(Parsed::Entry(Entry::Harness(HarnessNote { line, time, name, value, parsed })))
+            let note = HarnessNote { line, time, name, value, parsed };
+            Ok(Parsed::Entry(Entry::Harness(note.into())))
         }
         (Process::Invalid, _) => {
             Err("`process` must be a whole number from 0, or \"nemesis\"".into())
@@ -36,7 +43,7 @@ pub(super) fn interpret(event: Line<'_>, line: u64, schema: Schema) -> Result<Pa
             object_event(event, EventRef { line, time, process })
         }
         (Process::Client(process), Schema::Exclusive | Schema::Modes | Schema::Permits) => {
-            lock_event(event, EventRef { line, time, process }, schema)
+            lock_event(event, EventRef { line, time, process }, schema, names)
         }
     }
 }
@@ -49,11 +56,26 @@ fn object_event(event: Line<'_>, at: EventRef) -> Result<Parsed, String> {
         kind => completion(kind).map_or(Stage::Invoke, Stage::Complete),
     };
     let (due, wait) = (due(&event), event.wait);
-    let (key, value) = (event.key.map(key), event.value.unwrap_or_default());
-    Ok(Parsed::Entry(Entry::Object(ObjectEvent { at, stage, f, key, value, wait, due })))
+    let (key, value) =
+        (event.key.map(|KeyName(key)| key.as_ref().into()), event.value.unwrap_or_default());
+    Ok(Parsed::Entry(Entry::Object(ObjectEvent {
+        at,
+        stage,
+        f,
+        key,
+        error: event.error.map(text),
+        value,
+        wait,
+        due,
+    })))
 }
 
-fn lock_event(event: Line<'_>, at: EventRef, schema: Schema) -> Result<Parsed, String> {
+fn lock_event(
+    event: Line<'_>,
+    at: EventRef,
+    schema: Schema,
+    names: &Names,
+) -> Result<Parsed, String> {
     let (name, share, due) = (lower_case(&event.f), share(&event, schema)?, due(&event));
     let Some(action) = action(event_type(&event)?, &name, schema)? else {
         return Ok(Parsed::UnknownNote(name.into_owned()));
@@ -63,7 +85,7 @@ fn lock_event(event: Line<'_>, at: EventRef, schema: Schema) -> Result<Parsed, S
         Some(_) if event.has_error(NOT_OWNER) => Some(Refusal::NotOwner),
         _ => None,
     };
-    let keys: Keys = one_or_many(event.key, event.keys, "key", key)?;
+    let keys: Keys = one_or_many(event.key, event.keys, "key", |KeyName(key)| names.key(&key))?;
     check_keys(&keys)?;
     if keys.is_empty() && !matches!(action, Action::Complete(..)) {
         return Err(format!("this {name} names no lock; add `key` or `keys`"));
@@ -80,13 +102,15 @@ fn lock_event(event: Line<'_>, at: EventRef, schema: Schema) -> Result<Parsed, S
         wait: event.wait,
         due,
         refusal,
+        error: event.error.filter(|_| refusal.is_none()).map(text),
+        servers: event.servers.map(|servers| names.nodes(&servers)),
         share,
         names_share: event.mode.is_some() || event.permits.is_some(),
     })))
 }
 
-fn key(KeyName(name): KeyName<'_>) -> Key {
-    name.as_ref().into()
+fn text(error: Value) -> String {
+    if let Value::String(text) = error { text } else { error.to_string() }
 }
 
 fn due(event: &Line<'_>) -> u64 {

@@ -3,14 +3,17 @@
 mod event;
 mod header;
 mod line;
+mod names;
 mod reader;
 mod schema;
 
 pub(crate) use event::{
-    Action, Entry, Event, EventRef, Function, Key, Keys, ObjectEvent, Refusal, Share, Stage,
+    Action, Entry, Event, EventRef, Function, Keys, ObjectEvent, Refusal, Share, Stage,
 };
 pub use event::{Completion, HarnessNote, Operation};
-pub(crate) use lockstorm_protocol::history::{ClientNote, FORMAT, Header, Note};
+pub(crate) use header::Header;
+pub(crate) use lockstorm_protocol::history::{ClientNote, FORMAT, Note};
+pub(crate) use names::{Key, KeyTable, Names, NodeSet};
 pub(crate) use reader::Reader;
 pub(crate) use schema::{Schema, Shape, Signature};
 
@@ -39,6 +42,23 @@ pub(crate) fn still_open(EventRef { process, line, .. }: EventRef) -> String {
         "process {process} still has the operation of line {line} open; complete it with ok, fail or \
          info, or go on under a new process number"
     )
+}
+
+/// Refuses a compressed file, which would otherwise be reported as badly encoded text.
+pub(crate) fn refuse_compressed(start: &[u8]) -> Result<(), HistoryError> {
+    let formats: [(&[u8], &str); 4] = [
+        (b"\x1f\x8b", "gzip"),
+        (b"\x28\xb5\x2f\xfd", "zstd"),
+        (b"\xfd7zXZ", "xz"),
+        (b"PK\x03\x04", "zip"),
+    ];
+    match formats.iter().find(|(magic, _)| start.starts_with(magic)) {
+        Some((_, format)) => Err(HistoryError::new(
+            1,
+            format!("this file is compressed with {format}; unzip it first"),
+        )),
+        None => Ok(()),
+    }
 }
 
 pub(crate) fn never_invoked(process: u64) -> String {

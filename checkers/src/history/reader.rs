@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
 
+use lockstorm_protocol::history::Deployment;
+
 use super::line::{Line, Parsed, interpret};
-use super::{Entry, Header, HistoryError, Schema, describe, header};
+use super::{Entry, Header, HistoryError, Schema, describe, header, refuse_compressed};
 
 const LONGEST_LINE: u64 = 1 << 20;
 const MOST_UNKNOWN_NOTES: usize = 10;
@@ -33,13 +35,19 @@ impl<R: BufRead> Reader<R> {
             cut_short: false,
         };
         if reader.next_line()? {
-            reader.header = header::parse(&reader.text).map_err(|cause| reader.error(cause))?;
+            reader.header.line =
+                header::parse(&reader.text).map_err(|cause| reader.error(cause))?;
         }
         Ok(reader)
     }
 
     pub(crate) fn header(&self) -> &Header {
         &self.header
+    }
+
+    /// Supplies a deployment if the header has none.
+    pub(crate) fn assume(&mut self, deployment: Option<Deployment>) {
+        self.header.line.deployment = self.header.deployment.or(deployment);
     }
 
     /// The time of the latest event.
@@ -77,7 +85,9 @@ impl<R: BufRead> Reader<R> {
             }
             self.time = line.time;
             self.first_time.get_or_insert(line.time);
-            match interpret(line, self.line, schema).map_err(|cause| self.error(cause))? {
+            match interpret(line, self.line, schema, &self.header.names)
+                .map_err(|cause| self.error(cause))?
+            {
                 Parsed::Entry(entry) => return Ok(Some(entry)),
                 Parsed::UnknownNote(name) if self.unknown_notes.len() < MOST_UNKNOWN_NOTES => {
                     self.unknown_notes.entry(name).or_insert(self.line);
@@ -105,6 +115,9 @@ impl<R: BufRead> Reader<R> {
             self.line += 1;
             let read = self.input.by_ref().take(LONGEST_LINE + 1).read_until(b'\n', &mut self.text);
             let length = read.map_err(|error| self.error(error.to_string()))? as u64;
+            if self.line == 1 {
+                refuse_compressed(&self.text)?;
+            }
             if length > LONGEST_LINE {
                 return Err(
                     self.error("longer than the limit of 1 MiB; write one event on each line")

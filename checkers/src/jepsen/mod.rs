@@ -13,7 +13,7 @@ use serde_json::Value;
 pub(crate) use edn::{Cursor, name};
 
 use crate::evidence::{Exhibit, quote};
-use crate::history::{Completion, FORMAT, HistoryError};
+use crate::history::{Completion, FORMAT, HistoryError, refuse_compressed};
 
 const LARGEST_FILE: u64 = 512 << 20;
 
@@ -22,6 +22,8 @@ pub(crate) struct History {
     /// In order of invocation.
     pub(crate) operations: Vec<Operation>,
     pub(crate) warnings: Vec<String>,
+    /// The lines of the `ok` reads that lack the field altogether.
+    pub(crate) reads_without_value: Vec<u64>,
 }
 
 pub(crate) struct Operation {
@@ -50,6 +52,10 @@ impl Operation {
         self.result.as_ref().unwrap_or(&self.argument)
     }
 
+    pub(crate) fn is_read(&self) -> bool {
+        matches!(self.f.as_str(), "read" | "get")
+    }
+
     pub(crate) fn error(&self, cause: impl Into<String>) -> HistoryError {
         HistoryError::new(self.invoked.line, cause)
     }
@@ -70,6 +76,7 @@ impl Operation {
 pub(crate) fn read(input: impl Read) -> Result<History, HistoryError> {
     let mut bytes = Vec::new();
     let read = input.take(LARGEST_FILE + 1).read_to_end(&mut bytes);
+    refuse_compressed(&bytes)?;
     // A lone carriage return ends a line too, or a comment or an error would swallow what follows.
     for index in 0..bytes.len() {
         if bytes[index] == b'\r' && bytes.get(index + 1) != Some(&b'\n') {
@@ -123,6 +130,7 @@ impl Pairing {
 
     fn pair(&mut self, place: EventOrder, event: Value) -> Result<(), String> {
         let Value::Object(mut event) = event else { return Err("an event must be a map".into()) };
+        let has_value = event.contains_key("value");
         let mut field = |name: &str| event.remove(name).unwrap_or_default();
         if field("format") == FORMAT {
             return Err("this is a Lockstorm history, which needs no model; drop --model".into());
@@ -172,6 +180,9 @@ impl Pairing {
             return Err(format!(
                 "this completion's `f` or `key` differs from its invocation's on line {line}"
             ));
+        }
+        if completion == Completion::Ok && operation.is_read() && !has_value {
+            self.history.reads_without_value.push(place.line);
         }
         (operation.completion, operation.completed) = (completion, place);
         operation.result = Some(value).filter(|it| completion == Completion::Ok && !it.is_null());

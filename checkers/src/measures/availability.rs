@@ -7,21 +7,21 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use foldhash::HashMap;
-
-use crate::history::{Completion, Key, Refusal};
+use super::Stalls;
+use crate::causes::Span;
+use crate::history::{Completion, KeyTable, Refusal};
 use crate::replay::{Fact, Response};
 
 const LONGEST_HANDOVER: u64 = 250_000_000;
 
 #[derive(Default)]
 pub(crate) struct Availability {
-    keys: HashMap<Key, KeyState>,
+    keys: KeyTable<KeyState>,
     /// Disjoint intervals, from start to end.
     outages: BTreeMap<u64, u64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct KeyState {
     holders: u64,
     free_since: u64,
@@ -30,18 +30,16 @@ struct KeyState {
 impl Availability {
     pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
         match *fact {
-            Fact::HoldBegan(hold) => self.keys.entry(hold.key.clone()).or_default().holders += 1,
+            Fact::HoldBegan(hold) => self.keys.get_mut(&hold.key).holders += 1,
             Fact::HoldEnded(hold, time) => {
-                if let Some(key) = self.keys.get_mut(&hold.key) {
-                    key.holders -= 1;
-                    key.free_since = time;
-                }
+                let key = self.keys.get_mut(&hold.key);
+                (key.holders, key.free_since) = (key.holders - 1, time);
             }
             Fact::Completed(&Response { call, at, completion, refusal, .. })
                 if call.is_waiter() =>
             {
                 let (time, busy) = (at.time, refusal == Some(Refusal::Busy));
-                let states = call.keys.iter().filter_map(|key| self.keys.get(key));
+                let states = call.keys.iter().map(|key| self.keys.get(key));
                 let free_since =
                     states.map(|key| if key.holders > 0 { time } else { key.free_since });
                 let start = free_since.fold(call.at.time, u64::max);
@@ -69,7 +67,8 @@ impl Availability {
         self.outages.insert(start, end);
     }
 
-    pub(crate) fn finish(self) -> Duration {
-        Duration::from_nanos(self.outages.iter().map(|(start, end)| end - start).sum())
+    pub(crate) fn finish(self, stalls: &Stalls) -> Duration {
+        let outages = self.outages.iter().map(|(&start, &end)| Span::new(start, end));
+        Duration::from_nanos(outages.map(|it| it.length() - stalls.within(it)).sum())
     }
 }

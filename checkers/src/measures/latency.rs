@@ -1,17 +1,23 @@
 //! Latency histograms, by operation, completion and phase.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
+use super::Stalls;
+use crate::causes::Span;
 use crate::history::{Completion, Note, Operation};
 use crate::replay::{Fact, Response};
 
 /// Clients need a moment to notice that Redis is whole again.
 const SETTLING: u64 = 1_000_000_000;
+/// An operation that is quicker than this cannot have lasted through a stall.
+const SHORTEST_STALL: u64 = 200_000_000;
+/// A stall is noted only after it has ended, so a slow operation is counted only this much later.
+const STALL_NOTICE: u64 = 1_000_000_000;
 
 /// The worst conditions that an operation ran through.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
@@ -97,16 +103,25 @@ impl Latencies {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Timing {
+    operation: Operation,
+    completion: Completion,
+    phase: Phase,
+    span: Span,
+}
+
 #[derive(Default)]
 pub(crate) struct LatencyMeter {
     latencies: Latencies,
+    slow: VecDeque<Timing>,
     faults_in_force: u32,
     last_stop: u64,
     recovery_end: u64,
 }
 
 impl LatencyMeter {
-    pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
+    pub(crate) fn observe(&mut self, fact: &Fact<'_>, stalls: &Stalls) {
         match *fact {
             Fact::Harness(note) => match note.parsed {
                 Some(Note::Start(_)) => self.faults_in_force += 1,
@@ -118,30 +133,40 @@ impl LatencyMeter {
                 _ => {}
             },
             Fact::Completed(&Response { call, at, completion, .. }) => {
-                self.record(call.operation(), completion, call.due, at.time);
+                self.add(call.operation(), completion, Span::new(call.due, at.time), stalls);
             }
             Fact::ObjectOp(op) => {
-                self.record(op.operation, op.completion, op.due, op.completed.time)
+                self.add(op.operation, op.completion, Span::new(op.due, op.completed.time), stalls)
             }
             _ => {}
         }
     }
 
-    fn record(
-        &mut self,
-        operation: Operation,
-        completion: Completion,
-        invoked: u64,
-        completed: u64,
-    ) {
-        for phase in [None, Some(self.phase_since(invoked))] {
+    fn add(&mut self, operation: Operation, completion: Completion, span: Span, stalls: &Stalls) {
+        let timing = Timing { operation, completion, phase: self.phase_since(span.from), span };
+        match span.length() < SHORTEST_STALL {
+            true => self.record(timing, stalls),
+            false => self.slow.push_back(timing),
+        }
+        while let Some(&slow) = self.slow.front().filter(|it| span.to - it.span.to >= STALL_NOTICE)
+        {
+            self.slow.pop_front();
+            self.record(slow, stalls);
+        }
+    }
+
+    fn record(&mut self, Timing { operation, completion, phase, span }: Timing, stalls: &Stalls) {
+        if stalls.within(span) > 0 {
+            return;
+        }
+        for phase in [None, Some(phase)] {
             let Latency(histogram) = self
                 .latencies
                 .0
                 .entry((operation, completion, phase))
                 .or_insert_with(Latency::empty);
             // The histogram grows to fit, and any u64 of nanoseconds fits as microseconds.
-            _ = histogram.record((completed - invoked) / 1000);
+            _ = histogram.record(span.length() / 1000);
         }
     }
 
@@ -155,7 +180,8 @@ impl LatencyMeter {
         }
     }
 
-    pub(crate) fn finish(self) -> Latencies {
+    pub(crate) fn finish(mut self, stalls: &Stalls) -> Latencies {
+        std::mem::take(&mut self.slow).into_iter().for_each(|timing| self.record(timing, stalls));
         self.latencies
     }
 }

@@ -51,7 +51,7 @@ pub(super) fn check<M: Machine>(
     }
     impossible.sort_by_key(|(_, operation, _)| operation.completed.order);
     for (key, operation, last_possible) in impossible {
-        tally.add(|| violation(key, operation, last_possible));
+        tally.add_without_cause(|| violation(key, operation, last_possible));
     }
     tally.figures.extend([("keys", partitions.len() as u64), ("undecided_keys", undecided)]);
     Ok(tally)

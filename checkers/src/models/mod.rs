@@ -116,12 +116,22 @@ impl ModelCheck {
     /// Fails, naming the line, if the history cannot be read or does not suit the model. A last
     /// line that a crash cut short is only a [warning](Report::warnings).
     pub fn check(&self, history: impl Read) -> Result<Report, HistoryError> {
-        let jepsen::History { operations, mut warnings } = jepsen::read(history)?;
-        if !operations.is_empty() && operations.iter().all(|it| it.completion != Completion::Ok) {
-            warnings.push("no operation succeeded, so any system would have passed".to_owned());
-        }
-        let doubts =
-            Vec::from_iter(operations.is_empty().then(|| "no client did anything".to_owned()));
+        let jepsen::History { operations, mut warnings, reads_without_value } =
+            jepsen::read(history)?;
+        warnings.extend(reads_without_value.first().map(|line| {
+            format!("line {line}: this read has no `:value`, so it counts as a read of nil")
+        }));
+        let succeeded = || operations.iter().filter(|it| it.completion == Completion::Ok);
+        let reads = succeeded().filter(|it| it.is_read()).count();
+        let doubt = if operations.is_empty() {
+            Some("no client did anything")
+        } else if succeeded().next().is_none() {
+            Some("no operation succeeded, so any system would have passed")
+        } else {
+            let has_no_values = reads > 0 && reads == reads_without_value.len();
+            has_no_values.then_some("no read has a `:value`, so none could be checked")
+        };
+        let doubts = Vec::from_iter(doubt.map(str::to_owned));
         let count = operations.len() as u64;
         let (partitions, initial) = (self.split(operations)?, &self.initial);
         let mut tally = match self.model {
@@ -138,7 +148,7 @@ impl ModelCheck {
         tally.figures.insert("operations", count);
         let property =
             if self.model == Model::Set { Property::Set } else { Property::Linearizable };
-        let properties = [(property, tally.into_finding(property, &doubts, &[]))].into();
+        let properties = [(property, tally.into_finding(property, &doubts))].into();
         Ok(Report { properties, doubts, warnings, ..Report::default() })
     }
 

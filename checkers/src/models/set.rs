@@ -42,7 +42,7 @@ fn check_one(key: &str, operations: &[Operation], tally: &mut Tally) -> Result<(
     let present = HashSet::from_iter(members);
     for add in succeeded("add").filter(|add| !present.contains(add.value())) {
         if add.completed.order < read.invoked.order {
-            tally.add(|| violation(Kind::LostAdd, add.value(), Some(add), "without"));
+            tally.add_without_cause(|| violation(Kind::LostAdd, add.value(), Some(add), "without"));
         } else {
             let line = add.completed.line;
             tally.doubt = Some(format!("the add of line {line} ended after the last read began"));
@@ -51,7 +51,7 @@ fn check_one(key: &str, operations: &[Operation], tally: &mut Tally) -> Result<(
     let adds = operations.iter().filter(|it| it.f == "add");
     let attempted = HashSet::from_iter(adds.map(Operation::value));
     for member in members.iter().filter(|member| !attempted.contains(member)) {
-        tally.add(|| violation(Kind::Unexpected, member, None, "with"));
+        tally.add_without_cause(|| violation(Kind::Unexpected, member, None, "with"));
     }
     Ok(())
 }

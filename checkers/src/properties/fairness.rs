@@ -2,16 +2,18 @@
 //!
 //! A waiter stands in line until its grant, its cancel, or its invocation plus `wait`. One that a
 //! fault or a stall touched may have lost its place. So may one whose acquire is cut short by an
-//! error, since nothing says when it left; that is why an overtaking counts only once its waiter is done.
-//! Each waiter that is passed is one violation. Memory follows the number of waiters.
+//! error, since nothing says when it left; that is why an overtaking counts only once its waiter is
+//! done. Each waiter that is passed is one violation. Memory follows the number of waiters.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use lockstorm_protocol::history::Deployment;
 
 use super::Checker;
 use super::fault_windows::{FaultWindows, STALL_NOTICE};
+use crate::causes::{Incident, Span, What};
 use crate::evidence::{Grant, Kind, Violation};
 use crate::history::{ClientNote, Completion, EventRef, Header, Key, Note, Refusal};
 use crate::replay::{Fact, Response};
@@ -41,18 +43,35 @@ pub(crate) struct Fairness {
     queues: HashMap<Key, BTreeMap<u64, EventRef>>,
     /// These are violations unless a stall is noted soon.
     candidates: VecDeque<Overtaking>,
+    is_declared: bool,
     anyone_queued: bool,
+    /// Whether anyone joined a queue at a time when being passed would have counted.
+    has_judged: bool,
+    deployment: Deployment,
+    /// How long a silent waiter keeps its place.
+    patience: u64,
     tally: Tally,
 }
 
 impl Fairness {
     pub(crate) fn new(header: &Header) -> Self {
-        Self { faults: FaultWindows::new(header), ..Self::default() }
+        let patience = match header.params.waiter_timeout {
+            0 => header.params.lease.unwrap_or(0),
+            timeout => timeout,
+        };
+        Self {
+            faults: FaultWindows::new(header),
+            is_declared: header.declares("fair"),
+            deployment: header.deployment.unwrap_or_default(),
+            patience,
+            ..Self::default()
+        }
     }
 
     fn queue(&mut self, key: &Key, at: EventRef) {
         let Some(waiter) = self.waiters.get_mut(&at.process) else { return };
         self.anyone_queued = true;
+        self.has_judged |= self.faults.is_calm_from(waiter.invoked.time, 0);
         if !waiter.places.iter().any(|(queued_for, _)| queued_for == key) {
             waiter.places.push((key.clone(), at.line));
             self.queues.entry(key.clone()).or_default().insert(at.line, at);
@@ -114,10 +133,16 @@ impl Fairness {
 
     fn confirm(&mut self, granted_by: u64) {
         while self.candidates.front().is_some_and(|it| it.newcomer.granted <= granted_by) {
-            let Some(Overtaking { key, queued, newcomer, .. }) = self.candidates.pop_front() else {
+            let Some(Overtaking { key, waiting_since, queued, newcomer }) =
+                self.candidates.pop_front()
+            else {
                 break;
             };
-            self.tally.add(|| {
+            let worker = self.deployment.worker_index(queued.process);
+            let what = What::Delay { worker, explained_by: self.patience / 2 };
+            let incident =
+                Incident::new(&key.name, Span::new(waiting_since, newcomer.granted), what);
+            self.tally.add(Kind::Overtaken, incident, move || {
                 let late = Duration::from_nanos(newcomer.invoked - queued.time);
                 let mut grant = newcomer.cite();
                 grant.what += &format!(", having asked {late:.1?} after that");
@@ -138,7 +163,7 @@ impl Checker for Fairness {
             }
             Fact::Noted { note: ClientNote::Queued, key, at, .. } => self.queue(key, at),
             Fact::Noted { note: ClientNote::Cancel, at, .. } => self.leave(at, |_| true),
-            Fact::Acquired { key, grant, reentry: false } => self.grant(key, grant),
+            Fact::Acquired { key, grant, outer: None, .. } => self.grant(key, grant),
             Fact::Completed(response) if response.call.is_waiter() => self.complete(response),
             Fact::Harness(note) => match note.parsed {
                 Some(Note::Stall { duration }) => {
@@ -150,8 +175,13 @@ impl Checker for Fairness {
         }
     }
 
+    fn tally(&mut self) -> &mut Tally {
+        &mut self.tally
+    }
+
     fn finish(mut self) -> Option<Tally> {
-        self.tally.doubt = self.faults.doubt();
+        let idle = (!self.has_judged).then(|| "nobody joined a queue outside a fault".to_owned());
+        self.tally.doubt = self.faults.doubt().or(idle);
         if self.waiters.values().any(|it| it.passed.is_some() && it.gives_up.is_none()) {
             let doubt =
                 "a waiter that was passed has no `wait` and no completion, and may have died";
@@ -162,6 +192,6 @@ impl Checker for Fairness {
         still_waiting.sort_by_key(|overtaking| overtaking.queued.line);
         self.candidates.extend(still_waiting);
         self.confirm(u64::MAX);
-        self.anyone_queued.then_some(self.tally)
+        (self.anyone_queued || self.is_declared).then_some(self.tally)
     }
 }

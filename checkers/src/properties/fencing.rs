@@ -10,11 +10,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::highest_token::HighestToken;
+use super::highest_token::{HighestToken, StoredGrant};
 use super::token_ranges::TokenRanges;
 use super::{Checker, TokenUse};
+use crate::causes::Incident;
 use crate::evidence::{Grant, Kind, Violation};
-use crate::history::{Function, Header, Key};
+use crate::history::{EventRef, Function, Header, Key, KeyTable};
 use crate::replay::{Fact, Response};
 use crate::tally::Tally;
 
@@ -25,6 +26,8 @@ const RECENT: usize = 1024;
 pub(crate) struct Fencing {
     tokens: TokenUse,
     keys: HashMap<Key, Tokens>,
+    /// The highest grant of each key that nobody holds or waits for.
+    idle: KeyTable<Option<StoredGrant>>,
     tally: Tally,
 }
 
@@ -33,17 +36,34 @@ impl Fencing {
         Self { tokens: TokenUse::new(header), ..Self::default() }
     }
 
-    /// A key that never had a token is forgotten with its last floor.
-    fn drop_floor(&mut self, key: &Key, process: u64, applies: impl Fn(&Floor) -> bool) {
-        if let Some(tokens) = self.keys.get_mut(key)
-            && tokens.floors.get(&process).is_some_and(applies)
-        {
-            tokens.set_floor(process, None);
-            if tokens.floors.is_empty() && tokens.given.is_empty() {
+    /// Once a key has no floor left, only its highest grant matters.
+    fn drop_floor(&mut self, key: &Key, at: EventRef, applies: impl Fn(&Floor) -> bool) {
+        let Some(tokens) = self.keys.get_mut(key) else { return };
+        if !tokens.floors.get(&at.process).is_some_and(applies) {
+            return;
+        }
+        tokens.set_floor(at.process, None);
+        if tokens.floors.is_empty() {
+            tokens.forget_below_floors(at.time);
+            let highest = tokens.highest.only();
+            if tokens.given.values().all(|given| Some(*given) == highest.map(|it| (it, None))) {
+                if let Some(highest) = highest {
+                    *self.idle.get_mut(key) = StoredGrant::new(highest);
+                }
                 self.keys.remove(key);
             }
         }
     }
+}
+
+fn report(tally: &mut Tally, key: &Key, earlier: Option<Grant>, later: Grant) {
+    let went_back = earlier.is_some_and(|it| it.token != later.token);
+    let (kind, key) =
+        (if went_back { Kind::TokenWentBack } else { Kind::RepeatedToken }, key.name.clone());
+    tally.add(kind, Incident::token(&key, earlier, later, later.granted), move || match earlier {
+        Some(earlier) => Violation::between(kind, &key, earlier, later),
+        None => Violation::new(kind, &key, [later.cite()]),
+    });
 }
 
 #[derive(Default)]
@@ -82,6 +102,12 @@ impl Floor {
 }
 
 impl Tokens {
+    fn starting_at(highest: Option<StoredGrant>) -> Self {
+        let mut tokens = Self::default();
+        highest.and_then(|it| tokens.admit(it.grant()));
+        tokens
+    }
+
     fn set_floor(&mut self, process: u64, floor: Option<Floor>) {
         if let Some(old) = self.floors.remove(&process) {
             self.floors_by_token.remove(&(old.token(), process));
@@ -141,36 +167,40 @@ impl Checker for Fencing {
         match *fact {
             Fact::Invoked(call) if call.function == Function::Acquire => {
                 for key in &call.keys {
-                    let tokens = self.keys.entry(key.clone()).or_default();
+                    let tokens = self
+                        .keys
+                        .entry(key.clone())
+                        .or_insert_with(|| Tokens::starting_at(self.idle.get(key)));
                     if !tokens.floors.contains_key(&call.at.process) {
                         let floor = Floor::Waiting(tokens.highest.before(call.at.time));
                         tokens.set_floor(call.at.process, Some(floor));
                     }
                 }
             }
-            Fact::Acquired { key, grant, reentry } => {
+            Fact::Acquired { key, grant, outer, .. } => {
                 self.tokens.seen |= grant.token.is_some();
                 let Some(tokens) = self.keys.get_mut(key) else { return };
-                if let Some(earlier) = tokens.admit(grant) {
-                    let repeats = earlier.token == grant.token;
-                    let kind = if repeats { Kind::RepeatedToken } else { Kind::TokenWentBack };
-                    self.tally.add(|| Violation::between(kind, key, earlier, grant));
-                } else if grant.token.is_some_and(|token| tokens.older.contains(token)) {
-                    self.tally.add(|| Violation::new(Kind::RepeatedToken, key, [grant.cite()]));
+                let earlier = tokens.admit(grant);
+                if earlier.is_some() || grant.token.is_some_and(|it| tokens.older.contains(it)) {
+                    report(&mut self.tally, key, earlier, grant);
                 }
-                if !reentry {
+                if outer.is_none() {
                     tokens.set_floor(grant.process, Some(Floor::Holding(grant)));
                 }
                 tokens.forget_below_floors(grant.granted);
             }
-            Fact::Completed(Response { call, .. }) if call.function == Function::Acquire => {
+            Fact::Completed(Response { call, at, .. }) if call.function == Function::Acquire => {
                 for key in &call.keys {
-                    self.drop_floor(key, call.at.process, |it| matches!(it, Floor::Waiting(_)));
+                    self.drop_floor(key, *at, |it| matches!(it, Floor::Waiting(_)));
                 }
             }
-            Fact::Released { key, process } => self.drop_floor(key, process, |_| true),
+            Fact::Released { key, at } => self.drop_floor(key, at, |_| true),
             _ => {}
         }
+    }
+
+    fn tally(&mut self) -> &mut Tally {
+        &mut self.tally
     }
 
     fn finish(self) -> Option<Tally> {

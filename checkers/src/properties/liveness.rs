@@ -1,234 +1,149 @@
-//! Liveness: clients do not wait longer than the bound for keys that are known to be free.
+//! Liveness: clients do not wait longer than the bound for keys that are known to be free, and
+//! every worker makes [progress](super::progress).
 //!
-//! A key is known to be free once its last holder's release is `ok`, or a lease after that hold
-//! ended; and a lease after any unknown outcome, cancel, role change or healed fault that could
-//! have stranded it. A client gives up long before the bound, so the waits for one set of keys add
-//! up until one of those keys is granted. Overlapping waits count once, and stalls not at all.
-//! An acquire with an unknown outcome may have taken the key at any time since its invocation.
-//! Each such interval is one violation. Memory follows the keys that are waited for or in doubt.
+//! A client gives up long before the bound, so the waits for one set of keys add up until one of
+//! those keys is granted. Overlapping waits count once, and stalls not at all. Each total above
+//! the bound is one violation. Memory follows the keys that are waited for or in doubt.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use foldhash::HashMap;
-
 use super::Checker;
 use super::fault_windows::{FaultWindows, STALL_NOTICE};
+use super::free_keys::FreeKeys;
+use super::last_use::{LastUse, Taken};
+use super::progress::Progress;
+use super::waits::{Wait, Waits};
+use crate::causes::{Incident, Span, What};
 use crate::evidence::{Kind, Violation};
-use crate::history::{
-    ClientNote, Completion, EventRef, Function, HarnessNote, Header, Key, Keys, Note,
-};
-use crate::replay::{Call, Fact, HoldStatus, Response};
+use crate::history::{ClientNote, Completion, Function, HarnessNote, Header, Key, Keys, Note};
+use crate::replay::{Call, Fact, Holder, Response};
 use crate::tally::Tally;
 
-#[derive(Default)]
-struct KeyState {
-    holders: u64,
-    last_holder: Option<u64>,
-    /// When the last hold is gone from Redis at the latest.
-    expires: u64,
-    doubted_until: u64,
-    /// The sets of keys with an interval that include this one.
-    wanted_in: Vec<Keys>,
-}
-
-/// The waiting for one set of keys, since any of them last changed.
-#[derive(Default)]
-struct WaitInterval {
-    waiters: u64,
-    counted_until: u64,
-    latest_invocation: Option<EventRef>,
-    wait: Option<Wait>,
-}
-
-#[derive(Clone, Copy)]
-struct Wait {
-    total: u64,
-    first: EventRef,
-    last: EventRef,
-    end: u64,
-}
-
-impl Wait {
-    fn excuse_from(&mut self, time: u64) {
-        self.total = self.total.saturating_sub(self.end.saturating_sub(time));
-        self.end = self.end.min(time);
-    }
-}
-
+/// A wait above the bound. It is a violation unless a stall is noted, or an acquire that was under
+/// way ends with an unknown outcome that a fault explains.
 struct Candidate {
-    set: Keys,
+    keys: Keys,
     wait: Wait,
     since: u64,
+    taken: Option<Taken>,
 }
 
 #[derive(Default)]
 pub(crate) struct Liveness {
-    /// `None` if the header lacks it, or the lease.
+    /// This is `None` if the header lacks it, or the lease.
     bound: Option<u64>,
-    lease: u64,
-    /// How long a stranded key, or a dead waiter after it, can stand in the way.
-    stranded_for: u64,
-    faults: FaultWindows,
-    all_doubted_until: u64,
-    keys: HashMap<Key, KeyState>,
-    intervals: HashMap<Keys, WaitInterval>,
+    has_independent_servers: bool,
+    free: FreeKeys,
+    waits: Waits,
+    last_use: LastUse,
+    progress: Progress,
     /// The acquires under way, by line: when each was invoked, and on which keys.
     open: BTreeMap<u64, (u64, Keys)>,
-    /// These are violations unless a stall is noted or an acquire under way ends unknown.
     candidates: VecDeque<Candidate>,
+    /// Whether anyone asked for keys that were known to be free, or was granted them in calm.
+    has_judged: bool,
     tally: Tally,
 }
 
 impl Liveness {
     pub(crate) fn new(header: &Header) -> Self {
-        let (params, faults) = (&header.params, FaultWindows::new(header));
-        let (bound, lease) = (params.lease.and(params.liveness_bound), params.lease.unwrap_or(0));
-        let stranded_for = lease.saturating_add(params.waiter_timeout);
-        Self { bound, lease, stranded_for, faults, ..Self::default() }
-    }
-
-    fn state(&mut self, key: &Key) -> &mut KeyState {
-        self.keys.entry(key.clone()).or_default()
-    }
-
-    /// Adds the time up to `now` in which somebody waited for `set` although it was free.
-    fn count(&mut self, set: &Keys, now: u64) -> Option<&mut WaitInterval> {
-        let interval = self.intervals.get_mut(set)?;
-        let since = std::mem::replace(&mut interval.counted_until, now);
-        let (1.., Some(calm_since), Some(last)) =
-            (interval.waiters, self.faults.calm_since(), interval.latest_invocation)
-        else {
-            return Some(interval);
-        };
-        let free_from =
-            set.iter().filter_map(|key| self.keys.get(key)).map(|key| match key.holders {
-                0 => key.expires.max(key.doubted_until),
-                _ => u64::MAX,
-            });
-        let start = free_from.fold(since.max(calm_since).max(self.all_doubted_until), u64::max);
-        if start < now {
-            let wait = interval.wait.get_or_insert(Wait { total: 0, first: last, last, end: now });
-            *wait = Wait { total: wait.total + (now - start), last, end: now, ..*wait };
-        }
-        Some(interval)
-    }
-
-    fn end_interval(&mut self, set: &Keys, now: u64) {
-        let Some(interval) = self.count(set, now) else { return };
-        let (wait, is_idle) = (interval.wait.take(), interval.waiters == 0);
-        if let Some(wait) = wait.filter(|wait| Some(wait.total) > self.bound) {
-            self.candidates.push_back(Candidate { set: set.clone(), wait, since: now });
-        }
-        if is_idle {
-            self.intervals.remove(set);
-            set.iter().for_each(|key| self.state(key).wanted_in.retain(|other| other != set));
+        let bound = header.params.lease.and(header.params.liveness_bound);
+        Self {
+            bound,
+            has_independent_servers: header.has_independent_servers(),
+            free: FreeKeys::new(header),
+            waits: Waits::new(bound.unwrap_or(0)),
+            progress: Progress::new(header),
+            ..Self::default()
         }
     }
 
-    /// Ends the intervals that involve `key`, before anything changes what is known of it.
-    fn before_change(&mut self, key: &Key, now: u64) -> &mut KeyState {
-        let mut index = self.state(key).wanted_in.len();
-        while index > 0 {
-            index -= 1;
-            let set = self.state(key).wanted_in[index].clone();
-            self.end_interval(&set, now);
+    /// Ends the waits that involve `key`, before anything changes what is known of it.
+    fn restart(&mut self, key: &Key, now: u64) {
+        self.waits.restart(key, now, &|key| self.free.free_from(key));
+        self.collect_candidates(now);
+    }
+
+    fn restart_all(&mut self, now: u64) {
+        self.waits.restart_all(now, &|key| self.free.free_from(key));
+        self.collect_candidates(now);
+    }
+
+    fn collect_candidates(&mut self, now: u64) {
+        for (keys, wait) in self.waits.too_long.drain(..) {
+            let taken =
+                keys.iter().filter_map(|key| self.last_use.taken(key)).max_by_key(|it| it.span.to);
+            self.candidates.push_back(Candidate { keys, wait, since: now, taken });
         }
         if !self.candidates.is_empty() {
             let oldest = self.open.values().next().map_or(now, |(invoked, _)| *invoked);
             self.confirm(oldest.min(now.saturating_sub(STALL_NOTICE)));
         }
-        self.state(key)
     }
 
     fn doubt(&mut self, key: &Key, now: u64) {
-        let until = now.saturating_add(self.stranded_for);
-        self.before_change(key, now).doubted_until = until;
+        self.restart(key, now);
+        self.free.doubt(key, now);
     }
 
     fn arrive(&mut self, call: &Call) {
-        let set = sorted(&call.keys);
-        if self.count(&set, call.at.time).is_none() {
-            set.iter().for_each(|key| self.state(key).wanted_in.push(set.clone()));
-        }
-        self.open.insert(call.at.line, (call.at.time, set.clone()));
-        let interval = self.intervals.entry(set).or_default();
-        interval.waiters += 1;
-        (interval.counted_until, interval.latest_invocation) = (call.at.time, Some(call.at));
+        self.has_judged =
+            self.has_judged || call.keys.iter().all(|key| self.free.free_from(key) <= call.at.time);
+        self.waits.arrive(call, &|key| self.free.free_from(key));
+        self.open.insert(call.at.line, (call.at.time, call.keys.clone()));
     }
 
-    fn complete(&mut self, &Response { call, at, completion, .. }: &Response<'_>) {
+    fn complete(&mut self, response @ &Response { call, at, completion, .. }: &Response<'_>) {
         if call.is_waiter() {
-            let set = sorted(&call.keys);
-            if let Some(interval) = self.count(&set, at.time) {
-                interval.waiters -= 1;
-                if interval.wait.is_none() && interval.waiters == 0 {
-                    self.end_interval(&set, at.time);
-                }
-            }
+            self.waits.leave(response, &|key| self.free.free_from(key));
+            self.has_judged |=
+                completion == Completion::Ok && self.free.faults.is_calm_from(call.at.time, 0);
         }
         for key in &call.keys {
+            if response.is_error() || response.was_cancelled {
+                self.free.call_failed(key, call.at.time);
+            }
             match (completion, call.function) {
-                (Completion::Info, _) => self.doubt(key, at.time),
-                (Completion::Ok, Function::Release) if !call.nested => self.free(key, at),
+                (Completion::Info, _)
+                    if response.was_cancelled || self.free.excuses_unknown(key, call.at.time) =>
+                {
+                    self.doubt(key, at.time);
+                    if call.is_waiter() {
+                        self.excuse(key, call.at.time);
+                    }
+                }
+                (Completion::Ok, Function::Release) if !call.nested => {
+                    self.waits.not_free_before(key, self.free.free_from(key).min(at.time));
+                    self.free.released(key, response)
+                }
                 _ => {}
             }
         }
-        if self.open.remove(&call.at.line).is_some() && completion == Completion::Info {
-            self.excuse(&call.keys, call.at.time);
+        self.open.remove(&call.at.line);
+    }
+
+    /// An acquire with an unknown outcome may have taken `key` at any time since its invocation.
+    fn excuse(&mut self, key: &Key, from: u64) {
+        let recent = self.candidates.iter_mut().rev().take_while(|it| it.since > from);
+        for Candidate { wait, .. } in recent.filter(|it| it.keys.contains(key)) {
+            wait.total = wait.total.saturating_sub(wait.end.saturating_sub(from));
+            wait.end = wait.end.min(from);
         }
     }
 
-    fn excuse(&mut self, keys: &Keys, from: u64) {
-        let recent =
-            self.candidates.iter_mut().rev().take_while(|candidate| candidate.since > from);
-        for candidate in
-            recent.filter(|candidate| candidate.set.iter().any(|key| keys.contains(key)))
-        {
-            candidate.wait.excuse_from(from);
-        }
-    }
-
-    fn free(&mut self, key: &Key, at: EventRef) {
-        let Some(state) = self.keys.get_mut(key) else { return };
-        if state.last_holder.take_if(|holder| *holder == at.process).is_some() {
-            state.expires = state.expires.min(at.time);
-            if state.holders == 0 && state.wanted_in.is_empty() && state.doubted_until <= at.time {
-                self.keys.remove(key);
-            }
-        }
-    }
-
-    fn harness(&mut self, note: &HarnessNote) {
-        let stall = match note.parsed {
-            Some(Note::Stall { duration }) => Some(duration),
-            _ => None,
-        };
-        if stall.is_none() && !FaultWindows::changes_at(note) {
-            return;
-        }
-        let sets = self.sets();
-        sets.iter().for_each(|set| _ = self.count(set, note.time));
-        if let Some(stall) = stall {
-            let open = self.intervals.values_mut().filter_map(|interval| interval.wait.as_mut());
-            for wait in open.chain(self.candidates.iter_mut().map(|it| &mut it.wait)) {
-                if wait.end >= note.time.saturating_sub(stall) {
-                    wait.total = wait.total.saturating_sub(stall);
+    fn note(&mut self, note: &HarnessNote) {
+        if let Some(Note::Stall { duration }) = note.parsed {
+            let subtract = |wait: &mut Wait| {
+                if wait.end >= note.time.saturating_sub(duration) {
+                    wait.total = wait.total.saturating_sub(duration);
                 }
-            }
-        } else {
-            self.faults.observe(note);
-            sets.iter().for_each(|set| self.end_interval(set, note.time));
-            if self.faults.may_have_stranded() {
-                self.all_doubted_until = note.time.saturating_add(self.stranded_for);
-            }
+            };
+            self.waits.update_all(note.time, &|key| self.free.free_from(key), subtract);
+            self.candidates.iter_mut().for_each(|it| subtract(&mut it.wait));
+        } else if FaultWindows::changes_at(note) {
+            self.restart_all(note.time);
+            self.free.disturb(note);
         }
-    }
-
-    /// In a fixed order, so that the evidence is the same in every check.
-    fn sets(&self) -> Vec<Keys> {
-        let mut sets = Vec::from_iter(self.intervals.keys().cloned());
-        sets.sort();
-        sets
     }
 
     fn is_too_long(&self, candidate: &Candidate) -> bool {
@@ -236,24 +151,44 @@ impl Liveness {
     }
 
     fn confirm(&mut self, ended_by: u64) {
-        while self.candidates.front().is_some_and(|candidate| candidate.wait.end <= ended_by) {
+        while self.candidates.front().is_some_and(|it| it.wait.end <= ended_by) {
             if let Some(candidate) = self.candidates.pop_front().filter(|it| self.is_too_long(it)) {
-                self.tally.add(|| stuck(&candidate.set, candidate.wait));
+                self.report(candidate);
             }
         }
     }
-}
 
-fn sorted(keys: &Keys) -> Keys {
-    let mut set = keys.clone();
-    set.sort_unstable();
-    set
-}
-
-fn stuck(set: &Keys, Wait { total, first, last, .. }: Wait) -> Violation {
-    let again = (last.line != first.line).then(|| last.cite("asked, with no grant in between"));
-    let events = [first.cite("asked for the lock")].into_iter().chain(again);
-    Violation { waited: Some(total), ..Violation::new(Kind::Stuck, &set.join(","), events) }
+    fn report(&mut self, Candidate { keys, wait, taken, .. }: Candidate) {
+        let Wait { total, first, last, refusals, contended_tries, .. } = wait;
+        // No lock can promise that one of several simultaneous single tries wins a quorum.
+        if self.has_independent_servers && contended_tries > refusals / 10 * 9 {
+            self.tally.doubt.get_or_insert(format!(
+                "from line {}, single tries kept colliding and none was granted, which split votes \
+                 can explain; let acquires wait, or use fewer clients",
+                first.line
+            ));
+            return;
+        }
+        let excess = total - self.bound.unwrap_or(0);
+        let what = What::Stuck {
+            explained_by: excess.min(total / 2),
+            taken: taken.map(|it| it.span),
+            after_error: taken.is_some_and(|it| it.ended_in_error())
+                && total <= self.free.stranded_for(),
+        };
+        let incident = Incident::new(&keys[0].name, Span::new(wait.start, wait.end), what);
+        self.tally.add(Kind::Stuck, incident, move || {
+            let again =
+                (last.line != first.line).then(|| last.cite("asked, with no grant in between"));
+            let events = [first.cite("asked for the lock")].into_iter().chain(again);
+            let name = Vec::from_iter(keys.iter().map(|key| &**key)).join(",");
+            let mut violation =
+                Violation { waited: Some(total), ..Violation::new(Kind::Stuck, &name, events) };
+            violation.events.extend(taken.and_then(|it| it.cite()));
+            violation.events.sort_by_key(|event| event.line);
+            violation
+        });
+    }
 }
 
 impl Checker for Liveness {
@@ -261,44 +196,51 @@ impl Checker for Liveness {
         if self.bound.is_none() {
             return;
         }
-        let lease = self.lease;
         match *fact {
             Fact::Invoked(call) if call.is_waiter() => self.arrive(call),
             Fact::Completed(response) => self.complete(response),
             Fact::Acquired { key, grant, .. } => {
-                let state = self.before_change(key, grant.granted);
-                state.last_holder = Some(grant.process);
-                state.expires = grant.granted.saturating_add(lease);
+                self.restart(key, grant.granted);
+                self.free.acquired(key, grant);
             }
-            Fact::HoldBegan(hold) => self.state(&hold.key).holders += 1,
-            Fact::HoldEnded(hold, time) => {
-                let state = self.state(&hold.key);
-                state.holders -= 1;
-                state.expires = time.saturating_add(lease);
-            }
+            Fact::HoldBegan(hold) => self.free.hold_began(&hold.key),
+            Fact::HoldEnded(hold, time) => self.free.hold_ended(&hold.key, time),
             // A renewal that comes too late for its hold has still renewed the key.
-            Fact::Noted {
-                note: ClientNote::Renew, status: HoldStatus::Outside, key, at, ..
+            Fact::Noted { note: ClientNote::Renew, holder, key, at, .. }
+                if !holder.is_some_and(Holder::is_running) =>
+            {
+                self.doubt(key, at.time);
             }
-            | Fact::Noted { note: ClientNote::Cancel, key, at, .. } => self.doubt(key, at.time),
-            Fact::Harness(note) => self.harness(note),
-            Fact::HistoryEnded(time) => {
-                self.sets().iter().for_each(|set| self.end_interval(set, time))
-            }
+            Fact::Noted { note: ClientNote::Cancel, key, at, .. } => self.doubt(key, at.time),
+            Fact::Harness(note) => self.note(note),
+            Fact::HistoryEnded(time) => self.restart_all(time),
             _ => {}
         }
+        self.last_use.observe(fact);
+        self.progress.observe(fact, &self.free.faults, &mut self.tally);
+    }
+
+    fn tally(&mut self) -> &mut Tally {
+        &mut self.tally
     }
 
     fn finish(mut self) -> Option<Tally> {
-        self.tally.doubt = self.faults.doubt();
-        if self.candidates.iter().any(|candidate| self.is_too_long(candidate)) {
-            let doubt = "clients were kept waiting, perhaps by an acquire that never completed";
-            self.tally.doubt = Some(doubt.to_owned());
-        }
+        let has_candidates = self.candidates.iter().any(|it| self.is_too_long(it));
         for (invoked, keys) in std::mem::take(&mut self.open).into_values() {
-            self.excuse(&keys, invoked);
+            keys.iter().for_each(|key| self.excuse(key, invoked));
         }
         self.confirm(u64::MAX);
+        let has_judged = self.has_judged || self.progress.has_judged;
+        let doubts = [
+            self.tally.doubt.take(),
+            has_candidates.then(|| {
+                "clients were kept waiting, perhaps by an acquire that never completed".into()
+            }),
+            self.free.faults.doubt(),
+            self.progress.doubt(),
+            (!has_judged).then(|| "nobody asked for a free lock outside a fault".into()),
+        ];
+        self.tally.doubt = doubts.into_iter().flatten().next();
         self.bound.map(|_| self.tally)
     }
 }

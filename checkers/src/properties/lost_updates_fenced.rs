@@ -4,15 +4,13 @@
 //! That fence lets two holders of one token through. A strict store does not: it admits a new owner
 //! only with a greater token, and so cannot lose an update. Its refusals are counted, as its price.
 
-use foldhash::HashMap;
-
 use super::Checker;
-use super::lost_updates::{Access, LostUpdates};
-use crate::history::{ClientNote, Header, Key};
+use super::lost_updates::{LostUpdates, Write};
+use crate::history::{ClientNote, KeyTable};
 use crate::replay::Fact;
 use crate::tally::Tally;
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Fence {
     highest: u64,
     /// The strict store's token and process.
@@ -22,14 +20,15 @@ struct Fence {
 #[derive(Default)]
 pub(crate) struct LostUpdatesFenced {
     store: LostUpdates,
-    fences: HashMap<Key, Fence>,
+    fences: KeyTable<Fence>,
+    was_read: bool,
     refused: u64,
     strict_refused: u64,
 }
 
 impl LostUpdatesFenced {
-    pub(crate) fn new(_: &Header) -> Self {
-        Self::default()
+    pub(crate) fn new() -> Self {
+        Self { store: LostUpdates::fenced(), ..Self::default() }
     }
 }
 
@@ -40,30 +39,35 @@ impl Checker for LostUpdatesFenced {
             key,
             token,
             at,
-            status,
+            holder,
+            ..
         } = *fact
         else {
             return;
         };
         let Some(token) = token else { return };
-        let fence = self.fences.entry(key.clone()).or_default();
+        let fence = self.fences.get_mut(key);
         let passes = token >= fence.highest;
         fence.highest = fence.highest.max(token);
         match (note, passes) {
-            (_, false) => self.store.forget_read(key, at.process),
+            (_, false) => _ = self.store.close_read(key, at.process),
             (ClientNote::Read, true) => self.store.read(key, at),
-            (_, true) => self.store.write(key, Access { at, status }),
+            (_, true) => self.store.write(key, Write { at, holder: holder.copied() }),
         }
         if note == ClientNote::Write {
             self.refused += u64::from(!passes);
             self.strict_refused += u64::from(fence.owner != Some((token, at.process)));
         } else if fence.owner.is_none_or(|(registered, _)| token > registered) {
-            fence.owner = Some((token, at.process));
+            (fence.owner, self.was_read) = (Some((token, at.process)), true);
         }
     }
 
+    fn tally(&mut self) -> &mut Tally {
+        self.store.tally()
+    }
+
     fn finish(self) -> Option<Tally> {
-        let is_in_use = self.refused > 0 && self.fences.values().any(|fence| fence.owner.is_some());
+        let is_in_use = self.refused > 0 && self.was_read;
         let mut tally = self.store.finish().or_else(|| is_in_use.then(Tally::default))?;
         tally.figures.extend([("refused", self.refused), ("strict_refused", self.strict_refused)]);
         Some(tally)

@@ -5,13 +5,18 @@ mod exclusion;
 mod fairness;
 mod fault_windows;
 mod fencing;
+mod free_keys;
 mod highest_token;
+mod last_use;
+mod late_claims;
 mod liveness;
 mod lost_updates;
 mod lost_updates_fenced;
+mod progress;
 mod reentrancy;
 mod token_order;
 mod token_ranges;
+mod waits;
 
 pub(crate) use cleanup::Cleanup;
 pub(crate) use exclusion::Exclusion;
@@ -30,6 +35,7 @@ use crate::tally::Tally;
 
 pub(crate) trait Checker {
     fn observe(&mut self, fact: &Fact<'_>);
+    fn tally(&mut self) -> &mut Tally;
     /// Returns `None` if the property does not apply to this history.
     fn finish(self) -> Option<Tally>;
 }
@@ -46,8 +52,8 @@ impl TokenUse {
         Self { declared: header.declares("tokens"), seen: false }
     }
 
-    fn finish(self, tally: Tally) -> Option<Tally> {
-        let doubt = (!self.seen).then(|| "no grant carried a token".to_owned());
-        (self.seen || self.declared).then_some(Tally { doubt, ..tally })
+    fn finish(self, mut tally: Tally) -> Option<Tally> {
+        tally.doubt = (!self.seen).then(|| "no grant carried a token".to_owned());
+        (self.seen || self.declared).then_some(tally)
     }
 }

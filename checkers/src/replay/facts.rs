@@ -3,7 +3,8 @@
 use super::ObjectOp;
 use crate::evidence::Grant;
 use crate::history::{
-    ClientNote, Completion, EventRef, Function, HarnessNote, Key, Keys, Operation, Refusal, Share,
+    ClientNote, Completion, EventRef, Function, HarnessNote, Key, Keys, NodeSet, Operation,
+    Refusal, Share,
 };
 
 pub(crate) enum Fact<'a> {
@@ -12,18 +13,18 @@ pub(crate) enum Fact<'a> {
     Acquired {
         key: &'a Key,
         grant: Grant,
-        reentry: bool,
+        /// For a reentry, the grant that it reenters.
+        outer: Option<&'a Holder>,
+        valid_until: Option<u64>,
     },
     Completed(&'a Response<'a>),
     /// A hold that is not empty. Every hold that ended by its start has been announced as ended.
     HoldBegan(&'a Hold),
     HoldEnded(&'a Hold, u64),
-    /// A reentry by a process whose hold has ended. It starts no hold, so `exclusion` misses it.
-    LateReentry(EventRef),
     /// The process's depth on this key is back to zero.
     Released {
         key: &'a Key,
-        process: u64,
+        at: EventRef,
     },
     /// One key of a client's note.
     Noted {
@@ -31,12 +32,14 @@ pub(crate) enum Fact<'a> {
         key: &'a Key,
         token: Option<u64>,
         at: EventRef,
-        status: HoldStatus,
+        valid_until: Option<u64>,
+        /// The process's latest hold, if it has not released it.
+        holder: Option<&'a Holder>,
     },
     /// An operation on a data object has ended, or the history has.
     ObjectOp(&'a ObjectOp),
     /// No later operation names this data object.
-    Sealed(&'a Key),
+    Sealed(&'a str),
     Harness(&'a HarnessNote),
     /// The history ends at this time. The deadlines of holds that remain follow as `HoldEnded`.
     HistoryEnded(u64),
@@ -59,8 +62,12 @@ pub(crate) struct Response<'a> {
     pub(crate) at: EventRef,
     pub(crate) completion: Completion,
     pub(crate) refusal: Option<Refusal>,
-    /// For a refusal, the caller's grants of those keys that had not expired or been lost.
-    pub(crate) valid_grants: &'a [Grant],
+    /// For a failure, the caller's holds of those keys that had not expired or been lost.
+    pub(crate) valid_holds: &'a [Holder],
+    /// The error, unless it is a refusal.
+    pub(crate) error: Option<&'a str>,
+    pub(crate) was_cancelled: bool,
+    pub(crate) servers: Option<NodeSet>,
 }
 
 pub(crate) struct Hold {
@@ -72,12 +79,44 @@ pub(crate) struct Hold {
     pub(crate) share: Share,
 }
 
-/// Whether a process holds a key at some moment.
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub(crate) enum HoldStatus {
-    Outside,
-    /// Its hold runs, and has this deadline.
-    Holding(Option<u64>),
+/// What is known of one hold at some moment.
+#[derive(Clone, Copy)]
+pub(crate) struct Holder {
+    /// Its `ended` is set once the hold has ended.
+    pub(crate) grant: Grant,
+    pub(crate) deadline: Option<u64>,
+}
+
+impl Fact<'_> {
+    /// The history's time, if this fact tells it.
+    pub(crate) fn time(&self) -> Option<u64> {
+        match *self {
+            Self::Completed(&Response { at, .. }) | Self::Noted { at, .. } => Some(at.time),
+            Self::ObjectOp(op) => Some(op.completed.time),
+            Self::Harness(note) => Some(note.time),
+            _ => None,
+        }
+    }
+}
+
+impl Holder {
+    pub(crate) fn is_running(&self) -> bool {
+        self.grant.ended.is_none()
+    }
+}
+
+impl Hold {
+    pub(crate) fn holder(&self) -> Holder {
+        Holder { grant: self.grant, deadline: self.deadline }
+    }
+}
+
+impl Response<'_> {
+    /// Whether it failed for a reason other than a refusal or a cancel.
+    pub(crate) fn is_error(&self) -> bool {
+        let failed = self.completion == Completion::Fail && self.error.is_some();
+        !self.was_cancelled && (failed || self.completion == Completion::Info)
+    }
 }
 
 impl Call {

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::{Call, Fact, Hold, HoldStatus, Response};
+use super::{Call, Fact, Hold, Holder, Response};
 use crate::evidence::Grant;
 use crate::history::{
     Action, ClientNote, Completion, Event, EventRef, Function, Header, HistoryError, Key, Schema,
@@ -23,12 +23,15 @@ struct Ownership {
     depth: u64,
     hold: u64,
     share: Share,
+    /// The hold as it was granted or, once it has ended, as it ended.
+    holder: Holder,
 }
 
 struct OpenCall {
     call: Call,
     /// The holds that this release ended, except those reported as lost since.
     ended: SmallVec<[Hold; 1]>,
+    was_cancelled: bool,
 }
 
 #[derive(Default)]
@@ -136,13 +139,13 @@ impl Holds {
                     nested = false;
                     self.ownerships.remove(&place);
                     ended.extend(self.end(hold, at.time, emit));
-                    emit(&Fact::Released { key, process });
+                    emit(&Fact::Released { key, at });
                 }
             }
         }
         let call = Call { at, function, keys, wait, due, share, nested };
         emit(&Fact::Invoked(&call));
-        self.open.insert(process, OpenCall { call, ended });
+        self.open.insert(process, OpenCall { call, ended, was_cancelled: false });
         Ok(())
     }
 
@@ -155,7 +158,7 @@ impl Holds {
         emit: &mut impl FnMut(&Fact<'_>),
     ) -> Result<(), String> {
         let EventRef { line, time, process } = at;
-        let OpenCall { call, ended } =
+        let OpenCall { call, ended, was_cancelled } =
             self.open.remove(&process).ok_or_else(|| never_invoked(process))?;
         let keys = if event.keys.is_empty() { &call.keys } else { &event.keys };
         let same_keys =
@@ -169,23 +172,30 @@ impl Holds {
         if (function, completion) == (Function::Acquire, Completion::Ok) {
             for (key, token) in with_tokens(keys, event)? {
                 let invoked = call.at.time;
-                let grant = Grant { process, line, invoked, granted: time, ended: None, token };
-                let reentry = self.enter(key, grant, event.valid_until, call.share);
-                emit(&Fact::Acquired { key, grant, reentry });
-                if reentry && self.hold_of(process, key).is_none() {
-                    emit(&Fact::LateReentry(at));
-                }
+                let servers = event.servers.unwrap_or_default();
+                let grant =
+                    Grant { process, line, invoked, granted: time, ended: None, token, servers };
+                let outer = self.enter(key, grant, event.valid_until, call.share);
+                let (outer, valid_until) = (outer.as_ref(), event.valid_until);
+                emit(&Fact::Acquired { key, grant, outer, valid_until });
             }
         }
-        let refusal = event.refusal.filter(|_| completion == Completion::Fail);
-        let mut valid_grants = Vec::new();
-        if refusal.is_some() {
+        let mut valid_holds = Vec::new();
+        if completion == Completion::Fail {
             let held = keys.iter().filter_map(|key| self.hold_of(process, key));
             let in_time = |hold: &&Hold| hold.deadline.is_none_or(|deadline| time < deadline);
-            valid_grants.extend(held.chain(&ended).filter(in_time).map(|hold| hold.grant));
+            valid_holds.extend(held.chain(&ended).filter(in_time).map(Hold::holder));
         }
-        let valid_grants = &valid_grants;
-        emit(&Fact::Completed(&Response { call: &call, at, completion, refusal, valid_grants }));
+        emit(&Fact::Completed(&Response {
+            call: &call,
+            at,
+            completion,
+            refusal: event.refusal.filter(|_| completion == Completion::Fail),
+            valid_holds: &valid_holds,
+            error: event.error.as_deref(),
+            was_cancelled,
+            servers: event.servers,
+        }));
         Ok(())
     }
 
@@ -197,10 +207,13 @@ impl Holds {
         emit: &mut impl FnMut(&Fact<'_>),
     ) -> Result<(), String> {
         for (key, token) in with_tokens(&event.keys, event)? {
-            let hold = self.hold_of(at.process, key);
-            let status =
-                hold.map_or(HoldStatus::Outside, |hold| HoldStatus::Holding(hold.deadline));
+            let ownership = self.ownerships.get(&(at.process, key.clone()));
+            let hold = ownership.and_then(|it| self.running.get(&it.hold));
+            let holder = hold.map(Hold::holder).or(ownership.map(|it| it.holder));
             match (note, hold.map(|hold| hold.id)) {
+                (ClientNote::Cancel, _) => {
+                    self.open.entry(at.process).and_modify(|open| open.was_cancelled = true);
+                }
                 (ClientNote::Renew, Some(id)) => self.extend(id, event.valid_until),
                 (ClientNote::Lost, Some(id)) => _ = self.end(id, at.time, emit),
                 (ClientNote::Lost, None) => {
@@ -210,7 +223,8 @@ impl Holds {
                 }
                 _ => {}
             }
-            emit(&Fact::Noted { note, key, token, at, status });
+            let (holder, valid_until) = (holder.as_ref(), event.valid_until);
+            emit(&Fact::Noted { note, key, token, at, valid_until, holder });
         }
         Ok(())
     }
@@ -219,23 +233,32 @@ impl Holds {
         self.running.get(&self.ownerships.get(&(process, key.clone()))?.hold)
     }
 
-    /// Returns whether this was a reentry.
-    fn enter(&mut self, key: &Key, grant: Grant, deadline: Option<u64>, share: Share) -> bool {
+    /// For a reentry, it returns the hold that was reentered.
+    fn enter(
+        &mut self,
+        key: &Key,
+        grant: Grant,
+        deadline: Option<u64>,
+        share: Share,
+    ) -> Option<Holder> {
         let place = (grant.process, key.clone());
         if let Some(ownership) = self.ownerships.get_mut(&place) {
             ownership.depth += 1;
-            let hold = ownership.hold;
+            let (hold, holder) = (ownership.hold, ownership.holder);
             self.extend(hold, deadline);
-            return true;
+            return Some(holder);
         }
         let id = self.next_id;
         self.next_id += 1;
-        self.ownerships.insert(place, Ownership { depth: 1, hold: id, share });
-        if deadline.is_none_or(|deadline| deadline > grant.granted) {
+        let is_empty = deadline.is_some_and(|deadline| deadline <= grant.granted);
+        let ended = is_empty.then_some(grant.granted);
+        let holder = Holder { grant: Grant { ended, ..grant }, deadline };
+        self.ownerships.insert(place, Ownership { depth: 1, hold: id, share, holder });
+        if !is_empty {
             self.running.insert(id, Hold { id, key: key.clone(), grant, deadline, share });
             self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
         }
-        false
+        None
     }
 
     /// A hold whose deadline has passed is no longer running, so nothing can revive it.
@@ -253,6 +276,10 @@ impl Holds {
         let hold = self.running.remove(&id)?;
         if let Some(deadline) = hold.deadline {
             self.deadlines.remove(&(deadline, id));
+        }
+        if let Some(ownership) = self.ownerships.get_mut(&(hold.grant.process, hold.key.clone())) {
+            let grant = Grant { ended: Some(time), ..hold.grant };
+            ownership.holder = Holder { grant, deadline: hold.deadline };
         }
         if id < self.first_unannounced {
             emit(&Fact::HoldEnded(&hold, time));

@@ -6,7 +6,7 @@ mod object_ops;
 
 use std::io::BufRead;
 
-pub(crate) use facts::{Call, Fact, Hold, HoldStatus, Response};
+pub(crate) use facts::{Call, Fact, Hold, Holder, Response};
 use holds::Holds;
 pub(crate) use object_ops::ObjectOp;
 use object_ops::ObjectOps;

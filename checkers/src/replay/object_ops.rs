@@ -1,19 +1,20 @@
 //! Pairs the events of a data object's history into operations, and checks their values' shapes.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use serde_json::Value;
 
 use super::Fact;
 use crate::evidence::{Exhibit, quote};
 use crate::history::{
-    Completion, EventRef, Header, HistoryError, Key, ObjectEvent, Operation, Schema, Shape,
-    Signature, Stage, never_invoked, still_open,
+    Completion, EventRef, Header, HistoryError, ObjectEvent, Operation, Schema, Shape, Signature,
+    Stage, never_invoked, still_open,
 };
 
 #[derive(Clone)]
 pub(crate) struct ObjectOp {
-    pub(crate) key: Key,
+    pub(crate) key: Rc<str>,
     pub(crate) f: &'static str,
     pub(crate) operation: Operation,
     pub(crate) argument: Value,
@@ -22,6 +23,7 @@ pub(crate) struct ObjectOp {
     pub(crate) wait: Option<u64>,
     pub(crate) due: u64,
     pub(crate) completion: Completion,
+    pub(crate) error: Option<String>,
     pub(crate) invoked: EventRef,
     pub(crate) completed: EventRef,
 }
@@ -132,6 +134,7 @@ impl ObjectOps {
             wait,
             due,
             completion: Completion::Info,
+            error: None,
             invoked: at,
             completed: at,
         };
@@ -141,7 +144,7 @@ impl ObjectOps {
 
     fn complete(
         &mut self,
-        ObjectEvent { at, f, key, value, .. }: ObjectEvent,
+        ObjectEvent { at, f, key, value, error, .. }: ObjectEvent,
         completion: Completion,
     ) -> Result<ObjectOp, String> {
         let (op, shape) = self.open.remove(&at.process).ok_or_else(|| never_invoked(at.process))?;
@@ -155,7 +158,7 @@ impl ObjectOps {
         let result = shape
             .validate(value)
             .map_err(|expected| format!("the `value` of this {f} must be {expected}"))?;
-        Ok(ObjectOp { result, completion, completed: at, ..op })
+        Ok(ObjectOp { result, completion, error, completed: at, ..op })
     }
 
     pub(crate) fn finish(self, time: u64, emit: &mut impl FnMut(&Fact<'_>)) {

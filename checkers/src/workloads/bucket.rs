@@ -25,6 +25,7 @@ pub(super) const WORKLOAD: Workload = Workload {
 };
 
 fn check(object: &mut KeyHistory<'_>) {
+    object.is_timed = true;
     // The search would find the same violation, and explain it less well.
     if check_expired_reads(object) == Some(true) {
         return;

@@ -34,6 +34,7 @@ fn validate(header: &Header) -> Result<(), &'static str> {
 /// A value counts as replaced once a write that began after its confirmation is confirmed too.
 fn check(object: &mut KeyHistory<'_>, bound: u64) -> Option<()> {
     const WRITES: &[&str] = &["write", "silent-write"];
+    object.tolerated_delay = Some(bound / 2);
     let (writes, reads) = (Writes::of(object, WRITES)?, object.succeeded(&["read"]));
     let confirmed =
         writes.confirmations(reads.clone().filter_map(|read| Some((read.result.as_i64()?, read))));

@@ -45,6 +45,7 @@ pub(crate) struct Workload {
 /// All the checkers of one workload.
 pub(crate) trait Suite {
     fn observe(&mut self, fact: &Fact<'_>);
+    fn for_each_tally(&mut self, visit: &mut dyn FnMut(&mut Tally));
     fn finish(self: Box<Self>) -> Vec<(Property, Tally)>;
 
     fn and(self, property: Property, checker: impl Checker) -> impl Suite
@@ -60,19 +61,29 @@ impl<C: Checker> Suite for (Property, C) {
         self.1.observe(fact);
     }
 
+    fn for_each_tally(&mut self, visit: &mut dyn FnMut(&mut Tally)) {
+        visit(self.1.tally());
+    }
+
     fn finish(self: Box<Self>) -> Vec<(Property, Tally)> {
         let (property, checker) = *self;
         Vec::from_iter(checker.finish().map(|tally| (property, tally)))
     }
 }
 
-/// Two suites as one. Their calls are static, so a checker costs nothing for a fact that it ignores.
+/// Two suites as one. Their calls are static, so a checker costs nothing for a fact that it
+/// ignores.
 struct Both<A, B>(A, B);
 
 impl<A: Suite, B: Suite> Suite for Both<A, B> {
     fn observe(&mut self, fact: &Fact<'_>) {
         self.0.observe(fact);
         self.1.observe(fact);
+    }
+
+    fn for_each_tally(&mut self, visit: &mut dyn FnMut(&mut Tally)) {
+        self.0.for_each_tally(visit);
+        self.1.for_each_tally(visit);
     }
 
     fn finish(self: Box<Self>) -> Vec<(Property, Tally)> {

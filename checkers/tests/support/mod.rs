@@ -73,3 +73,59 @@ pub fn stale_read() -> [String; 5] {
         text.iter().map(|line| format!("INFO  jepsen.util - {line}")).collect(),
     ]
 }
+
+pub const MS: u64 = 1_000_000;
+
+/// Like [`history`], with the events' times and durations in milliseconds.
+pub fn history_in_millis(header: &Value, events: &str) -> String {
+    let in_nanos = |line: &str| {
+        let mut event: Value = serde_json::from_str(line).unwrap();
+        for field in
+            ["/time", "/wait", "/valid_until", "/value/duration", "/value/since", "/value/from"]
+        {
+            if let Some(millis) = event.pointer_mut(field) {
+                *millis = (millis.as_u64().unwrap() * MS).into();
+            }
+        }
+        format!("{event}\n")
+    };
+    history(&header.to_string(), events).lines().map(in_nanos).collect()
+}
+
+/// The header of a run with a lease of 6 s, on one primary. Process N is on worker N % 4 + 1.
+pub fn recorded() -> Value {
+    json!({
+        "format": "lockstorm-history", "version": 1, "model": "lock",
+        "params": {"lease": 6000 * MS, "liveness_bound": 2000 * MS, "renew": true},
+        "deployment": {"servers": 1, "quorum": 1, "clients": 8, "workers": 4, "hold": 5 * MS},
+    })
+}
+
+/// Checks events whose times are milliseconds, in order of those times.
+pub fn run(header: &Value, events: &str) -> Report {
+    let mut events = Vec::from_iter(events.split(';').map(str::trim).filter(|it| !it.is_empty()));
+    events.sort_by_key(|event| event.split(' ').next().unwrap().parse::<u64>().unwrap());
+    check(history_in_millis(header, &events.join(";")).as_bytes()).unwrap()
+}
+
+/// A fault with these `details` in its start note, which stops and heals at `to`.
+pub fn fault(name: &str, from: u64, to: u64, details: Value) -> String {
+    format!(
+        "{from} nemesis note start-{name} value={details}; {to} nemesis note stop-{name}; {to} nemesis note healed;"
+    )
+}
+
+/// An acquire that takes a millisecond, with these `fields` on its `ok`.
+pub fn grant(time: u64, process: u64, fields: &str) -> String {
+    format!("{} {process} invoke acquire; {time} {process} ok acquire {fields};", time - 1)
+}
+
+pub fn release(time: u64, process: u64) -> String {
+    format!("{time} {process} invoke release; {time} {process} ok release;")
+}
+
+/// A property's violations by cause, such as "failover 2, lock 1".
+pub fn causes(report: &Report, property: Property) -> String {
+    let causes = report.properties.get(&property).into_iter().flat_map(|it| &it.causes);
+    Vec::from_iter(causes.map(|(cause, count)| format!("{cause} {count}"))).join(", ")
+}

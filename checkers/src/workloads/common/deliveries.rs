@@ -1,7 +1,7 @@
 //! Queues: every item comes out once, and none that did not go in.
 //!
-//! An item is lost if it never came out, although the queue was later seen empty or, if it is a plain
-//! one, a later item came out. Each removal with an unknown outcome by then excuses one item.
+//! An item is lost if it never came out, although the queue was later seen empty or, if it is a
+//! plain one, a later item came out. Each removal with an unknown outcome by then excuses one item.
 
 use foldhash::HashMap;
 

@@ -1,16 +1,18 @@
 //! Both semaphores: no more permits are held than there are, and a count finds none minted or lost.
 //!
 //! The harness counts in a `permits` note, once its clients are idle. Without leases, an acquire or
-//! a release whose outcome is unknown, and a hold that was never released, may each have kept its own
-//! permits, and no more. With leases, all must be back a lease later.
+//! a release whose outcome is unknown, and a hold that was never released, may each have kept its
+//! own permits, and no more. With leases, all must be back a lease later.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use crate::causes::{Incident, Span, What};
 use crate::evidence::{Exhibit, Grant, Kind, Violation};
 use crate::history::{
-    ClientNote, Completion, EventRef, Function, HarnessNote, Header, Key, Note, Share,
+    ClientNote, Completion, EventRef, Function, HarnessNote, Header, Key, KeyTable, Names, Note,
+    Share,
 };
 use crate::properties::{Checker, FaultWindows};
 use crate::replay::{Call, Fact, Hold, Response};
@@ -35,6 +37,9 @@ pub(crate) struct Permits {
     expire: bool,
     lease: Option<u64>,
     is_recorded: bool,
+    names: Names,
+    /// When each semaphore was first used.
+    first_use: KeyTable<Option<u64>>,
     semaphores: HashMap<Key, Semaphore>,
     quiet_since: u64,
     was_exhausted: bool,
@@ -66,6 +71,7 @@ impl Permits {
             expire,
             lease: header.params.lease,
             is_recorded: header.is_recorded(),
+            names: header.names.clone(),
             ..Self::default()
         }
     }
@@ -84,8 +90,16 @@ impl Permits {
             let others =
                 semaphore.holders.values().filter(|(other, _)| other != grant).take(MOST_CITED);
             let events = others.chain([&semaphore.holders[&grant.process]]).map(cite);
-            self.tally.add(|| Violation::new(Kind::TooManyHolders, key, events));
+            let violation = Violation::new(Kind::TooManyHolders, key, events);
+            self.report(key, grant.granted, violation);
         }
+    }
+
+    /// A lost or minted permit stays so, and so the span starts at the semaphore's first use.
+    fn report(&mut self, key: &Key, time: u64, violation: Violation) {
+        let span = Span::new(self.first_use.get(key).unwrap_or(0), time);
+        let what = What::Contents { is_timed: self.expire, explained_by: None };
+        self.tally.add(violation.kind, Incident::new(&key.name, span, what), || violation);
     }
 
     fn settle(&mut self, call: &Call, completion: Completion) {
@@ -104,6 +118,12 @@ impl Permits {
                 }
                 _ => _ = semaphore.granted.remove(&process),
             }
+            if semaphore.out_at_most == 0
+                && semaphore.holders.is_empty()
+                && semaphore.granted.is_empty()
+            {
+                self.semaphores.remove(key);
+            }
         }
     }
 
@@ -116,7 +136,9 @@ impl Permits {
             return;
         };
         self.was_counted = true;
-        let Semaphore { held, out_at_most, .. } = *self.semaphores.entry(key.into()).or_default();
+        let key = self.names.key(key);
+        let (held, out_at_most) =
+            self.semaphores.get(&key).map_or((0, 0), |it| (it.held, it.out_at_most));
         let has_settled = self.lease.map(|lease| note.time - self.quiet_since >= lease);
         let least = self.size - if self.expire { held } else { out_at_most };
         let kind = match has_settled.unwrap_or(!self.expire) {
@@ -134,7 +156,7 @@ impl Permits {
             self.size - held
         );
         let found = Exhibit { line: note.line, time: Some(note.time), process: None, what };
-        self.tally.add(|| Violation::new(kind, key, [found]));
+        self.report(&key, note.time, Violation::new(kind, &key, [found]));
     }
 }
 
@@ -151,6 +173,7 @@ impl Checker for Permits {
             Fact::Invoked(call) => {
                 self.quiet_since = call.at.time;
                 for key in call.keys.iter().filter(|_| call.is_waiter()) {
+                    self.first_use.get_mut(key).get_or_insert(call.at.time);
                     self.semaphores.entry(key.clone()).or_default().out_at_most +=
                         size_of(call.share);
                 }
@@ -170,7 +193,11 @@ impl Checker for Permits {
         }
     }
 
-    fn finish(self) -> Option<Tally> {
+    fn tally(&mut self) -> &mut Tally {
+        &mut self.tally
+    }
+
+    fn finish(mut self) -> Option<Tally> {
         let lacks = [
             (self.was_exhausted, "the permits were never all taken"),
             (self.was_counted, "the permits were never counted"),
@@ -179,6 +206,7 @@ impl Checker for Permits {
             .iter()
             .find(|(was, _)| self.is_recorded && !was)
             .map(|(_, doubt)| (*doubt).to_owned());
-        Some(Tally { doubt: self.tally.doubt.or(lack), ..self.tally })
+        self.tally.doubt = self.tally.doubt.or(lack);
+        Some(self.tally)
     }
 }
