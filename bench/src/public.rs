@@ -31,8 +31,14 @@ impl Listed {
             "set" => ModelCheck::new(Model::Set),
             other => bail!("{}: unknown model {other:?}", self.path),
         };
-        let expected = if self.valid { Verdict::Valid } else { Verdict::Invalid };
         let report = check.check(text.as_bytes()).context(self.path.clone())?;
+        // Other checkers call a history valid even if no operation in it succeeded.
+        let is_vacuous = !text.contains(":ok") && !text.contains("\"ok\"");
+        let expected = match (self.valid, is_vacuous) {
+            (true, false) => Verdict::Valid,
+            (true, true) => Verdict::Unknown,
+            (false, _) => Verdict::Invalid,
+        };
         Ok(report.properties.values().map(|finding| finding.verdict).eq([expected]))
     }
 }
