@@ -80,9 +80,10 @@ pub fn check(history: impl BufRead) -> Result<Report, HistoryError> {
 /// As for [`check`].
 pub fn check_with(history: impl BufRead, setup: &Setup) -> Result<Report, HistoryError> {
     let (mut reader, workload) = workloads::open(history)?;
+    let notes_evictions = reader.header().deployment.is_some();
     reader.assume(setup.deployment);
     let mut checkers = (workload.checkers)(reader.header());
-    let mut timeline = Timeline::new(reader.header(), setup);
+    let mut timeline = Timeline::new(reader.header(), setup, notes_evictions);
     let mut coverage = Coverage::new(reader.header(), workload.schema);
     let mut stalls = Stalls::default();
     let mut latency = LatencyMeter::default();

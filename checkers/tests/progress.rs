@@ -77,6 +77,12 @@ fn a_probe_counts_after_a_heal_and_during_a_fault_that_the_lock_claims_to_surviv
 }
 
 #[test]
+fn a_call_that_hangs_breaks_liveness() {
+    let note = json!({"worker": "w1", "process": 0, "f": "acquire", "key": "a", "since": 2000});
+    assert_eq!(liveness(&[&format!("23000 nemesis note hung value={note};")]), "lock 1");
+}
+
+#[test]
 fn overload_explains_a_wait_only_if_it_was_long_enough() {
     let starved = |millis: u64| {
         format!("4000 nemesis note overload value={};", json!({"since": 0, "duration": millis}))

@@ -32,6 +32,6 @@ pub struct Setup {
     /// Each fault's effects, by its name. They are used if its start note has none.
     pub effects: BTreeMap<String, Effects>,
     /// What the servers may have done at any time, such as evict keys. This excuses a whole run,
-    /// so it suits only a history that could not have noted such events.
+    /// so it is used only if the header has no deployment, and the history cannot note such events.
     pub background: Effects,
 }

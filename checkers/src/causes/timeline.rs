@@ -62,8 +62,9 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
-    pub(crate) fn new(header: &Header, setup: &Setup) -> Self {
-        let (span, effects) = (Span::new(0, u64::MAX), setup.background);
+    pub(crate) fn new(header: &Header, setup: &Setup, notes_evictions: bool) -> Self {
+        let effects = if notes_evictions { Effects::default() } else { setup.background };
+        let span = Span::new(0, u64::MAX);
         Self {
             deployment: header.deployment.unwrap_or_default(),
             lease: header.params.lease.unwrap_or(0),

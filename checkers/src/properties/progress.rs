@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use lockstorm_protocol::history::{Deployment, Probe};
+use lockstorm_protocol::history::{Deployment, Hang, Probe};
 
 use super::FaultWindows;
 use crate::causes::{Incident, Span, What, worker_index};
@@ -63,6 +63,7 @@ impl Progress {
             Fact::Harness(note) => {
                 match &note.parsed {
                     Some(Note::Probe(probe)) => self.judge_probe(note, probe, tally),
+                    Some(Note::Hung(hang)) => judge_hang(note, hang, tally),
                     Some(Note::Start(start)) => self.is_disabled |= !start.survivable,
                     Some(Note::Stall { .. }) => self.streaks.retain(|_, it| it.was_reported),
                     _ => {}
@@ -163,6 +164,23 @@ impl Progress {
             "a worker's calls failed from line {line} to the end, so it may never have recovered"
         ))
     }
+}
+
+/// The harness gives up on a call only long after every fault that could have held it.
+fn judge_hang(
+    note: &HarnessNote,
+    Hang { worker, process, f, key, since }: &Hang,
+    tally: &mut Tally,
+) {
+    let (span, worker) = (Span::new(*since, note.time), worker_index(worker));
+    let what = format!("had no answer to its {f} for {:.1?}", Duration::from_nanos(span.length()));
+    let seen = Exhibit { line: note.line, time: Some(note.time), process: Some(*process), what };
+    let (key, what) =
+        (key.as_str().into(), What::Delay { worker, explained_by: span.length() / 2 });
+    tally.add(Kind::NoProgress, Incident::new(&key, span, what), move || Violation {
+        waited: Some(span.length()),
+        ..Violation::new(Kind::NoProgress, &key, [seen])
+    });
 }
 
 fn describe(error: Option<&str>) -> String {

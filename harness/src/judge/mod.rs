@@ -9,7 +9,7 @@ mod verdicts;
 
 pub use history::{check_history, open_history};
 pub use known_limits::{KnownLimit, limit_behind};
-pub use promises::{Promise, override_of};
+pub use promises::override_of;
 pub use summary::{Judged, Percentiles, Source, Summary};
 
 #[cfg(test)]

@@ -30,8 +30,6 @@ use crate::workload::Clients;
 /// A dead child often shows first as a broken connection; its own report is the better one.
 const EXIT_REPORT_LIMIT: Duration = Duration::from_millis(500);
 const REHEARSAL_KEY: &str = "rehearsal";
-/// A worker's death can show this much later, and may free its locks meanwhile.
-const FAILURE_DELAY: Duration = Duration::from_secs(2);
 
 /// Returns the scenario that a driver can play, and remarks on what changed.
 pub type Fit<'a> = &'a dyn Fn(&Scenario, &Introduction) -> Result<(Scenario, Vec<String>), Refusal>;

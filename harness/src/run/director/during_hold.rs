@@ -1,10 +1,11 @@
 //! The target holds the lock through the fault, while the contender tries to take it.
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use anyhow::Result;
 use lockstorm_protocol::driver::Capability;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::aimed::{Aimed, Borrowed, WAIT};
 use super::heal_at;
@@ -147,6 +148,15 @@ impl Aimed<'_> {
         Ok(None)
     }
 
+    /// A holder that a fault has kept from renewing gets to try once more, since a lock can claim
+    /// to have renewed a key that is by then another's.
+    fn time_to_renew(&self) -> Duration {
+        let effects = self.fault.plan.nemesis.effects(self.setup);
+        let has_lapsed = effects.can_outlast_a_lease && !effects.is_aimed_at_a_server;
+        let knobs = &self.setup.knobs;
+        if has_lapsed && !knobs.fixed_lease { knobs.lease * 2 / 5 } else { Duration::ZERO }
+    }
+
     /// After its late release it tries once more, which succeeds if that freed the contender's lock.
     async fn hold_until_healed(
         &self,
@@ -162,7 +172,12 @@ impl Aimed<'_> {
             self.fault.reached(Phase::Healed).await;
             return Ok(());
         };
-        self.keep(target, held, async || self.fault.reached(Phase::Healed).await).await?;
+        let end = OnceCell::new();
+        let is_over = async || {
+            self.fault.reached(Phase::Healed).await;
+            sleep_until(*end.get_or_init(|| Instant::now() + self.time_to_renew())).await;
+        };
+        self.keep(target, held, is_over).await?;
         match self.acquire(target, Duration::ZERO).await? {
             Acquired::Granted(held) => self.keep(target, held, async || {}).await,
             Acquired::Busy | Acquired::Failed => Ok(()),
