@@ -138,7 +138,7 @@ impl RunOptions {
 fn driver_help() -> String {
     format!(
         "Test another lock: {}, or a command that speaks the driver protocol",
-        ReadyDriver::names()
+        ReadyDriver::names("")
     )
 }
 

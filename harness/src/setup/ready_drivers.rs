@@ -75,8 +75,11 @@ impl ReadyDriver {
         DRIVERS.iter().find(|ready| ready.name.eq_ignore_ascii_case(name.trim()))
     }
 
-    pub fn names() -> String {
-        Vec::from_iter(DRIVERS.iter().map(|ready| ready.name.as_str())).join(", ")
+    /// Lists them all, starting with the one that is most like what the user `typed`.
+    pub fn names(typed: &str) -> String {
+        let mut names = Vec::from_iter(DRIVERS.iter().map(|ready| ready.name.as_str()));
+        names.sort_by_key(|name| strsim::levenshtein(name, typed));
+        names.join(", ")
     }
 
     /// Returns each file that it runs from, by name.

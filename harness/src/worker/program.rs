@@ -39,7 +39,7 @@ impl Program {
                         "cannot start the driver: {:?} is no executable file. Give a command, such as \
                          \"python3 driver.py\" or ./driver, or one of {}",
                         words[0],
-                        ReadyDriver::names()
+                        ReadyDriver::names(&words[0])
                     )
                 })?;
                 words.into_iter().map(OsString::from).collect()
