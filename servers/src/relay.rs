@@ -33,6 +33,17 @@ pub trait Gate {
         arrived: Instant,
         chunk: &[u8],
     ) -> impl Future<Output = ControlFlow<()>> + Send;
+
+    /// Returns how many bytes from the start of `rest` may be delivered now, or breaks as above.
+    /// It is asked about a chunk that has passed until nothing is left of it.
+    fn portion(
+        &self,
+        _way: Way,
+        _arrived: Instant,
+        rest: &[u8],
+    ) -> impl Future<Output = ControlFlow<(), usize>> + Send {
+        std::future::ready(ControlFlow::Continue(rest.len()))
+    }
 }
 
 /// Relays until both sides have closed, or until the gate breaks. `early` is what the client has
@@ -78,12 +89,21 @@ async fn copy(
         }
     };
     let write = async {
-        while let Some((arrived, chunk)) = queued.recv().await {
+        'chunks: while let Some((arrived, chunk)) = queued.recv().await {
             if gate.pass(way, arrived, &chunk).await.is_break() {
                 return Err(Severed);
             }
-            if chunk.is_empty() || to.write_all(&chunk).await.is_err() {
+            if chunk.is_empty() {
                 break;
+            }
+            let mut rest = &chunk[..];
+            while !rest.is_empty() {
+                let length = gate.portion(way, arrived, rest).await.continue_value();
+                let (portion, later) = rest.split_at(length.ok_or(Severed)?);
+                if to.write_all(portion).await.is_err() {
+                    break 'chunks;
+                }
+                rest = later;
             }
         }
         _ = to.shutdown().await;

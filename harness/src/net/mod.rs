@@ -10,6 +10,7 @@ mod rules;
 #[cfg_attr(not(feature = "toxiproxy"), path = "without_toxiproxy.rs")]
 mod toxiproxy;
 mod trap;
+mod wire;
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
@@ -28,6 +29,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use toxiproxy::Routes;
 pub use toxiproxy::Toxiproxy;
 pub use trap::{Trap, TrapAction};
+pub use wire::Wire;
 
 use crate::process::Supervisor;
 
@@ -35,6 +37,7 @@ use crate::process::Supervisor;
 const DIAL_LIMIT: Duration = Duration::from_secs(3);
 
 pub struct Network {
+    pub wire: Arc<Wire>,
     supervisor: Supervisor,
     ports: Mutex<Vec<Port>>,
     workers: Mutex<HashMap<i32, usize>>,
@@ -52,6 +55,7 @@ pub struct Network {
 impl Network {
     pub fn new(supervisor: Supervisor, workers: usize) -> Arc<Self> {
         Arc::new(Self {
+            wire: Arc::default(),
             supervisor,
             ports: Mutex::default(),
             workers: Mutex::default(),

@@ -13,6 +13,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::Instant;
 
+use super::wire::Conversation;
 use super::{Endpoint, Link, Network, Service, Trap, TrapAction};
 
 /// One of a node's ports.
@@ -28,8 +29,16 @@ struct Connection<'a> {
     /// It runs from the caller to the node.
     link: Link,
     service: Service,
-    /// The trap that waits for the next reply.
-    armed_trap: Mutex<Option<Arc<Trap>>>,
+    /// It is absent between two nodes.
+    conversation: Option<Mutex<Conversation>>,
+    /// For requests and for replies, the frame that comes next if it has sprung a trap.
+    caught: [Mutex<Option<Caught>>; 2],
+}
+
+struct Caught {
+    trap: Arc<Trap>,
+    /// How many of the frame's bytes are in this chunk. Nobody can act on those before them.
+    length: usize,
 }
 
 pub(super) async fn accept(network: Arc<Network>, listener: TcpListener, port: Port) -> Result<()> {
@@ -42,11 +51,13 @@ pub(super) async fn accept(network: Arc<Network>, listener: TcpListener, port: P
         let shared = Arc::clone(&network);
         network.supervisor.spawn(async move {
             let Some(caller) = shared.identify(peer, proxy).await else { return Ok(()) };
+            let is_a_client = port.service == Service::Data && !matches!(caller, Endpoint::Node(_));
             let connection = Connection {
                 network: &shared,
                 link: (caller, Endpoint::Node(port.node)),
                 service: port.service,
-                armed_trap: Mutex::default(),
+                conversation: is_a_client.then(Mutex::default),
+                caught: Default::default(),
             };
             match connection.serve(client, port).await {
                 Err(error)
@@ -87,44 +98,57 @@ impl Connection<'_> {
         client.set_zero_linger()
     }
 
-    async fn inspect_request(&self, request: &[u8]) {
-        let trap = self.network.trap.lock().clone();
-        let Some(trap) = trap.filter(|trap| trap.wants(self.link, request)) else { return };
-        if trap.action != TrapAction::HoldSubscribe {
-            *self.armed_trap.lock() = Some(trap);
-        } else if trap.spring(self.link) {
-            trap.lifted.cancelled().await;
+    /// Reads frames until one springs a trap. Returns how many bytes come before that one.
+    fn read(&self, conversation: &mut Conversation, way: Way, bytes: &[u8]) -> usize {
+        let (wire, trap) = (&self.network.wire, self.network.trap.lock().clone());
+        let (now, mut start) = (std::time::Instant::now(), 0);
+        while start < bytes.len() {
+            let (length, sprung) = match way {
+                Way::Requests => {
+                    let (length, command) = conversation.read_request(&bytes[start..], now);
+                    let springs = |trap: &&Arc<Trap>| {
+                        command.is_some_and(|command| trap.catches_request(self.link, command))
+                    };
+                    (length, trap.as_ref().filter(springs))
+                }
+                Way::Replies => {
+                    let (length, exchanges) = conversation.read_reply(&bytes[start..]);
+                    let sprung = trap.as_ref().filter(|it| it.catches_reply(self.link, exchanges));
+                    wire.see(self.link, exchanges);
+                    if conversation.is_lost() {
+                        wire.see_unread(self.link);
+                    }
+                    (length, sprung)
+                }
+            };
+            if let Some(trap) = sprung.cloned() {
+                *self.caught[way as usize].lock() = Some(Caught { trap, length });
+                break;
+            }
+            start += length;
         }
-    }
-
-    /// Breaks if a reset is to come in place of the reply.
-    async fn inspect_reply(&self, reply: &[u8]) -> ControlFlow<()> {
-        let armed = self.armed_trap.lock().take();
-        // An error, such as NOSCRIPT, means that the command did not run.
-        let ran = !reply.starts_with(b"-");
-        let Some(trap) = armed.filter(|trap| ran && trap.spring(self.link)) else {
-            return ControlFlow::Continue(());
-        };
-        if trap.action != TrapAction::ResetOnReply {
-            trap.lifted.cancelled().await;
-        }
-        match trap.action {
-            TrapAction::HoldReply => ControlFlow::Continue(()),
-            _ => ControlFlow::Break(()),
-        }
+        start
     }
 }
 
 impl Gate for Connection<'_> {
-    async fn pass(&self, way: Way, arrived: Instant, chunk: &[u8]) -> ControlFlow<()> {
+    async fn pass(&self, way: Way, arrived: Instant, _: &[u8]) -> ControlFlow<()> {
         let link = if way == Way::Requests { self.link } else { (self.link.1, self.link.0) };
         self.network.pass(link, self.service, arrived).await;
-        match way {
-            _ if chunk.is_empty() => {}
-            Way::Requests => self.inspect_request(chunk).await,
-            Way::Replies => self.inspect_reply(chunk).await?,
-        }
         ControlFlow::Continue(())
+    }
+
+    async fn portion(&self, way: Way, _: Instant, rest: &[u8]) -> ControlFlow<(), usize> {
+        let Some(conversation) = &self.conversation else {
+            return ControlFlow::Continue(rest.len());
+        };
+        let Some(Caught { trap, length }) = self.caught[way as usize].lock().take() else {
+            return ControlFlow::Continue(self.read(&mut conversation.lock(), way, rest));
+        };
+        if trap.action != TrapAction::ResetOnReply {
+            trap.lifted.cancelled().await;
+        }
+        if trap.action.delivers() { ControlFlow::Continue(length) } else { ControlFlow::Break(()) }
     }
 }
 

@@ -16,7 +16,7 @@ use super::{Context, Refusal};
 use crate::db::{self, Db, Extras};
 use crate::judge::{Source, Summary, check_history};
 use crate::nemesis::{Need, System};
-use crate::net::Network;
+use crate::net::{Network, Wire};
 use crate::process::{Clock, Supervisor};
 use crate::report::{self, Rerun};
 use crate::scenario::{Scenario, ScenarioFile, Step};
@@ -146,6 +146,7 @@ impl Run<'_> {
     async fn play(&self) -> Result<Option<Refusal>> {
         let Self { asked, context, folder, supervisor, progress, .. } = self;
         let network = Network::new(supervisor.clone(), asked.scenario.knobs.workers);
+        network.wire.watch(&asked.scenario);
         let hosts = context.backend.hosts(supervisor).await?;
         let mut db =
             Db::start(&asked.scenario, extras(&asked.scenario), hosts, folder, &network).await?;
@@ -161,13 +162,14 @@ impl Run<'_> {
             Err(refusal) => return Ok(Some(refusal)),
         };
         if scenario.workload.is_lock() {
-            self.learn_key_names(&workers[0].session(), &mut db).await?;
+            self.learn_key_names(&workers[0].session(), &mut db, &network.wire).await?;
         }
 
         let db = Arc::new(db);
         let recorder =
             Recorder::create(&folder.history(), &header(scenario, &workers[0].introduction))?;
         let recorder = self.recorder.get_or_init(|| recorder);
+        network.wire.record_to(recorder);
         supervisor.spawn(Arc::clone(recorder).flush_and_note_stalls());
         db::watch_roles(&db, recorder, &scenario.key_names(), supervisor).await;
         let faults = scenario.steps.iter().filter(|step| step.fault().is_some());
@@ -223,12 +225,11 @@ impl Run<'_> {
     }
 
     /// Has the driver take one lock, which is not recorded, to see what it calls it in Redis.
-    async fn learn_key_names(&self, session: &Session, db: &mut Db) -> Result<()> {
+    async fn learn_key_names(&self, session: &Session, db: &mut Db, wire: &Wire) -> Result<()> {
         let (keys, wait) = ([REHEARSAL_KEY.to_owned()], Duration::from_secs(1));
-        let answer = session
-            .acquire(REHEARSAL_PROCESS, &keys, Ask { wait, ..Ask::default() }, pending())
-            .await?
-            .message;
+        let acquire =
+            session.acquire(REHEARSAL_PROCESS, &keys, Ask { wait, ..Ask::default() }, pending());
+        let answer = wire.rehearse(REHEARSAL_KEY, acquire).await?.message;
         db.learn_naming(REHEARSAL_KEY, self.asked.scenario.key_names()).await?;
         if answer.kind == EventType::Ok {
             session.release(REHEARSAL_PROCESS, &keys, Some(answer.id)).await?;

@@ -6,5 +6,5 @@ mod recorder;
 mod timeline;
 
 pub use folder::{Environment, RunFolder, SUMMARY_VERSION};
-pub use recorder::Recorder;
+pub use recorder::{Observer, Recorder};
 pub use timeline::Timeline;

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -18,6 +18,12 @@ pub struct Recorder {
     path: PathBuf,
     origin: Instant,
     sink: Mutex<Sink>,
+    observer: OnceLock<Arc<dyn Observer>>,
+}
+
+/// Sees each event in the history's order, and may add to it before it is written.
+pub trait Observer: Send + Sync {
+    fn observe<'a>(&'a self, event: &mut Event<'a>);
 }
 
 struct Sink {
@@ -58,7 +64,12 @@ impl Recorder {
             error: None,
         };
         sink.write(header);
-        Ok(Arc::new(Self { path: path.to_owned(), origin: Instant::now(), sink: Mutex::new(sink) }))
+        let (sink, observer) = (Mutex::new(sink), OnceLock::new());
+        Ok(Arc::new(Self { path: path.to_owned(), origin: Instant::now(), sink, observer }))
+    }
+
+    pub fn show_to(&self, observer: Arc<dyn Observer>) {
+        _ = self.observer.set(observer);
     }
 
     pub fn now(&self) -> u64 {
@@ -70,9 +81,12 @@ impl Recorder {
     }
 
     /// Stamps and writes an event under one lock, so the file is in order of time. Returns the time.
-    pub fn record(&self, mut event: Event<'_>) -> u64 {
+    pub fn record<'a>(&'a self, mut event: Event<'a>) -> u64 {
         let mut sink = self.sink.lock();
         event.time = self.now();
+        if let Some(observer) = self.observer.get() {
+            observer.observe(&mut event);
+        }
         sink.write(&event);
         event.time
     }

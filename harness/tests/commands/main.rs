@@ -21,3 +21,4 @@ mod structure;
 mod support;
 #[cfg(feature = "toxiproxy")]
 mod toxiproxy;
+mod wire;

@@ -1,0 +1,111 @@
+//! Finds the names of locks and objects in a command, whatever a library has put around them.
+
+use super::command::Command;
+
+const MOST_AFFIXES: usize = 8;
+
+#[derive(Default)]
+pub struct Names {
+    /// The prefixes and suffixes that a library joins to a name with no separator.
+    affixes: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+/// The name that Redis sees for a key of the history. A map's entries share their map's.
+pub fn name_of(key: &str) -> &str {
+    key.split_once('/').filter(|_| key.starts_with('{')).map_or(key, |(object, _)| object)
+}
+
+impl Names {
+    /// Learns from a command on the lock `name`. Returns whether the name is in it.
+    pub fn learn(&mut self, command: &Command, name: &[u8]) -> bool {
+        let mut is_named = false;
+        for argument in command.arguments() {
+            let Some(start) = argument.windows(name.len()).position(|part| part == name) else {
+                continue;
+            };
+            let mut is_found = false;
+            self.find_in(argument, &mut |found| is_found |= found == name);
+            if !is_found && self.affixes.len() < MOST_AFFIXES {
+                let (prefix, suffix) = (&argument[..start], &argument[start + name.len()..]);
+                self.affixes.push((prefix.to_vec(), suffix.to_vec()));
+            }
+            is_named = true;
+        }
+        is_named
+    }
+
+    /// Passes everything that could be a name to `found`, some of it more than once.
+    pub fn find(&self, command: &Command, mut found: impl FnMut(&[u8])) {
+        command.arguments().for_each(|argument| self.find_in(argument, &mut found));
+    }
+
+    fn find_in(&self, argument: &[u8], found: &mut impl FnMut(&[u8])) {
+        for (prefix, suffix) in &self.affixes {
+            let name =
+                argument.strip_prefix(&prefix[..]).and_then(|it| it.strip_suffix(&suffix[..]));
+            name.into_iter().for_each(&mut *found);
+        }
+        // An owner of random bytes would often seem to have a one-letter name in it.
+        if str::from_utf8(argument).is_err() {
+            return;
+        }
+        let mut start = 0;
+        while start < argument.len() {
+            let end = end_of_word(argument, start);
+            // No name is a number, and most arguments are.
+            if argument[start].is_ascii_alphabetic() {
+                found(&argument[start..end]);
+                // An object is called `{tag}:N`.
+                if argument[end..].starts_with(b"}:") && argument[..start].ends_with(b"{") {
+                    found(&argument[start - 1..end_of_word(argument, end + 2)]);
+                }
+            }
+            start = end + 1;
+        }
+    }
+}
+
+fn end_of_word(text: &[u8], start: usize) -> usize {
+    let mut end = start;
+    while end < text.len() && text[end].is_ascii_alphanumeric() {
+        end += 1;
+    }
+    end
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn has(names: &Names, command: &str, key: &str) -> bool {
+        let mut is_found = false;
+        names.find(&Command::parse(command), |name| is_found |= name == name_of(key).as_bytes());
+        is_found
+    }
+
+    #[test]
+    fn a_name_is_found_among_prefixes_suffixes_and_tags() {
+        for (command, key, expected) in [
+            ("SET|lock:a|1", "a", true),
+            ("SET|app_k27.lock|1", "k27", true),
+            ("EVALSHA|3f|0|{\"name\":\"a\"}", "a", true),
+            ("DECR|{a}:permits", "a", true),
+            ("HSET|app:{a}:17|x|1", "{a}:17/x", true),
+            ("GET|{a}:170", "{a}:17", false),
+            ("SET|k270|1", "k27", false),
+            ("EVAL|local a = 1|1|b", "a", false),
+            ("CLIENT|SETNAME|a", "a", false),
+        ] {
+            assert_eq!(has(&Names::default(), command, key), expected, "{command}");
+        }
+    }
+
+    #[test]
+    fn a_prefix_with_no_separator_is_learnt() {
+        let mut names = Names::default();
+        assert!(!names.learn(&Command::parse("SET|9f86d0|1"), b"trial"));
+        assert!(!has(&names, "SET|locka1|1", "a"));
+        assert!(names.learn(&Command::parse("SET|locktrial1|1"), b"trial"));
+        assert!(has(&names, "SET|locka1|1", "a"));
+    }
+}
