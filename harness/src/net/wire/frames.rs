@@ -328,7 +328,8 @@ mod tests {
     #[test]
     fn the_frame_after_a_huge_or_deep_one_is_found() {
         let huge = format!("$1000000\r\n{}\r\n", "x".repeat(1_000_000));
-        let (deep, long) = ("*1\r\n".repeat(100_000) + ":1\r\n", format!("+{:70000}\r\n", ""));
+        let (deep, long) =
+            ("*1\r\n".repeat(100_000) + ":1\r\n", format!("+{}\r\n", "x".repeat(70_000)));
         for frame in [huge, deep, long] {
             let (found, _) = read(Framer::of_replies(99), (frame + "+OK\r\n").as_bytes(), || 999);
             assert!(found[0].2);
