@@ -62,6 +62,7 @@ fn every_note_is_read_back_as_it_was_written() {
         Note::Healed,
         Note::NotHealed { reason: text() },
         Note::Role(RoleNote {
+            since: Some(3),
             role: Role::Primary,
             was: Some(Role::Replica),
             ..Default::default()

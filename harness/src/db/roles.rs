@@ -17,7 +17,8 @@ struct RoleWatch {
     recorder: Arc<Recorder>,
     node: usize,
     keys: Vec<String>,
-    known: Option<Role>,
+    /// The latest answer, and when it was asked for.
+    known: Option<(Role, u64)>,
 }
 
 /// Each node has a task of its own, so that a paused one hides no other's promotion.
@@ -46,10 +47,11 @@ pub async fn watch_roles(
 impl RoleWatch {
     async fn poll(&mut self) {
         let node = &self.db.nodes[self.node];
+        let asked = self.recorder.now();
         let Ok(state) = node.replication().await else { return };
         let role = if state.is_primary { Role::Primary } else { Role::Replica };
         // A Cluster's replica that has just restarted reports itself as a primary for a moment.
-        if (self.known, role) == (Some(Role::Replica), Role::Primary)
+        if matches!((self.known, role), (Some((Role::Replica, _)), Role::Primary))
             && self.db.layout.topology == Topology::Cluster
             && !node
                 .ask::<String>("CLUSTER NODES")
@@ -58,10 +60,10 @@ impl RoleWatch {
         {
             return;
         }
-        let was = self.known.replace(role);
+        let (was, since) = self.known.replace((role, asked)).unzip();
         if was != Some(role) {
             let (node, keys) = (node.name.clone(), self.keys.clone());
-            self.recorder.note(&Note::Role(RoleNote { node, role, was, keys }));
+            self.recorder.note(&Note::Role(RoleNote { node, role, was, since, keys }));
         }
     }
 }

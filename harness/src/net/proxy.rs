@@ -99,7 +99,13 @@ impl Connection<'_> {
     }
 
     /// Reads frames until one springs a trap. Returns how many bytes come before that one.
-    fn read(&self, conversation: &mut Conversation, way: Way, bytes: &[u8]) -> usize {
+    fn read(
+        &self,
+        conversation: &mut Conversation,
+        way: Way,
+        arrived: Instant,
+        bytes: &[u8],
+    ) -> usize {
         let (wire, trap) = (&self.network.wire, self.network.trap.lock().clone());
         let (now, mut start) = (std::time::Instant::now(), 0);
         while start < bytes.len() {
@@ -114,7 +120,8 @@ impl Connection<'_> {
                 Way::Replies => {
                     let (length, exchanges) = conversation.read_reply(&bytes[start..]);
                     let sprung = trap.as_ref().filter(|it| it.catches_reply(self.link, exchanges));
-                    wire.see(self.link, exchanges);
+                    let is_dropped = sprung.is_some_and(|trap| !trap.action.delivers());
+                    wire.see(self.link, exchanges, arrived.into_std(), is_dropped);
                     if conversation.is_lost() {
                         wire.see_unread(self.link);
                     }
@@ -131,6 +138,14 @@ impl Connection<'_> {
     }
 }
 
+impl Drop for Connection<'_> {
+    fn drop(&mut self) {
+        if let Some(conversation) = &mut self.conversation {
+            self.network.wire.see_end(self.link, conversation.get_mut());
+        }
+    }
+}
+
 impl Gate for Connection<'_> {
     async fn pass(&self, way: Way, arrived: Instant, _: &[u8]) -> ControlFlow<()> {
         let link = if way == Way::Requests { self.link } else { (self.link.1, self.link.0) };
@@ -138,12 +153,12 @@ impl Gate for Connection<'_> {
         ControlFlow::Continue(())
     }
 
-    async fn portion(&self, way: Way, _: Instant, rest: &[u8]) -> ControlFlow<(), usize> {
+    async fn portion(&self, way: Way, arrived: Instant, rest: &[u8]) -> ControlFlow<(), usize> {
         let Some(conversation) = &self.conversation else {
             return ControlFlow::Continue(rest.len());
         };
         let Some(Caught { trap, length }) = self.caught[way as usize].lock().take() else {
-            return ControlFlow::Continue(self.read(&mut conversation.lock(), way, rest));
+            return ControlFlow::Continue(self.read(&mut conversation.lock(), way, arrived, rest));
         };
         if trap.action != TrapAction::ResetOnReply {
             trap.lifted.cancelled().await;

@@ -2,21 +2,18 @@
 
 use std::time::Duration;
 
-use lockstorm_checkers::{Exhibit, Grant, Kind, Property, Violation};
+use lockstorm_checkers::{Kind, Property, Violation};
 
+use super::steps::{self, Sources};
 use crate::judge::Summary;
-use crate::setup::{Topology, worker_name};
-use crate::text::{human, moment};
+use crate::text::human;
 
 pub(super) fn headline(property: Property, violation: &Violation) -> String {
     let span = |nanos: Option<u64>| human(Duration::from_nanos(nanos.unwrap_or(0)));
     let event = match (violation.kind, violation.earlier.zip(violation.later)) {
-        (Kind::RepeatedToken, Some((earlier, later))) => format!(
-            "gave token {} to processes {} and {}",
-            later.token.unwrap_or(0),
-            earlier.process,
-            later.process
-        ),
+        (Kind::RepeatedToken, Some((_, later))) => {
+            format!("gave out token {} twice", later.token.unwrap_or(0))
+        }
         (Kind::TokenWentBack, Some((earlier, later))) => format!(
             "gave token {} after token {}",
             later.token.unwrap_or(0),
@@ -69,35 +66,7 @@ pub(super) fn headline(property: Property, violation: &Violation) -> String {
     }
 }
 
+/// The numbered steps, as lines for the terminal.
 pub(super) fn proof(summary: &Summary, violation: &Violation) -> Vec<String> {
-    match violation.earlier.zip(violation.later) {
-        Some(grants) => <[Grant; 2]>::from(grants).map(|it| holder(summary, violation, &it)).into(),
-        None => violation.events.iter().map(event).collect(),
-    }
-}
-
-fn event(Exhibit { line, time, process, what, .. }: &Exhibit) -> String {
-    let who = process.map_or("the harness".to_owned(), |process| format!("process {process}"));
-    let when = time.map(|time| format!("at {}, ", moment(time))).unwrap_or_default();
-    format!("  {when}{who} {what} (line {line})")
-}
-
-fn holder(summary: &Summary, violation: &Violation, grant: &Grant) -> String {
-    let mut line = format!("  process {}", grant.process);
-    if let Some(scenario) = &summary.scenario {
-        let worker = worker_name(scenario.worker_of(grant.process));
-        let nodes = summary.timeline.granting_nodes(&violation.key, grant, &worker);
-        let separator = if scenario.topology == Topology::Independent { ", " } else { " or " };
-        line += &format!(" (worker {worker})");
-        if !nodes.is_empty() {
-            line += &format!(" on {}", nodes.join(separator));
-        }
-    }
-    line += &match (grant.ended, violation.overlap) {
-        (Some(ended), _) => format!(" held it from {} to {}", moment(grant.granted), moment(ended)),
-        (None, Some(_)) => format!(" held it from {} on", moment(grant.granted)),
-        (None, None) => format!(" acquired it at {}", moment(grant.granted)),
-    };
-    let token = grant.token.map(|token| format!(", with token {token}")).unwrap_or_default();
-    format!("{line}{token} (line {})", grant.line)
+    steps::terminal_lines(&Sources::read(summary, &[violation]).story(summary, violation))
 }

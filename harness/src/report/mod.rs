@@ -6,10 +6,12 @@ mod evidence;
 mod explain;
 mod html;
 mod junit;
+mod steps;
 mod table;
 
 pub use comparison::{print_comparison, write_comparison};
 pub use html::write_run_report;
+pub use steps::kept_violations;
 
 use crate::judge::Summary;
 

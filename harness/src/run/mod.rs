@@ -36,18 +36,19 @@ pub async fn play_all(
                 .map_err(if number == 1 { Failure::BadInput } else { Failure::Environment })?;
             let fit = |scenario: &_, driver: &_| runs.fit(scenario, driver);
             let progress = progress(&file.scenario, number, runs.count());
-            let summary = match play_one(file, &fit, context, &folder, progress).await {
-                Ok(summary) => summary,
-                Err(refusal) => {
-                    folder.discard();
-                    match refusal {
-                        Refusal::Unsupported => runs.rule_out(candidate),
-                        Refusal::Unfit(cause) => Err(cause),
+            let summary =
+                match play_one(file, &fit, context, &folder, progress, options.trace).await {
+                    Ok(summary) => summary,
+                    Err(refusal) => {
+                        folder.discard();
+                        match refusal {
+                            Refusal::Unsupported => runs.rule_out(candidate),
+                            Refusal::Unfit(cause) => Err(cause),
+                        }
+                        .map_err(Failure::BadInput)?;
+                        continue;
                     }
-                    .map_err(Failure::BadInput)?;
-                    continue;
-                }
-            };
+                };
             // A driver that has failed would only fail again.
             let is_last = summary.error.is_some() && runs.driver.is_some();
             if finished(summary)?.is_break() || is_last || context.interrupt.is_cancelled() {

@@ -103,6 +103,9 @@ pub struct RunOptions {
     /// Go through the motions of each fault but inject nothing: a control, which must exit 3
     #[arg(long)]
     pub placebo: bool,
+    /// Keep every command and reply in commands.jsonl, not only those around violations
+    #[arg(long)]
+    pub trace: bool,
     /// Where each run gets its folder
     #[arg(long, value_name = "DIR", default_value = "results")]
     pub out: PathBuf,

@@ -45,6 +45,8 @@ struct Run<'a> {
     progress: Progress,
     supervisor: Supervisor,
     recorder: OnceLock<Arc<Recorder>>,
+    wire: OnceLock<Arc<Wire>>,
+    traces: bool,
 }
 
 pub async fn play_one(
@@ -53,9 +55,11 @@ pub async fn play_one(
     context: &Context<'_>,
     folder: &RunFolder,
     progress: Progress,
+    traces: bool,
 ) -> Result<Summary, Refusal> {
-    let (fitted, supervisor, recorder) = Default::default();
-    let run = Run { asked, fitted, fit, context, folder, progress, supervisor, recorder };
+    let (fitted, supervisor, recorder, wire) = Default::default();
+    let run =
+        Run { asked, fitted, fit, context, folder, progress, supervisor, recorder, wire, traces };
     let (played, removed) = (run.play_out().await, context.cleanup.remove_own().await);
     let mut result = match played.and_then(|refusal| removed.map(|()| refusal)) {
         Ok(Some(refusal)) => return Err(refusal),
@@ -72,6 +76,9 @@ pub async fn play_one(
             }
             Err(error) => result = result.and(Err(error)),
         }
+    }
+    if let Some(wire) = run.wire.get() {
+        result = result.and(wire.store(&report::kept_violations(&summary)));
     }
     if let Err(error) = result {
         summary = summary.with_error(&error);
@@ -146,7 +153,7 @@ impl Run<'_> {
     async fn play(&self) -> Result<Option<Refusal>> {
         let Self { asked, context, folder, supervisor, progress, .. } = self;
         let network = Network::new(supervisor.clone(), asked.scenario.knobs.workers);
-        network.wire.watch(&asked.scenario);
+        self.wire.get_or_init(|| Arc::clone(&network.wire)).watch(&asked.scenario);
         let hosts = context.backend.hosts(supervisor).await?;
         let mut db =
             Db::start(&asked.scenario, extras(&asked.scenario), hosts, folder, &network).await?;
@@ -169,7 +176,7 @@ impl Run<'_> {
         let recorder =
             Recorder::create(&folder.history(), &header(scenario, &workers[0].introduction))?;
         let recorder = self.recorder.get_or_init(|| recorder);
-        network.wire.record_to(recorder);
+        network.wire.record_to(recorder, folder, self.traces)?;
         supervisor.spawn(Arc::clone(recorder).flush_and_note_stalls());
         db::watch_roles(&db, recorder, &scenario.key_names(), supervisor).await;
         let faults = scenario.steps.iter().filter(|step| step.fault().is_some());

@@ -87,6 +87,10 @@ impl RunFolder {
         self.0.join("history.jsonl")
     }
 
+    pub fn commands(&self) -> PathBuf {
+        self.0.join("commands.jsonl")
+    }
+
     pub fn report(&self) -> PathBuf {
         self.0.join("report.html")
     }

@@ -1,10 +1,15 @@
-//! The run folder, the recorder that writes its history, and the timeline that is read back.
+//! The run folder, the recorder that writes its history, the commands that it keeps, and the
+//! timeline that is read back.
 
+mod commands;
+mod excerpt;
 pub mod files;
 mod folder;
 mod recorder;
 mod timeline;
 
+pub use commands::{CommandsHeader, CommandsReader, StoredCommand, write_commands};
+pub use excerpt::{Excerpt, name_of, names_in};
 pub use folder::{Environment, RunFolder, SUMMARY_VERSION};
 pub use recorder::{Observer, Recorder};
 pub use timeline::Timeline;

@@ -72,6 +72,10 @@ impl Recorder {
         _ = self.observer.set(observer);
     }
 
+    pub fn origin(&self) -> Instant {
+        self.origin
+    }
+
     pub fn now(&self) -> u64 {
         self.time_of(Instant::now())
     }

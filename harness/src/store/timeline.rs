@@ -1,10 +1,14 @@
 //! The faults and roles of a run, read back from the harness's notes.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use lockstorm_checkers::{Grant, HarnessNote};
+use lockstorm_checkers::HarnessNote;
 use lockstorm_protocol::history::{FaultNote, Note, Role, RoleNote};
+
+/// No failover is quicker, so a primary that it replaced has been out of action for this long.
+const SHORTEST_FAILOVER: u64 = 500_000_000;
 
 #[derive(Default)]
 pub struct Timeline {
@@ -84,21 +88,37 @@ impl Timeline {
         notes.find(|(noted, _)| *noted >= time).map(|(noted, note)| (*noted, note.node.as_str()))
     }
 
-    /// The primaries of `key` that `worker` could reach while `grant` was being made. A driver
-    /// does not say which node answered, but these are the only ones that can have.
-    pub fn granting_nodes(&self, key: &str, grant: &Grant, worker: &str) -> Vec<&str> {
-        let fault = self.fault_before(grant.invoked).filter(|span| span.covers(grant.granted));
-        let cut_off = fault.and_then(|span| span.note.cuts.get(worker));
-        let reachable = self
-            .roles_of(key)
-            .filter(|(_, note)| cut_off.is_none_or(|nodes| !nodes.contains(&note.node)));
+    pub fn role_changes_of(&self, key: &str) -> impl Iterator<Item = &(u64, RoleNote)> {
+        self.roles_of(key).filter(|(_, note)| note.was.is_some())
+    }
+
+    /// The primaries of `key` that `worker` could reach while an acquire was `open`. This is all
+    /// that a history without `servers` says of who made the grant.
+    pub fn granting_nodes(&self, key: &str, open: &RangeInclusive<u64>, worker: &str) -> Vec<&str> {
+        let (invoked, granted) = (*open.start(), *open.end());
+        let fault = self.fault_before(granted).filter(|span| span.covers(granted));
+        let cut_off =
+            fault.filter(|it| it.start <= invoked).and_then(|it| it.note.cuts.get(worker));
+        // Such a history names a node that was stopped only in the fault's description.
+        let is_stopped = |node: &str| {
+            fault.is_some_and(|Span { note, start, .. }| {
+                let words = Vec::from_iter(note.description.split([' ', ',']));
+                let promotion = self.promotion_after(key, *start);
+                words.windows(2).any(|pair| pair == ["froze", node] || pair == ["killed", node])
+                    && promotion
+                        .is_some_and(|(noted, _)| noted.saturating_sub(SHORTEST_FAILOVER) < granted)
+            })
+        };
+        let reachable = self.roles_of(key).filter(|(_, RoleNote { node, .. })| {
+            cut_off.is_none_or(|nodes| !nodes.contains(node)) && !is_stopped(node)
+        });
         let mut primaries = BTreeMap::new();
         for (time, note) in reachable {
             // Roles are polled, so a promotion can be noted after the new primary's first grant.
-            if *time > grant.granted && primaries.values().any(|&is_primary| is_primary) {
+            if *time > granted && primaries.values().any(|&is_primary| is_primary) {
                 break;
             }
-            if note.role == Role::Primary || *time < grant.invoked {
+            if note.role == Role::Primary || *time < invoked {
                 primaries.insert(note.node.as_str(), note.role == Role::Primary);
             }
         }

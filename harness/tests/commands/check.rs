@@ -38,9 +38,10 @@ fn a_version_1_run_folder_is_judged_and_explained() {
     let text = scratch.run("check .").stdout;
     let expected = [
         "key \"d\" had two valid holders for 5.0 ms (1 violation)",
-        "process 3 (worker w4) on n3 held it from 2.010 s to 7.020 s, with token 11",
-        "process 42 (worker w3) on n6 held it from 4.500 s to 4.505 s, with token 11",
-        "n6 was promoted by 4.520 s",
+        "1. 2.010 s  client 3 (w4) on n3 held key \"d\" until 7.020 s, with token 11",
+        // Its grant shows that it was a primary before that was noted, at 4.520 s.
+        "2. 4.500 s  n6 was promoted by 4.500 s",
+        "3. 4.500 s  client 10 (w3) on n6 held key \"d\" until 4.505 s, with token 11",
         // Its flags would plan other steps than those that it stores.
         "Rerun: lockstorm replay .\n",
     ];

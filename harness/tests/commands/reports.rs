@@ -119,7 +119,7 @@ fn a_browser_shows_the_pages_with_no_error_and_no_request() {
     };
     assert_eq!(complaints, [""; 0]);
     assert!(
-        run.contains("processes 1 and 2")
+        run.contains("client 1 and client 2")
             && run.contains("both hold it for")
             && !run.contains("<b>")
     );

@@ -60,7 +60,7 @@ fn expecting_safety_of_sentinel_exits_1_and_explains_why() {
         "invalid/must",
         "broken",
         "two valid holders",
-        "on n1 held it",
+        "on n1 held key",
         "was promoted",
         "Fix: ",
         flags,

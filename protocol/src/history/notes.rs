@@ -185,6 +185,10 @@ pub struct RoleNote {
     /// Its role until now. The first note on each node has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub was: Option<Role>,
+    /// When it was last known to have the role that it `was`. Roles are polled, so the change
+    /// came between then and this note.
+    #[serde(deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
+    pub since: Option<u64>,
     /// The workload's keys that it stores.
     #[serde(deserialize_with = "lenient")]
     pub keys: Vec<String>,

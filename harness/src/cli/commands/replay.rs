@@ -119,15 +119,17 @@ pub(super) async fn play(
         let (fitted, remarks) = asked.fitted_to(driver, false).map_err(Refusal::Unfit)?;
         Ok((Scenario { steps: asked.steps.clone(), ..fitted }, remarks))
     };
-    crate::run::play_one(manifest, &fit, context, &folder, progress).await.map_err(|refusal| {
-        folder.discard();
-        Failure::BadInput(match refusal {
-            Refusal::Unsupported => anyhow!(
-                "the driver has no {} lock on {}",
-                Name(scenario.lock),
-                Name(scenario.topology)
-            ),
-            Refusal::Unfit(cause) => cause,
-        })
-    })
+    crate::run::play_one(manifest, &fit, context, &folder, progress, false).await.map_err(
+        |refusal| {
+            folder.discard();
+            Failure::BadInput(match refusal {
+                Refusal::Unsupported => anyhow!(
+                    "the driver has no {} lock on {}",
+                    Name(scenario.lock),
+                    Name(scenario.topology)
+                ),
+                Refusal::Unfit(cause) => cause,
+            })
+        },
+    )
 }

@@ -4,19 +4,28 @@ mod command;
 mod conversation;
 mod frames;
 mod names;
+mod recording;
+mod spool;
+mod suspicion;
+mod transcript;
 mod witness;
 
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
+use anyhow::Result;
 pub use command::{Command, Exchange, Verb};
 pub use conversation::Conversation;
+use frames::Items;
+use lockstorm_checkers::Violation;
 use lockstorm_protocol::history::{Event, Process};
 use parking_lot::Mutex;
+use recording::{Recording, Reply};
 use witness::Witness;
 
 use super::{Endpoint, Link};
 use crate::setup::Setup;
-use crate::store::{Observer, Recorder};
+use crate::store::{Observer, Recorder, RunFolder};
 
 /// What all connections of a run have shown. It sees nothing until it is told what to watch.
 #[derive(Default)]
@@ -34,6 +43,7 @@ struct Watched {
 #[derive(Default)]
 struct State {
     witness: Witness,
+    recording: Recording,
     /// The lock that the driver is taking to show its naming.
     rehearsed: Option<String>,
 }
@@ -58,9 +68,23 @@ impl Wire {
         answer
     }
 
-    /// From now on, the completions in the history get their `servers`.
-    pub fn record_to(self: &Arc<Self>, recorder: &Recorder) {
+    /// From now on, the completions in the history get their `servers`, and commands are gathered.
+    /// If it `traces`, all of them will be stored.
+    pub fn record_to(
+        self: &Arc<Self>,
+        recorder: &Recorder,
+        folder: &RunFolder,
+        traces: bool,
+    ) -> Result<()> {
         recorder.show_to(Arc::clone(self) as _);
+        self.state.lock().recording.start(folder, recorder.origin(), traces)
+    }
+
+    /// Stores the commands around `violations`, once every connection has ended.
+    pub fn store(&self, violations: &[&Violation]) -> Result<()> {
+        let Some(Watched { setup, .. }) = self.watched.get() else { return Ok(()) };
+        let State { witness, recording, .. } = std::mem::take(&mut *self.state.lock());
+        recording.store(violations, setup, &witness.names)
     }
 
     /// Returns the worker, if it is known, and the node of a link that is watched.
@@ -74,16 +98,21 @@ impl Wire {
     }
 
     /// Call this before the worker can read the reply, so that it precedes the completion.
-    pub(super) fn see(&self, link: Link, exchanges: &[Exchange]) {
+    pub(super) fn see(&self, link: Link, exchanges: &[Exchange], arrived: Instant, dropped: bool) {
         let Some((worker, node)) = self.ends(link).filter(|_| !exchanges.is_empty()) else {
             return;
         };
-        let State { witness, rehearsed } = &mut *self.state.lock();
+        let State { witness, recording, rehearsed } = &mut *self.state.lock();
         for exchange in exchanges {
             if let Some(name) = rehearsed {
                 witness.hides_names &= !witness.names.learn(&exchange.command, name.as_bytes());
             }
-            witness.see_exchange(worker, node, exchange);
+            if !dropped {
+                witness.see_exchange(worker, node, exchange);
+            }
+            let (items, failed) = (Items(&exchange.reply), !exchange.succeeded);
+            let reply = Reply { items, arrived, failed, dropped };
+            recording.add((worker, node), &exchange.command, Some(reply));
         }
     }
 
@@ -93,16 +122,26 @@ impl Wire {
             self.state.lock().witness.see_unread_reply(worker);
         }
     }
+
+    /// Call this when a connection ends.
+    pub(super) fn see_end(&self, link: Link, conversation: &Conversation) {
+        if let Some(ends) = self.ends(link) {
+            let recording = &mut self.state.lock().recording;
+            conversation.unanswered().for_each(|command| recording.add(ends, command, None));
+        }
+    }
 }
 
 impl Observer for Wire {
     fn observe<'a>(&'a self, event: &mut Event<'a>) {
+        let State { witness, recording, .. } = &mut *self.state.lock();
+        recording.see_event(event);
         let (Some(Watched { setup, nodes }), Process::Client(process)) =
             (self.watched.get(), event.process)
         else {
             return;
         };
-        let found = self.state.lock().witness.see_event(setup.worker_of(process), process, event);
+        let found = witness.see_event(setup.worker_of(process), process, event);
         event.servers = found.map(|found| {
             let members = nodes.iter().enumerate().filter(|(node, _)| found >> node & 1 == 1);
             members.map(|(_, name)| name.into()).collect()

@@ -10,11 +10,6 @@ pub struct Names {
     affixes: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
-/// The name that Redis sees for a key of the history. A map's entries share their map's.
-pub fn name_of(key: &str) -> &str {
-    key.split_once('/').filter(|_| key.starts_with('{')).map_or(key, |(object, _)| object)
-}
-
 impl Names {
     /// Learns from a command on the lock `name`. Returns whether the name is in it.
     pub fn learn(&mut self, command: &Command, name: &[u8]) -> bool {
@@ -76,6 +71,7 @@ fn end_of_word(text: &[u8], start: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::name_of;
 
     fn has(names: &Names, command: &str, key: &str) -> bool {
         let mut is_found = false;

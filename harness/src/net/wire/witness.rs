@@ -7,7 +7,8 @@ use lockstorm_protocol::EventType;
 use lockstorm_protocol::history::{ClientNote, Event};
 
 use super::command::{Command, Exchange};
-use super::names::{Names, name_of};
+use super::names::Names;
+use crate::store::name_of;
 
 /// A set of nodes, with one bit for each.
 pub type Nodes = u64;

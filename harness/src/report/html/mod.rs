@@ -3,6 +3,7 @@
 mod charts;
 mod plot;
 mod run;
+mod sequence;
 mod series;
 mod statement;
 mod timelines;

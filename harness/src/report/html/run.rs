@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::series::Series;
 use super::statement::statement;
-use super::{NOT_PRODUCTION_ODDS, charts, timelines};
+use super::{NOT_PRODUCTION_ODDS, charts, sequence, timelines};
 use crate::judge::{Judged, Summary};
 use crate::outcome::Outcome;
 use crate::report::{Rerun, evidence, explain};
@@ -75,9 +75,10 @@ fn evidence_for(
     scenario: &Scenario,
 ) -> Markup {
     let close_up = series.close_ups.iter().find(|it| std::ptr::eq(it.violation, violation));
+    let story = series.sources.story(summary, violation);
     html! {
-        @if let Some(close_up) = close_up { (timelines::close_up(close_up, summary, scenario)) }
-        ol { @for line in evidence::proof(summary, violation) { li { (plain(line.trim())) } } }
+        (sequence::steps(&story))
+        @if let Some(close_up) = close_up { (timelines::close_up(close_up, &story.changes, summary, scenario)) }
         @if let Some(line) = explain::circumstances(summary, violation) { p { (plain(&line)) } }
     }
 }

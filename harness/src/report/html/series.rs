@@ -9,6 +9,7 @@ use lockstorm_checkers::{Completion, Grant, Operation, Sample, Violation};
 
 use super::plot::{COLUMNS, Window};
 use crate::judge::{Summary, open_history};
+use crate::report::steps::Sources;
 use crate::scenario::Scenario;
 
 const MOST_LANES: usize = 64;
@@ -63,6 +64,7 @@ pub(super) struct Series<'a> {
     pub(super) tokens: BTreeMap<String, Vec<Option<(u64, u64)>>>,
     pub(super) periods: Vec<Period>,
     pub(super) close_ups: Vec<CloseUp<'a>>,
+    pub(super) sources: Sources,
 }
 
 impl<'a> Series<'a> {
@@ -85,6 +87,7 @@ impl<'a> Series<'a> {
             tokens,
             periods: vec![Period { latency: Histogram::new(2)?, failures: 0 }; PERIODS],
             close_ups: violations().filter_map(|violation| CloseUp::of(violation, end)).collect(),
+            sources: Sources::read(summary, &Vec::from_iter(violations())),
         };
         lockstorm_checkers::samples(open_history(history)?, |sample| series.add(sample))
             .with_context(|| history.display().to_string())?;

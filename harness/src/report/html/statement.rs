@@ -4,7 +4,7 @@ use lockstorm_checkers::Verdict;
 
 use crate::judge::Summary;
 use crate::outcome::Outcome;
-use crate::report::{evidence, explain};
+use crate::report::{evidence, explain, steps};
 use crate::scenario::Scenario;
 use crate::text::{count, moment, plain};
 
@@ -76,7 +76,8 @@ fn sentences(summary: &Summary, scenario: &Scenario) -> [String; 3] {
     if let Some((earlier, later)) =
         violation.earlier.zip(violation.later).filter(|_| violation.overlap.is_some())
     {
-        event += &format!(", processes {} and {},", earlier.process, later.process);
+        let [earlier, later] = [earlier, later].map(|it| steps::client(summary, it.process));
+        event += &format!(", {earlier} and {later},");
     }
     event += &violation.time.map(|time| format!(" at {}", moment(time))).unwrap_or_default();
     if let Some((time, span)) =

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
-use super::plot::{self, LEFT, RIGHT, TOP};
+use super::plot::{self, LEFT, RIGHT, TOP, Window};
 use super::series::{CloseUp, Lane, Mark, Series};
 use crate::judge::Summary;
+use crate::report::steps::{Change, client};
 use crate::scenario::Scenario;
 use crate::setup::worker_name;
 use crate::text::{human, moment, plain};
@@ -47,7 +48,12 @@ pub(super) fn whole_run(series: &Series<'_>, summary: &Summary, scenario: &Scena
     )
 }
 
-pub(super) fn close_up(close_up: &CloseUp<'_>, summary: &Summary, scenario: &Scenario) -> Markup {
+pub(super) fn close_up(
+    close_up: &CloseUp<'_>,
+    changes: &[Change],
+    summary: &Summary,
+    scenario: &Scenario,
+) -> Markup {
     const PITCH: f64 = 34.0;
     let CloseUp { violation, window, processes, others } = close_up;
     let y_of = |row: usize| FIRST_LANE + PITCH * (row as f64 + 0.4);
@@ -72,25 +78,40 @@ pub(super) fn close_up(close_up: &CloseUp<'_>, summary: &Summary, scenario: &Sce
         bottom,
         html! {
             @for (row, (process, holds)) in processes.iter().enumerate() {
-                (lane(holds, &format!("process {process} ({})", worker_name(scenario.worker_of(*process))), y_of(row), 16.0))
+                (lane(holds, &format!("{} ({})", client(summary, *process), worker_name(scenario.worker_of(*process))), y_of(row), 16.0))
             }
             (lane(others, "all others", y_of(processes.len()), 16.0))
-            (plot::role_changes(*window, &summary.timeline, bottom, TOP + 27.0))
+            (role_changes(changes, *window, bottom))
             @if let Some((start, length, words)) = span {
                 @let (left, right) = (window.x(start), window.x(start.saturating_add(length)));
                 rect.overlap x=(left - 2.0) y=(TOP) width=(right - left + 5.0) height=(y_of(processes.len()) - PITCH / 2.0 - TOP) {}
                 text.alarm x=(beside(left).0) y=(TOP + 12.0) text-anchor=(beside(left).1) { (words) " " (human(Duration::from_nanos(length))) }
             }
-            @for (index, event) in violation.events.iter().enumerate() {
+            @for event in &violation.events {
                 @let (x, y) = (window.x(event.time.unwrap_or(0)), y_of(row_of(event.process)));
                 path.alarm d=(format!("M{x} {}l-4 7h8z", y + 7.0)) { title { (moment(event.time.unwrap_or(0))) ": " (plain(&event.what)) } }
                 @let is_alone = violation.events.iter().filter(|other| other.process == event.process).count() == 1;
                 text.name x=(beside(x).0) y=(y + 18.0) text-anchor=(beside(x).1) {
-                    @if is_alone { (format!("{:.70}", plain(&event.what))) } @else { (index + 1) }
+                    @if is_alone { (format!("{:.70}", plain(&event.what))) }
                 }
             }
         },
     )
+}
+
+/// Each is drawn over the stretch of time in which it happened.
+fn role_changes(changes: &[Change], window: Window, bottom: f64) -> Markup {
+    const MOST_MARKED: usize = 20;
+    let within = changes.iter().filter(|it| window.meets(it.after.unwrap_or(it.by), it.by));
+    let mut free_from = 0.0;
+    html! { @for change in within.take(MOST_MARKED) {
+        @let (left, right) = (window.x(change.after.unwrap_or(change.by)), window.x(change.by));
+        path.role d=(format!("M{left} {TOP}V{bottom}M{right} {TOP}V{bottom}")) { title { (plain(&change.sentence())) } }
+        @if left >= free_from && left < RIGHT - 70.0 {
+            @let () = free_from = left + 80.0;
+            text.name x=(left + 3.0) y=(TOP + 27.0) { (plain(&change.node)) " " (change.verb()) }
+        }
+    } }
 }
 
 fn lane(Lane(columns): &Lane, name: &str, y: f64, pitch: f64) -> Markup {

@@ -1,0 +1,99 @@
+//! A violation as a few numbered steps: its events, the commands behind them, and role changes.
+//!
+//! The steps only illustrate. They come from the history and the stored commands, and from the
+//! history alone where a folder has no commands.
+
+mod commands;
+mod operations;
+mod story;
+mod words;
+
+use anyhow::Result;
+use lockstorm_checkers::Violation;
+use operations::Operation;
+pub(super) use story::{Change, Story};
+pub(super) use words::{client, terminal_lines};
+
+use crate::judge::Summary;
+use crate::store::{CommandsHeader, CommandsReader, Excerpt, RunFolder, StoredCommand};
+
+pub(super) struct Step {
+    /// A history of Jepsen's has no times.
+    pub(super) time: Option<u64>,
+    /// The client, worker or node whose step it is. It is `None` for the harness.
+    pub(super) actor: Option<String>,
+    pub(super) act: Act,
+}
+
+pub(super) enum Act {
+    Command(Call),
+    /// An event of the history, as a sentence. A `hold` is one of two that overlap.
+    Event {
+        sentence: String,
+        is_a_hold: bool,
+    },
+    /// The same, for a change of the actor's role.
+    Role(String),
+}
+
+pub(super) struct Call {
+    pub(super) nodes: Vec<String>,
+    /// The command, shortened.
+    pub(super) text: String,
+    /// It is `None` if none came.
+    pub(super) reply: Option<String>,
+    /// More of the text of its script.
+    pub(super) script: Option<String>,
+    /// What is wrong with it, such as that the key was another client's.
+    pub(super) remark: Option<String>,
+}
+
+/// What a run folder has on its violations.
+#[derive(Default)]
+pub(super) struct Sources {
+    header: CommandsHeader,
+    /// In order of time.
+    commands: Vec<StoredCommand>,
+    operations: Vec<Operation>,
+    /// Why a file could not be used.
+    problem: Option<String>,
+}
+
+/// The violations that have evidence: the first of each property, then the second, and so on.
+pub fn kept_violations(summary: &Summary) -> Vec<&Violation> {
+    let lists = summary.properties.values().map(|judged| &judged.finding.evidence);
+    let mut ranked = Vec::from_iter(lists.flat_map(|list| list.iter().enumerate()));
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, violation)| violation).collect()
+}
+
+impl Sources {
+    /// Reads what is needed for `violations`, each file in one pass.
+    pub(super) fn read(summary: &Summary, violations: &[&Violation]) -> Self {
+        let mut sources = Self::default();
+        let Some(scenario) = summary.scenario.as_ref().filter(|_| !violations.is_empty()) else {
+            return sources;
+        };
+        let folder = RunFolder::at(summary.source.path());
+        // It is the run's own excerpt, so that each violation gets the same steps everywhere.
+        let excerpt = Excerpt::around(&kept_violations(summary), scenario);
+        if let Err(error) = sources.read_commands(&folder, excerpt) {
+            sources.problem =
+                Some(format!("No commands, since commands.jsonl is unusable: {error:#}"));
+        }
+        match operations::read(&folder.history(), violations, &sources.commands, scenario) {
+            Ok(operations) => sources.operations = operations,
+            Err(error) => sources.problem = Some(format!("{error:#}")),
+        }
+        sources
+    }
+
+    fn read_commands(&mut self, folder: &RunFolder, mut excerpt: Excerpt) -> Result<()> {
+        let Some(mut reader) = CommandsReader::open(folder)? else { return Ok(()) };
+        while let Some(command) = reader.next_command()? {
+            excerpt.offer(command);
+        }
+        (self.header, self.commands) = (reader.header, excerpt.finish());
+        Ok(())
+    }
+}
