@@ -169,3 +169,20 @@ impl RunFolder {
         CommandsReader::open(self).ok()??.header.wait
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_finished_run_says_whether_its_lock_sent_wait() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = RunFolder::at(scratch.path());
+        assert_eq!(folder.sent_wait(), None);
+        for wait in [None, Some(false), Some(true)] {
+            let header = CommandsHeader { wait, ..CommandsHeader::new("") };
+            write_commands(&folder.commands(), &header, std::iter::empty()).unwrap();
+            assert_eq!(folder.sent_wait(), wait);
+        }
+    }
+}

@@ -17,7 +17,8 @@ enum Selection {
     Worker(String),
     Writes,
     Deletions,
-    InDoubt,
+    Dropped,
+    Unanswered,
 }
 
 impl Selection {
@@ -26,7 +27,8 @@ impl Selection {
             Self::Worker(worker) => command.worker.as_ref() == Some(worker),
             Self::Writes => command.may_have_written(),
             Self::Deletions => command.has_deleted(),
-            Self::InDoubt => command.is_in_doubt(),
+            Self::Dropped => command.dropped && command.may_have_written(),
+            Self::Unanswered => command.answered.is_none(),
         }
     }
 
@@ -36,7 +38,7 @@ impl Selection {
             Self::Worker(_) => (12, 4),
             Self::Writes => (12, 8),
             Self::Deletions => (2, 2),
-            Self::InDoubt => (2, 0),
+            Self::Dropped | Self::Unanswered => (1, 0),
         }
     }
 }
@@ -88,7 +90,8 @@ impl Excerpt {
 
     fn add_moment(&mut self, name: &str, time: u64, worker: Option<String>) {
         let tracks = self.tracks.entry(name.to_owned()).or_default();
-        let general = [Selection::Writes, Selection::Deletions, Selection::InDoubt];
+        let general =
+            [Selection::Writes, Selection::Deletions, Selection::Dropped, Selection::Unanswered];
         for selection in general.into_iter().chain(worker.map(Selection::Worker)) {
             match tracks.iter_mut().find(|track| track.selection == selection) {
                 Some(track) => _ = track.moments.entry(time).or_default(),

@@ -132,3 +132,30 @@ impl Timeline {
         self.roles.iter().filter(move |(_, note)| note.keys.iter().any(|stored| stored == key))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    #[test]
+    fn a_frozen_primary_is_not_taken_for_the_maker_of_its_successors_grant() {
+        let role = |time, node: &str, role, was| {
+            (time, RoleNote { node: node.into(), role, was, since: None, keys: vec!["a".into()] })
+        };
+        let note = FaultNote { description: "froze n1".into(), ..FaultNote::default() };
+        let timeline = Timeline {
+            faults: vec![Span { note, start: SECOND, stop: Some(9 * SECOND) }],
+            roles: vec![
+                role(0, "n1", Role::Primary, None),
+                role(0, "n4", Role::Replica, None),
+                role(4 * SECOND, "n4", Role::Primary, Some(Role::Replica)),
+            ],
+            ..Timeline::default()
+        };
+        for (time, node) in [(SECOND + 1, "n1"), (4 * SECOND - 1, "n4"), (5 * SECOND, "n4")] {
+            assert_eq!(timeline.granting_nodes("a", &(time..=time), "w1"), [node]);
+        }
+    }
+}

@@ -37,9 +37,11 @@ impl Verb {
             b"EXEC" => Self::Exec,
             b"WAIT" | b"WAITAOF" => Self::Wait,
             b"ACL" | b"ASKING" | b"AUTH" | b"CLIENT" | b"CLUSTER" | b"COMMAND" | b"CONFIG"
-            | b"DISCARD" | b"ECHO" | b"FUNCTION" | b"HELLO" | b"INFO" | b"MONITOR" | b"MULTI"
-            | b"PING" | b"PSYNC" | b"QUIT" | b"READONLY" | b"READWRITE" | b"RESET" | b"ROLE"
-            | b"SCRIPT" | b"SELECT" | b"SENTINEL" | b"SYNC" | b"TIME" => Self::Housekeeping,
+            | b"DISCARD" | b"ECHO" | b"FUNCTION" | b"HELLO" | b"INFO" | b"MIGRATE" | b"MONITOR"
+            | b"MULTI" | b"PING" | b"PSYNC" | b"QUIT" | b"READONLY" | b"READWRITE" | b"RESET"
+            | b"ROLE" | b"SCRIPT" | b"SELECT" | b"SENTINEL" | b"SYNC" | b"TIME" => {
+                Self::Housekeeping
+            }
             _ => Self::Other,
         }
     }
@@ -92,8 +94,7 @@ impl Command {
     }
 
     pub fn is_secret(&self) -> bool {
-        matches!(self.verb, Verb::Housekeeping | Verb::Other)
-            && SECRET.iter().any(|name| self.is(&[name]))
+        self.verb == Verb::Housekeeping && SECRET.iter().any(|name| self.is(&[name]))
     }
 
     #[cfg(test)]

@@ -23,7 +23,7 @@ impl<'a> Iterator for Items<'a> {
     type Item = (u8, &'a [u8]);
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (&[kind, a, b, c, d], rest) = self.0.split_first_chunk()?;
+        let &[kind, a, b, c, d, ref rest @ ..] = self.0 else { return None };
         let (text, rest) = rest.split_at_checked(u32::from_le_bytes([a, b, c, d]) as usize)?;
         self.0 = rest;
         Some((kind, text))
@@ -109,22 +109,20 @@ impl Framer {
     pub fn feed(&mut self, bytes: &[u8]) -> Result<Option<usize>, Malformed> {
         let mut rest = bytes;
         while !rest.is_empty() {
-            rest = match self.bulk {
-                (0, _) => {
-                    let Some(end) = rest.iter().position(|byte| *byte == b'\n') else {
-                        self.stash(rest);
-                        break;
-                    };
-                    self.end_line(&rest[..end])?;
-                    &rest[end + 1..]
-                }
-                (left, kept) => {
-                    let (part, rest) = rest.split_at(left.min(rest.len() as u64) as usize);
-                    let copied = kept.min(part.len());
-                    self.items.extend_from_slice(&part[..copied]);
-                    self.bulk = (left - part.len() as u64, kept - copied);
-                    rest
-                }
+            rest = if let (left @ 1.., kept) = self.bulk {
+                let (part, rest) = rest.split_at(left.min(rest.len() as u64) as usize);
+                let copied = kept.min(part.len());
+                self.items.extend_from_slice(&part[..copied]);
+                self.bulk = (left - part.len() as u64, kept - copied);
+                rest
+            } else if let Some(rest) = self.read_whole_bulk(rest) {
+                rest
+            } else if let Some(end) = rest.iter().position(|byte| *byte == b'\n') {
+                self.end_line(&rest[..end])?;
+                &rest[end + 1..]
+            } else {
+                self.stash(rest);
+                break;
             };
             if self.owed == 0 && self.bulk.0 == 0 {
                 self.is_inside = false;
@@ -132,6 +130,29 @@ impl Framer {
             }
         }
         Ok(None)
+    }
+
+    /// A short cut for nearly all traffic: a small bulk string inside a frame, with all its bytes at
+    /// hand. Returns what follows it.
+    fn read_whole_bulk<'a>(&mut self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        let (length, rest) = match *bytes {
+            [BULK, ones @ b'0'..=b'9', b'\r', b'\n', ref rest @ ..] => (ones - b'0', rest),
+            [BULK, tens @ b'0'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ref rest @ ..] => {
+                ((tens - b'0') * 10 + (ones - b'0'), rest)
+            }
+            _ => return None,
+        };
+        let has_room = self.items.len() + ITEM_HEADER + length as usize <= self.most_kept;
+        let is_plain = self.is_inside && !self.is_cut && self.hidden_above.is_none();
+        if !(has_room && is_plain && self.line.is_empty()) {
+            return None;
+        }
+        let (text, [_, _, rest @ ..]) = rest.split_at_checked(length as usize)? else {
+            return None;
+        };
+        push_item(&mut self.items, BULK, text);
+        self.owed -= 1;
+        Some(rest)
     }
 
     fn stash(&mut self, part: &[u8]) {

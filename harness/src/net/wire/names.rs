@@ -19,7 +19,7 @@ impl Names {
                 continue;
             };
             let mut is_found = false;
-            self.find_in(argument, &mut |found| is_found |= found == name);
+            self.find_in(argument, name.len(), &mut |found| is_found |= found == name);
             if !is_found && self.affixes.len() < MOST_AFFIXES {
                 let (prefix, suffix) = (&argument[..start], &argument[start + name.len()..]);
                 self.affixes.push((prefix.to_vec(), suffix.to_vec()));
@@ -29,30 +29,38 @@ impl Names {
         is_named
     }
 
-    /// Passes everything that could be a name to `found`, some of it more than once.
-    pub fn find(&self, command: &Command, mut found: impl FnMut(&[u8])) {
-        command.arguments().for_each(|argument| self.find_in(argument, &mut found));
+    /// Passes everything that could be a name to `found`, some of it more than once. Words of more
+    /// than `longest` bytes may be left out.
+    pub fn find(&self, command: &Command, longest: usize, mut found: impl FnMut(&[u8])) {
+        for argument in command.arguments() {
+            self.find_in(argument, longest, &mut found);
+        }
     }
 
-    fn find_in(&self, argument: &[u8], found: &mut impl FnMut(&[u8])) {
-        for (prefix, suffix) in &self.affixes {
-            let name =
-                argument.strip_prefix(&prefix[..]).and_then(|it| it.strip_suffix(&suffix[..]));
-            name.into_iter().for_each(&mut *found);
+    fn find_in(&self, argument: &[u8], longest: usize, found: &mut impl FnMut(&[u8])) {
+        if !self.affixes.is_empty() {
+            let names = self.affixes.iter().filter_map(|(prefix, suffix)| {
+                argument.strip_prefix(&prefix[..])?.strip_suffix(&suffix[..])
+            });
+            names.for_each(&mut *found);
         }
-        // An owner of random bytes would often seem to have a one-letter name in it.
-        if str::from_utf8(argument).is_err() {
-            return;
-        }
-        let mut start = 0;
+        let (mut start, mut is_text) = (0, None);
         while start < argument.len() {
             let end = end_of_word(argument, start);
             // No name is a number, and most arguments are.
-            if argument[start].is_ascii_alphabetic() {
+            if end - start <= longest && argument[start].is_ascii_alphabetic() {
+                // An owner of random bytes would often seem to have a one-letter name in it.
+                if !*is_text.get_or_insert_with(|| str::from_utf8(argument).is_ok()) {
+                    return;
+                }
                 found(&argument[start..end]);
                 // An object is called `{tag}:N`.
-                if argument[end..].starts_with(b"}:") && argument[..start].ends_with(b"{") {
-                    found(&argument[start - 1..end_of_word(argument, end + 2)]);
+                if let [b'}', b':', b'0'..=b'9', ..] = argument[end..]
+                    && let [.., b'{'] = argument[..start]
+                    && let last = end_of_word(argument, end + 2)
+                    && argument[end + 2..last].iter().all(u8::is_ascii_digit)
+                {
+                    found(&argument[start - 1..last]);
                 }
             }
             start = end + 1;
@@ -75,7 +83,9 @@ mod tests {
 
     fn has(names: &Names, command: &str, key: &str) -> bool {
         let mut is_found = false;
-        names.find(&Command::parse(command), |name| is_found |= name == name_of(key).as_bytes());
+        names.find(&Command::parse(command), key.len(), |name| {
+            is_found |= name == name_of(key).as_bytes()
+        });
         is_found
     }
 
@@ -88,6 +98,7 @@ mod tests {
             ("DECR|{a}:permits", "a", true),
             ("HSET|app:{a}:17|x|1", "{a}:17/x", true),
             ("GET|{a}:170", "{a}:17", false),
+            ("GET|{a}:17fe", "{a}:17fe", false),
             ("SET|k270|1", "k27", false),
             ("EVAL|local a = 1|1|b", "a", false),
             ("CLIENT|SETNAME|a", "a", false),

@@ -107,7 +107,7 @@ impl Recording {
         let (locks, layout) = (HashSet::<String>::from_iter(setup.key_names()), setup.layout());
         let stored = |record: Record<Vec<u8>>, excerpt: &Excerpt| {
             let (command, mut keys) = (Command::new(Items(&record.command), false, origin), vec![]);
-            names.find(&command, |name| {
+            names.find(&command, usize::MAX, |name| {
                 let name = str::from_utf8(name).unwrap_or_default();
                 let is_traced = traces && (locks.contains(name) || name.starts_with('{'));
                 if (is_traced || excerpt.wants(name)) && keys.iter().all(|known| known != name) {

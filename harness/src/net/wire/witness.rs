@@ -21,6 +21,7 @@ pub struct Witness {
     /// Whether the driver was seen to take a lock with commands that do not have its name.
     pub hides_names: bool,
     has_found_a_name: bool,
+    longest_name: usize,
     now: Tick,
     workers: Vec<WorkerView>,
     /// When each process invoked its open operation.
@@ -90,7 +91,7 @@ impl Witness {
         self.now += 1;
         for view in Self::views(&mut self.workers, worker) {
             view.uses_servers = true;
-            self.names.find(command, |name| {
+            self.names.find(command, self.longest_name, |name| {
                 let Some(key) = view.keys.get_mut(name) else { return };
                 self.has_found_a_name = true;
                 match (worker, succeeded) {
@@ -113,7 +114,10 @@ impl Witness {
         match kind {
             EventType::Invoke => {
                 self.open.insert(process, self.now);
-                names.for_each(|name| view.invoke(name, process, &event.f));
+                for name in names {
+                    self.longest_name = self.longest_name.max(name.len());
+                    view.invoke(name, process, &event.f);
+                }
                 None
             }
             EventType::Note => {

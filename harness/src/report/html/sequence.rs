@@ -45,7 +45,7 @@ pub(super) fn steps(Story { steps, problem, .. }: &Story) -> Markup {
         ol.steps { @for step in steps { li {
             @if let Some(time) = step.time { span.time { (moment(time)) } " " }
             @if let Act::Command(Call { script, .. }) = &step.act {
-                code title=[script.as_deref().map(plain)] { (step.sentence()) }
+                code title=[script.as_deref().map(|it| plain(&format!("{it:.1500}")))] { (step.sentence()) }
             } @else { (step.sentence()) }
         } } }
         @if let Some(problem) = problem { p.key { (plain(problem)) } }

@@ -26,6 +26,7 @@ pub(super) fn whole_run(series: &Series<'_>, summary: &Summary, scenario: &Scena
             ((lane + 1) * many).min(scenario.knobs.concurrency) - 1
         ),
     };
+    let changes = Vec::from_iter(summary.timeline.role_changes().map(Change::noted));
     plot::over_time(
         "Holds by client",
         series.window,
@@ -35,7 +36,7 @@ pub(super) fn whole_run(series: &Series<'_>, summary: &Summary, scenario: &Scena
             @for (index, holds) in series.lanes.iter().enumerate() {
                 (lane(holds, &name(index), FIRST_LANE + pitch * (index as f64 + 0.5), pitch))
             }
-            (plot::role_changes(series.window, &summary.timeline, bottom, TOP + 27.0))
+            (role_changes(&changes, series.window, bottom))
             (plot::label_left(TOP + 7.0, "violations"))
             @for (index, CloseUp { violation, .. }) in series.close_ups.iter().enumerate().rev() {
                 a href=(format!("#violation-{index}")) {
@@ -101,7 +102,7 @@ pub(super) fn close_up(
 
 /// Each is drawn over the stretch of time in which it happened.
 fn role_changes(changes: &[Change], window: Window, bottom: f64) -> Markup {
-    const MOST_MARKED: usize = 20;
+    const MOST_MARKED: usize = 300;
     let within = changes.iter().filter(|it| window.meets(it.after.unwrap_or(it.by), it.by));
     let mut free_from = 0.0;
     html! { @for change in within.take(MOST_MARKED) {

@@ -71,7 +71,9 @@ pub(super) fn deletion_after<'a>(
 pub(super) fn last_before<'a>(time: u64, commands: &[&'a StoredCommand]) -> Vec<&'a StoredCommand> {
     let writes =
         commands.iter().copied().rev().filter(|it| it.time() <= time && it.may_have_written());
-    let in_doubt = writes.clone().find(|command| command.is_in_doubt());
+    // One whose reply was dropped is known to have run.
+    let dropped = writes.clone().find(|command| command.dropped);
+    let in_doubt = dropped.or_else(|| writes.clone().find(|command| command.is_in_doubt()));
     let mut chosen = Vec::from_iter(in_doubt);
     for command in writes {
         // Waiters send the same script again and again.

@@ -42,7 +42,7 @@ pub(super) struct Call {
     pub(super) text: String,
     /// It is `None` if none came.
     pub(super) reply: Option<String>,
-    /// More of the text of its script.
+    /// The whole text of its script, on one line.
     pub(super) script: Option<String>,
     /// What is wrong with it, such as that the key was another client's.
     pub(super) remark: Option<String>,

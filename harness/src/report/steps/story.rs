@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use lockstorm_checkers::{Exhibit, Grant, Kind, Violation};
-use lockstorm_protocol::history::Role;
+use lockstorm_protocol::history::{Role, RoleNote};
 
 use super::operations::{Operation, intrudes};
 use super::{Act, Call, Sources, Step, commands, words};
@@ -34,8 +34,15 @@ pub(in crate::report) struct Change {
 /// A command that gets a step.
 struct Shown<'a> {
     command: &'a StoredCommand,
+    time: u64,
     actor: String,
     remark: Option<String>,
+}
+
+impl<'a> Shown<'a> {
+    fn new(command: &'a StoredCommand, actor: String) -> Self {
+        Self { command, time: command.time(), actor, remark: None }
+    }
 }
 
 struct Teller<'a> {
@@ -116,21 +123,17 @@ impl<'a> Teller<'a> {
         for operation in cited {
             let actor = words::client(self.summary, operation.process);
             let own = self.commands_of(operation).into_iter();
-            shown.extend(own.map(|command| Shown { command, actor: actor.clone(), remark: None }));
+            shown.extend(own.map(|command| Shown::new(command, actor.clone())));
         }
         let mut others = self.intruders(cited);
         if !cited.iter().any(|operation| operation.is_ok) {
             let start = self.violation.events.first().and_then(|event| event.time).unwrap_or(0);
             let last = commands::last_before(start, &self.commands).into_iter();
-            others.extend(last.map(|command| Shown {
-                command,
-                actor: self.sender(command),
-                remark: None,
-            }));
+            others.extend(last.map(|command| Shown::new(command, self.sender(command))));
         }
         others.retain(|other| !shown.iter().any(|it| std::ptr::eq(it.command, other.command)));
-        shown.extend(others);
-        shown.sort_by_key(|shown| shown.command.time());
+        shown.splice(..0, others);
+        shown.sort_by_key(|shown| shown.time);
         shown
     }
 
@@ -158,7 +161,11 @@ impl<'a> Teller<'a> {
         };
         let holder = words::client(self.summary, holder.process);
         let remark = (actor != holder).then(|| format!("while {holder} held the lock"));
-        let shown = |command| Shown { command, actor: actor.clone(), remark: remark.clone() };
+        // Replies on two connections can reach the proxy in either order.
+        let shown = |command: &'a StoredCommand| {
+            let (time, actor, remark) = (command.time().min(end), actor.clone(), remark.clone());
+            Shown { command, time, actor, remark }
+        };
         found.into_iter().map(shown).collect()
     }
 
@@ -189,7 +196,7 @@ impl<'a> Teller<'a> {
     /// A command that went to several nodes, and had the same reply from each, is one step.
     fn command_steps(&self, shown: &[Shown<'_>]) -> Vec<Step> {
         let mut steps: Vec<Step> = Vec::new();
-        for Shown { command, actor, remark } in shown {
+        for Shown { command, time, actor, remark } in shown {
             let call = words::call(command, &self.sources.header.scripts, remark.as_deref());
             let same = steps.iter_mut().filter(|step| step.actor.as_ref() == Some(actor));
             let same = same.filter(|_| self.is_independent).find_map(|step| match &mut step.act {
@@ -205,7 +212,7 @@ impl<'a> Teller<'a> {
                 nodes.push(command.node.clone());
                 nodes.sort();
             } else {
-                let (time, actor) = (Some(command.time()), Some(actor.clone()));
+                let (time, actor) = (Some(*time), Some(actor.clone()));
                 steps.push(Step { time, actor, act: Act::Command(call) });
             }
         }
@@ -244,9 +251,17 @@ impl<'a> Teller<'a> {
 
     /// From the best source that there is: the commands, the history's `servers`, or the roles.
     fn granting_nodes(&self, grant: &Operation) -> Vec<String> {
-        let own = self.commands_of(grant);
-        let own = own.iter().filter(|it| it.may_have_written() && !it.is_in_doubt());
-        let seen = Vec::from_iter(BTreeSet::from_iter(own.map(|command| command.node.clone())));
+        let mut own = self.commands_of(grant);
+        own.retain(|command| command.may_have_written() && !command.is_in_doubt());
+        // Where only some nodes' scripts answered 0, those are taken to have refused.
+        let is_zero = |command: &&StoredCommand| {
+            command.reply.as_ref().is_some_and(|reply| reply == "0" || reply.starts_with("[0,"))
+        };
+        if !own.iter().all(is_zero) {
+            own.retain(|command| !is_zero(command));
+        }
+        let seen =
+            Vec::from_iter(BTreeSet::from_iter(own.iter().map(|command| command.node.clone())));
         match &grant.servers {
             Some(servers) if seen.is_empty() => servers.clone(),
             None if seen.is_empty() => {
@@ -262,12 +277,7 @@ impl<'a> Teller<'a> {
     fn changes(&self, cited: &[&Operation]) -> Vec<Change> {
         let notes =
             names_in(self.violation).flat_map(|it| self.summary.timeline.role_changes_of(it));
-        let mut changes = Vec::from_iter(notes.map(|(noted, note)| Change {
-            node: note.node.clone(),
-            is_a_promotion: note.role == Role::Primary,
-            after: note.since,
-            by: *noted,
-        }));
+        let mut changes = Vec::from_iter(notes.map(Change::noted));
         changes.sort_by_key(|change| change.by);
         changes.dedup_by(|one, other| (one.by, &one.node) == (other.by, &other.node));
         for grant in cited.iter().filter(|operation| operation.is_a_grant()) {
@@ -283,6 +293,11 @@ impl<'a> Teller<'a> {
 }
 
 impl Change {
+    pub(in crate::report) fn noted((time, note): &(u64, RoleNote)) -> Self {
+        let (node, is_a_promotion) = (note.node.clone(), note.role == Role::Primary);
+        Self { node, is_a_promotion, after: note.since, by: *time }
+    }
+
     pub(in crate::report) fn verb(&self) -> &'static str {
         if self.is_a_promotion { "promoted" } else { "demoted" }
     }

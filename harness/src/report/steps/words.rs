@@ -15,8 +15,7 @@ const MOST_WORDS: usize = 10;
 /// In characters.
 const LONGEST_WORD: usize = 30;
 const LONGEST_REPLY: usize = 60;
-const LONGEST_SCRIPT: usize = 110;
-const LONGEST_SCRIPT_ON_A_PAGE: usize = 1500;
+const LONGEST_SCRIPT: usize = 130;
 
 /// A client keeps its number when it is retired. Only a scenario says how processes map to clients.
 pub(in crate::report) fn client(summary: &Summary, process: u64) -> String {
@@ -38,7 +37,9 @@ pub(super) fn call(
         _ if word.is_empty() || word.contains(char::is_whitespace) => {
             format!("\"{}\"", shortened(word, LONGEST_WORD))
         }
-        _ => shortened(word, LONGEST_WORD),
+        // A long word is mostly a random owner, which a few letters tell from another.
+        _ if word.chars().count() > LONGEST_WORD => cut(word, 20, 12),
+        _ => word.clone(),
     };
     let mut words = Vec::from_iter(command.command.iter().enumerate().take(MOST_WORDS).map(word));
     words.extend((command.command.len() > MOST_WORDS).then(|| "...".to_owned()));
@@ -47,7 +48,7 @@ pub(super) fn call(
         nodes: vec![command.node.clone()],
         text: words.join(" "),
         reply: command.reply.as_ref().map(|reply| shortened(reply, LONGEST_REPLY)),
-        script: script.map(|script| shortened(&script, LONGEST_SCRIPT_ON_A_PAGE)),
+        script,
         remark: remark.map(str::to_owned),
     }
 }
@@ -59,9 +60,13 @@ fn code(script: &str) -> String {
     Vec::from_iter(lines.flat_map(str::split_whitespace)).join(" ")
 }
 
-/// A long script often begins with what it shares with others, so most of what stays is its end.
+/// A long script begins with declarations, so what stays is its first call of Redis and its end.
 fn quoted_gist(code: &str) -> String {
-    format!("\"{}\"", cut(code, LONGEST_SCRIPT, 20))
+    let first_call = ["redis.call", "redis.pcall"].iter().filter_map(|it| code.find(it)).min();
+    match first_call.filter(|start| *start > 0 && code.chars().count() > LONGEST_SCRIPT) {
+        Some(start) => format!("\"...{}\"", cut(&code[start..], LONGEST_SCRIPT, 50)),
+        None => format!("\"{}\"", cut(code, LONGEST_SCRIPT, 50)),
+    }
 }
 
 fn shortened(text: &str, most: usize) -> String {
