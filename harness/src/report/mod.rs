@@ -7,11 +7,13 @@ mod evidence;
 mod explain;
 mod html;
 mod junit;
+mod steps;
 mod table;
 
 pub use comparison::{print_comparison, write_comparison};
 use console::style;
 pub use html::write_run_report;
+pub use steps::kept_violations;
 
 use crate::judge::Summary;
 use crate::outcome::Outcome;

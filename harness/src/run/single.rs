@@ -17,7 +17,7 @@ use super::{Context, Refusal};
 use crate::db::{self, Db, Extras};
 use crate::judge::{Source, Summary, check_history};
 use crate::nemesis::{Need, System};
-use crate::net::Network;
+use crate::net::{Network, Wire};
 use crate::process::{Clock, Supervisor};
 use crate::report::{self, Rerun};
 use crate::scenario::{Scenario, ScenarioFile, Step};
@@ -45,6 +45,8 @@ struct Run<'a> {
     supervisor: Supervisor,
     recorder: OnceLock<Arc<Recorder>>,
     workers: OnceLock<Vec<Arc<Worker>>>,
+    wire: OnceLock<Arc<Wire>>,
+    traces: bool,
 }
 
 pub async fn play_one(
@@ -53,9 +55,10 @@ pub async fn play_one(
     context: &Context<'_>,
     folder: &RunFolder,
     progress: Progress,
+    traces: bool,
 ) -> Result<Summary, Refusal> {
-    let (fitted, supervisor, recorder, workers) = Default::default();
-    let run = Run { asked, fitted, fit, context, folder, progress, supervisor, recorder, workers };
+    let (fitted, supervisor, recorder, workers, wire) = Default::default();
+    let run = Run { asked, fitted, fit, context, folder, progress, supervisor, recorder, workers, wire, traces };
     let (played, removed) = (run.play_out().await, context.cleanup.remove_own().await);
     let mut result = match played.and_then(|refusal| removed.map(|()| refusal)) {
         Ok(Some(refusal)) => return Err(refusal),
@@ -72,6 +75,9 @@ pub async fn play_one(
             }
             Err(error) => result = result.and(Err(error)),
         }
+    }
+    if let Some(wire) = run.wire.get() {
+        result = result.and(wire.store(&report::kept_violations(&summary)));
     }
     if let Err(error) = result {
         summary = summary.with_error(&error);
@@ -155,6 +161,7 @@ impl Run<'_> {
     async fn play(&self) -> Result<Option<Refusal>> {
         let Self { asked, context, folder, supervisor, progress, .. } = self;
         let network = Network::new(supervisor.clone(), asked.scenario.knobs.workers);
+        self.wire.get_or_init(|| Arc::clone(&network.wire)).watch(&asked.scenario);
         let hosts = context.backend.hosts(supervisor).await?;
         let mut db =
             Db::start(&asked.scenario, extras(&asked.scenario), hosts, folder, &network).await?;
@@ -171,13 +178,14 @@ impl Run<'_> {
             Err(refusal) => return Ok(Some(refusal)),
         };
         if scenario.workload.is_lock() {
-            self.learn_key_names(&workers[0], &mut db).await?;
+            self.learn_key_names(&workers[0], &mut db, &network.wire).await?;
         }
 
         let db = Arc::new(db);
         let recorder =
             Recorder::create(&folder.history(), &header(scenario, &workers[0].introduction))?;
         let recorder = self.recorder.get_or_init(|| recorder);
+        network.wire.record_to(recorder, folder, self.traces)?;
         supervisor.spawn(Arc::clone(recorder).flush_and_note_stalls());
         db::watch_roles(&db, recorder, &scenario.key_names(), supervisor).await;
         supervisor.spawn(OverloadMeter::new(&db, workers, recorder).run());
@@ -237,13 +245,11 @@ impl Run<'_> {
     }
 
     /// Has the driver take one lock, which is not recorded, to see what it calls it in Redis.
-    async fn learn_key_names(&self, worker: &Worker, db: &mut Db) -> Result<()> {
+    async fn learn_key_names(&self, worker: &Worker, db: &mut Db, wire: &Wire) -> Result<()> {
         let (session, permanent) = (worker.session(), &worker.introduction.permanent_keys);
         let (keys, wait) = ([REHEARSAL_KEY.to_owned()], Duration::from_secs(1));
-        let answer = session
-            .acquire(SPARE_PROCESS, &keys, Ask { wait, ..Ask::default() }, pending())
-            .await?
-            .message;
+        let acquire = session.acquire(SPARE_PROCESS, &keys, Ask { wait, ..Ask::default() }, pending());
+        let answer = wire.rehearse(REHEARSAL_KEY, acquire).await?.message;
         db.learn_naming(REHEARSAL_KEY, permanent, self.asked.scenario.key_names()).await?;
         if answer.kind == EventType::Ok {
             session.release(SPARE_PROCESS, &keys, Some(answer.id)).await?;

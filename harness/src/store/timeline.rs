@@ -1,9 +1,13 @@
 //! The faults and roles of a run, read back from the harness's notes.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
-use lockstorm_checkers::{Grant, HarnessNote, Violation};
+use lockstorm_checkers::{HarnessNote, Violation};
 use lockstorm_protocol::history::{FaultNote, Note, Role, RoleNote};
+
+/// No failover is quicker, so a primary that it replaced has been out of action for this long.
+const SHORTEST_FAILOVER: u64 = 500_000_000;
 
 #[derive(Default)]
 pub struct Timeline {
@@ -81,21 +85,37 @@ impl Timeline {
         notes.find(|(noted, _)| *noted >= time).map(|(noted, note)| (*noted, note.node.as_str()))
     }
 
-    /// The primaries of `key` that `worker` could reach while `grant` was being made. A driver
-    /// does not say which node answered, but these are the only ones that can have.
-    pub fn granting_nodes(&self, key: &str, grant: &Grant, worker: &str) -> Vec<&str> {
-        let fault = self.fault_before(grant.invoked).filter(|span| span.covers(grant.granted));
-        let cut_off = fault.and_then(|span| span.note.cuts.get(worker));
-        let reachable = self
-            .roles_of(key)
-            .filter(|(_, note)| cut_off.is_none_or(|nodes| !nodes.contains(&note.node)));
+    pub fn role_changes_of(&self, key: &str) -> impl Iterator<Item = &(u64, RoleNote)> {
+        self.roles_of(key).filter(|(_, note)| note.was.is_some())
+    }
+
+    /// The primaries of `key` that `worker` could reach while an acquire was `open`. This is all
+    /// that a history without `servers` says of who made the grant.
+    pub fn granting_nodes(&self, key: &str, open: &RangeInclusive<u64>, worker: &str) -> Vec<&str> {
+        let (invoked, granted) = (*open.start(), *open.end());
+        let fault = self.fault_before(granted).filter(|span| span.covers(granted));
+        let cut_off =
+            fault.filter(|it| it.start <= invoked).and_then(|it| it.note.cuts.get(worker));
+        // Such a history names a node that was stopped only in the fault's description.
+        let is_stopped = |node: &str| {
+            fault.is_some_and(|Span { note, start, .. }| {
+                let words = Vec::from_iter(note.description.split([' ', ',']));
+                let promotion = self.promotion_after(key, *start);
+                words.windows(2).any(|pair| pair == ["froze", node] || pair == ["killed", node])
+                    && promotion
+                        .is_some_and(|(noted, _)| noted.saturating_sub(SHORTEST_FAILOVER) < granted)
+            })
+        };
+        let reachable = self.roles_of(key).filter(|(_, RoleNote { node, .. })| {
+            cut_off.is_none_or(|nodes| !nodes.contains(node)) && !is_stopped(node)
+        });
         let mut primaries = BTreeMap::new();
         for (time, note) in reachable {
             // Roles are polled, so a promotion can be noted after the new primary's first grant.
-            if *time > grant.granted && primaries.values().any(|&is_primary| is_primary) {
+            if *time > granted && primaries.values().any(|&is_primary| is_primary) {
                 break;
             }
-            if note.role == Role::Primary || *time < grant.invoked {
+            if note.role == Role::Primary || *time < invoked {
                 primaries.insert(note.node.as_str(), note.role == Role::Primary);
             }
         }
@@ -107,5 +127,32 @@ impl Timeline {
         let tag = key.strip_prefix('{').and_then(|rest| rest.split_once('}'));
         let key = tag.map_or(key, |(tag, _)| tag);
         self.roles.iter().filter(move |(_, note)| note.keys.iter().any(|stored| stored == key))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    #[test]
+    fn a_frozen_primary_is_not_taken_for_the_maker_of_its_successors_grant() {
+        let role = |time, node: &str, role, was| {
+            (time, RoleNote { node: node.into(), role, was, since: None, keys: vec!["a".into()] })
+        };
+        let note = FaultNote { description: "froze n1".into(), ..FaultNote::default() };
+        let timeline = Timeline {
+            faults: vec![Span { note, start: SECOND, stop: Some(9 * SECOND) }],
+            roles: vec![
+                role(0, "n1", Role::Primary, None),
+                role(0, "n4", Role::Replica, None),
+                role(4 * SECOND, "n4", Role::Primary, Some(Role::Replica)),
+            ],
+            ..Timeline::default()
+        };
+        for (time, node) in [(SECOND + 1, "n1"), (4 * SECOND - 1, "n4"), (5 * SECOND, "n4")] {
+            assert_eq!(timeline.granting_nodes("a", &(time..=time), "w1"), [node]);
+        }
     }
 }

@@ -24,3 +24,4 @@ mod structure;
 mod support;
 #[cfg(feature = "toxiproxy")]
 mod toxiproxy;
+mod wire;

@@ -4,7 +4,7 @@ use lockstorm_checkers::Verdict;
 
 use crate::judge::Summary;
 use crate::outcome::Outcome;
-use crate::report::{causes, evidence};
+use crate::report::{causes, evidence, steps};
 use crate::scenario::Scenario;
 use crate::text::{count, moment, plain};
 
@@ -74,6 +74,12 @@ fn sentences(summary: &Summary, scenario: &Scenario) -> [String; 3] {
     };
     let mut event = violation.time.map(|it| format!("at {}, ", moment(it))).unwrap_or_default();
     event += &evidence::headline(property, violation);
+    if let Some((earlier, later)) =
+        violation.earlier.zip(violation.later).filter(|_| violation.overlap.is_some())
+    {
+        let [earlier, later] = [earlier, later].map(|it| steps::client(summary, it.process));
+        event += &format!(", {earlier} and {later}");
+    }
     if let Some((time, span)) = violation.time.zip(summary.timeline.fault_of(violation)) {
         let when = if span.covers(time) { "during" } else { "after" };
         event += &format!(", {when} the {} that {}", span.note.fault, span.note.description);
