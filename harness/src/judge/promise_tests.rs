@@ -59,7 +59,7 @@ fn promises_follow_imported_settings() {
         ("appendonly yes", Standalone, "kill-server-aof", "NN"),
         ("appendonly yes\nappendfsync always", Standalone, "kill-server-aof", "YY"),
         ("maxmemory 1gb", Standalone, "evict-allkeys", "YY"),
-        ("maxmemory-policy allkeys-lru", Standalone, "evict", "YY"),
+        ("maxmemory-policy allkeys-lru", Standalone, "evict", "NN"),
         ("maxmemory 1gb\nmaxmemory-policy allkeys-lru", Standalone, "evict", "NN"),
         ("maxmemory 1gb\nmaxmemory-policy volatile-ttl", Standalone, "evict-allkeys", "NY"),
         ("maxmemory 1gb\nmaxmemory-policy allkeys-lru", Standalone, "none", "YY"),

@@ -59,12 +59,10 @@ impl Production {
             || self.is("appendonly", "yes") && self.is("appendfsync", "always")
     }
 
-    /// Returns the policy under which a full server evicts, if one was imported.
+    /// Returns the policy under which a full server evicts, if one was imported. It counts even
+    /// with no `maxmemory`, since a managed service sets that limit and does not show it.
     pub fn eviction_policy(&self) -> Option<String> {
-        match (self.get::<u64>("maxmemory")?, self.get("maxmemory-policy")) {
-            (1.., Some(policy)) => Some(policy),
-            _ => Some(NO_EVICTION.to_owned()),
-        }
+        self.get("maxmemory-policy")
     }
 
     pub fn is_short_of_memory(&self) -> bool {
