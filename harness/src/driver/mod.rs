@@ -7,6 +7,7 @@
 mod api;
 mod client_state;
 mod library;
+mod majority_check;
 pub(crate) mod planted;
 mod rslock;
 mod serve;

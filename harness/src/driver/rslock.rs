@@ -1,10 +1,15 @@
 //! The rslock crate's lock. It polls, and its lease is fixed.
+//!
+//! The crate takes a server's error for a refusal, and a release of its says nothing. So the driver
+//! asks the servers itself before it answers `busy`, or calls a release `ok`.
 
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rslock::{Lock, LockError, LockManager};
 
+use super::majority_check::MajorityCheck;
 use super::{Acquire, Capability, Driver, Error, Hold, Init, Introduction};
 
 /// `Cargo.toml` pins this version, and the driver's manifest names it.
@@ -13,11 +18,13 @@ const LIBRARY: &str = "rslock 0.10.0";
 pub(super) struct Rslock {
     manager: LockManager,
     lease: Duration,
+    servers: Arc<MajorityCheck>,
 }
 
 pub(super) struct Held {
     lock: Lock,
     deadline: Instant,
+    servers: Arc<MajorityCheck>,
 }
 
 fn option<T: FromStr>(init: &Init, name: &str) -> Result<Option<T>, Error> {
@@ -36,13 +43,15 @@ impl Driver for Rslock {
             return Err(Error::Unsupported);
         }
         let clients = init.nodes.iter().map(|url| redis::Client::open(url.as_str()));
-        let mut manager = LockManager::from_clients(clients.collect::<Result<_, _>>()?);
+        let clients: Vec<_> = clients.collect::<Result<_, _>>()?;
+        let servers = Arc::new(MajorityCheck::new(&clients));
+        let mut manager = LockManager::from_clients(clients);
         // It can only be given both, so one that is left out gets the crate's default.
         let (count, delay) = (option(init, "retry_count")?, option(init, "retry_delay_ms")?);
         if count.is_some() || delay.is_some() {
             manager.set_retry(count.unwrap_or(3), Duration::from_millis(delay.unwrap_or(200)));
         }
-        Ok(Self { manager, lease: Duration::from_millis(init.lease_ms) })
+        Ok(Self { manager, lease: Duration::from_millis(init.lease_ms), servers })
     }
 
     fn introduction(&self) -> Introduction {
@@ -58,10 +67,12 @@ impl Driver for Rslock {
             match self.manager.lock(key.as_bytes(), self.lease).await {
                 Ok(lock) => {
                     let deadline = asked + Duration::from_millis(lock.validity_time as u64);
-                    return Ok(Held { lock, deadline });
+                    return Ok(Held { lock, deadline, servers: Arc::clone(&self.servers) });
                 }
                 Err(LockError::Unavailable) if began.elapsed() < request.wait => {}
-                Err(LockError::Unavailable) => return Err(Error::Busy),
+                Err(LockError::Unavailable) => {
+                    return self.servers.takes_writes().await.and(Err(Error::Busy));
+                }
                 Err(error) => return Err(error.into()),
             }
         }
@@ -69,10 +80,9 @@ impl Driver for Rslock {
 }
 
 impl Hold for Held {
-    /// The crate does not say whether it worked.
     async fn release(self) -> Result<(), Error> {
         self.lock.release().await;
-        Ok(())
+        self.servers.answers().await
     }
 
     fn deadline(&self) -> Option<Instant> {

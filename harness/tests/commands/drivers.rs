@@ -151,3 +151,21 @@ fn what_a_driver_cannot_do_is_exit_2_and_leaves_no_folder() {
         assert!(stderr.contains(cause) && scratch.run_folders().is_empty(), "{stderr}");
     }
 }
+
+#[test]
+fn a_server_that_refuses_writes_is_not_taken_for_a_busy_lock() {
+    let flags = "--nemesis none --lock reentrant --topology standalone --redis-conf redis.conf \
+                 --time-limit 2 --concurrency 2 --rate 20 --wait 0 --json";
+    let check = |driver| {
+        let scratch = Scratch::new();
+        scratch.write("redis.conf", "maxmemory 1");
+        let history = scratch.history(&run(&scratch, driver, flags).summaries()[0]);
+        let mut errors = matching(&history, "info", "acquire").map(|it| it["error"].to_string());
+        assert!(errors.any(|error| error.contains("maxmemory")), "{driver}");
+        assert!(history.iter().all(|event| event["error"] != "busy"), "{driver}");
+    };
+    check("rslock");
+    if !python_is_missing() {
+        check("pottery");
+    }
+}
