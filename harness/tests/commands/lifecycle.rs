@@ -50,7 +50,9 @@ async fn two_runs_at_once_end_normally() {
 
 #[tokio::test]
 async fn an_interrupt_exits_130() {
-    for kind in [Signal::INT, Signal::TERM] {
+    // A child inherits a signal that is ignored, as under `nohup`, but not one that is handled.
+    let _handler = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()).unwrap();
+    for kind in [Signal::INT, Signal::TERM, Signal::HUP] {
         let run = Running::start("2m").await;
         signal(run.harness.id() as i32, kind);
         assert_eq!(run.finish(3).await.expect_code(130).summaries()[0]["verdict"], "unknown");

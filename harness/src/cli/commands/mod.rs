@@ -50,7 +50,8 @@ fn within(
 
 fn catch_signals() -> anyhow::Result<CancellationToken> {
     let interrupt = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+    let hangup = Some(SignalKind::hangup()).filter(|kind| !is_ignored(*kind));
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup) {
         let (mut signals, interrupt) = (signal(kind)?, interrupt.clone());
         tokio::spawn(async move {
             signals.recv().await;
@@ -58,6 +59,12 @@ fn catch_signals() -> anyhow::Result<CancellationToken> {
         });
     }
     Ok(interrupt)
+}
+
+/// `nohup` has a command ignore SIGHUP, and a handler would undo that.
+fn is_ignored(kind: SignalKind) -> bool {
+    let status = procfs::process::Process::myself().and_then(|process| process.status());
+    status.is_ok_and(|status| status.sigign & (1 << (kind.as_raw_value() - 1)) != 0)
 }
 
 #[allow(unsafe_code)]
