@@ -17,7 +17,7 @@ pub struct Digest {
     pub outcome: Outcome,
     pub error: Option<String>,
     #[serde(default)]
-    interrupted: bool,
+    pub interrupted: bool,
     #[serde(default)]
     doubts: Vec<String>,
     #[serde(default)]

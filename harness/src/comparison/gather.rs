@@ -1,60 +1,20 @@
-//! Finds the runs under some folders, and names the variant of each.
+//! Gathers the runs under some folders, and names the variant of each.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Comparison, Digest, ListedRun, Run, ShardManifest, State, UNFINISHED};
+use super::search::Found;
+use super::{Comparison, Digest, ListedRun, Run, ShardManifest, State};
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::setup::Flag;
-use crate::store::RunFolder;
-
-const DEEPEST_SEARCH: usize = 8;
-
-#[derive(Default)]
-struct Found {
-    visited: HashSet<PathBuf>,
-    manifests: Vec<(PathBuf, ShardManifest)>,
-    runs: Vec<RunFolder>,
-}
-
-impl Found {
-    fn search(&mut self, folder: &Path, depth: usize) -> Result<()> {
-        let unreadable = || format!("cannot read the folder {}", folder.display());
-        if !self.visited.insert(folder.canonicalize().with_context(unreadable)?) {
-            return Ok(());
-        }
-        ensure!(
-            depth <= DEEPEST_SEARCH,
-            "{} is over {DEEPEST_SEARCH} folders deep; give a folder nearer to the runs",
-            folder.display()
-        );
-        let is_run = RunFolder::at(folder).exists();
-        self.runs.extend(is_run.then(|| RunFolder::at(folder)));
-        let manifests = ShardManifest::all_in(folder)?;
-        let listed =
-            manifests.iter().flat_map(|manifest| &manifest.runs).map(|entry| &*entry.folder);
-        let accounted_for: HashSet<_> =
-            listed.chain([UNFINISHED]).map(|it| folder.join(it)).collect();
-        let entries = fs::read_dir(folder).with_context(unreadable)?.flatten();
-        for path in BTreeSet::from_iter(entries.map(|entry| entry.path())) {
-            // A run's own folders are not searched, but its replays may be among them.
-            let may_have_runs = if is_run { RunFolder::at(&path).exists() } else { path.is_dir() };
-            if may_have_runs && !accounted_for.contains(&path) {
-                self.search(&path, depth + 1)?;
-            }
-        }
-        self.manifests.extend(manifests.into_iter().map(|manifest| (folder.to_owned(), manifest)));
-        Ok(())
-    }
-}
+use crate::store::{RunFolder, files};
 
 impl Comparison {
     pub fn gather(folders: &[PathBuf]) -> Result<Self> {
-        let mut found = Found::default();
-        folders.iter().try_for_each(|folder| found.search(folder, 0))?;
+        let mut found = Found::under(folders)?;
+        found.folders().iter().try_for_each(|run| files::refuse_unless_file(&run.report()))?;
         ensure!(
             !found.manifests.is_empty() || !found.runs.is_empty(),
             "no run is in {}; give the folder of a campaign, of a shard or of some runs",

@@ -5,6 +5,7 @@ mod cell;
 mod digest;
 mod gather;
 mod problems;
+mod search;
 mod shard_manifest;
 
 pub use baseline::Changes;
@@ -12,6 +13,7 @@ pub use cell::Cell;
 pub use digest::Digest;
 use lockstorm_checkers::Property;
 pub use problems::Problem;
+pub use search::run_folders;
 pub use shard_manifest::{ListedRun, ShardManifest, UNFINISHED};
 
 use crate::nemesis::Nemesis;

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::store::files;
+
 /// There can be more keys than open files, so lines wait in memory, up to this much in all.
 const BUFFERED_BYTES: usize = 8 << 20;
 
@@ -46,7 +48,7 @@ impl Output {
 
     fn flush(&mut self) -> io::Result<()> {
         let mut file = match std::mem::take(&mut self.is_new) {
-            true => File::create(&self.path)?,
+            true => files::replace(&self.path)?,
             false => File::options().append(true).open(&self.path)?,
         };
         file.write_all(std::mem::take(&mut self.pending).as_bytes())

@@ -8,6 +8,8 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::store::files;
+
 const COLUMNS: [&str; 11] = [
     "line",
     "time",
@@ -24,7 +26,7 @@ const COLUMNS: [&str; 11] = [
 
 /// The history must have passed a check: lines that are not events are passed over.
 pub fn csv(history: &Path, out: &Path) -> Result<()> {
-    let mut table = csv::Writer::from_path(out)?;
+    let mut table = csv::Writer::from_writer(files::replace(out)?);
     table.write_record(COLUMNS)?;
     let mut open = HashMap::new();
     for (line, text) in (1_u64..).zip(BufReader::new(File::open(history)?).split(b'\n')) {
@@ -69,9 +71,24 @@ fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
-            format!("'{text}")
+            format!("'{}", escaped(text))
         }
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
+        Value::String(text) => escaped(text),
+        other => escaped(&other.to_string()),
     }
+}
+
+/// Writes control characters as JSON does, so that a row is one line and steers no terminal.
+fn escaped(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\n' | '\r' | '\t' => escaped.extend(character.escape_default()),
+            _ if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') => {
+                escaped += &format!("\\u{:04x}", u32::from(character));
+            }
+            _ => escaped.push(character),
+        }
+    }
+    escaped
 }

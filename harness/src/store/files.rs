@@ -10,6 +10,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::text::plain;
+
 pub fn read_json<T: DeserializeOwned>(path: &Path, known: u64) -> Result<T> {
     let read = || -> Result<T> {
         let text = fs::read_to_string(path)?;
@@ -38,6 +40,31 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     written
         .inspect_err(|_| _ = fs::remove_file(&draft))
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn refuse_link(path: &Path) -> Result<()> {
+    ensure!(
+        !path.is_symlink(),
+        "{} is a symbolic link, and could lead anywhere; remove it, or put what it stands for in its place",
+        plain(&path.display().to_string())
+    );
+    Ok(())
+}
+
+/// Accepts an ordinary file, or nothing at all. Reading a pipe or a device might never end.
+pub fn refuse_unless_file(path: &Path) -> Result<()> {
+    refuse_link(path)?;
+    let name = plain(&path.display().to_string());
+    ensure!(path.is_file() || !path.exists(), "{name} is no ordinary file; remove it");
+    Ok(())
+}
+
+/// Starts a new file in place of any old one, so that nothing is written through a link.
+pub fn replace(path: &Path) -> io::Result<File> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        _ => File::create_new(path),
+    }
 }
 
 pub fn make_folder(path: &Path) -> Result<()> {

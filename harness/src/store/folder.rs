@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use lockstorm_checkers::Latencies;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -60,23 +60,11 @@ impl RunFolder {
         self.scenario().exists() || self.history().exists()
     }
 
-    /// The run folder at `path`, or else those directly in it.
-    pub fn find(path: &Path) -> Result<Vec<Self>> {
-        let is_run = |path: &Path| Self::at(path).exists();
-        if is_run(path) {
-            return Ok(vec![Self(path.to_owned())]);
-        }
-        let entries =
-            fs::read_dir(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let mut runs: Vec<PathBuf> =
-            entries.flatten().map(|entry| entry.path()).filter(|path| is_run(path)).collect();
-        ensure!(
-            !runs.is_empty(),
-            "{} holds no run; give a folder with a history.jsonl, or a history file",
-            path.display()
-        );
-        runs.sort();
-        Ok(runs.into_iter().map(Self).collect())
+    /// A folder may come from anyone, and a link in it could put any of this machine's files into
+    /// a page or an export.
+    pub fn refuse_links(&self) -> Result<()> {
+        let read = [self.scenario(), self.history(), self.0.join(SUMMARY)];
+        read.iter().try_for_each(|path| files::refuse_unless_file(path))
     }
 
     pub fn path(&self) -> &Path {

@@ -8,10 +8,10 @@ use anyhow::{Context as _, Result, ensure};
 use lockstorm_checkers::{Model, ModelCheck};
 
 use crate::cli::CheckArguments;
+use crate::comparison::run_folders;
 use crate::judge::{Source, Summary, check_history};
 use crate::outcome::Failure;
 use crate::report::{self, Rerun};
-use crate::store::RunFolder;
 use crate::terminal;
 
 pub fn check(arguments: &CheckArguments) -> Result<ExitCode, Failure> {
@@ -58,5 +58,5 @@ fn summarise(path: &Path) -> Result<Vec<Summary>> {
         let blank = Summary::blank(Source::File(path.display().to_string()), None);
         return Ok(vec![blank.with_report(check_history(path)?)]);
     }
-    RunFolder::find(path)?.iter().map(Summary::of_folder).collect()
+    run_folders(path)?.iter().map(Summary::of_folder).collect()
 }

@@ -27,6 +27,15 @@ pub(super) fn claim(asked: Option<&Path>, manifest: &ShardManifest) -> Result<(P
         out.display()
     );
     let path = manifest.path(&out).with_extension("lock");
+    for entry in &manifest.runs {
+        let folder = out.join(&entry.folder);
+        let log = out.join(format!("{}.log", entry.folder));
+        [&log, &folder, &folder.join("logs")]
+            .into_iter()
+            .try_for_each(|it| files::refuse_link(it))?;
+        RunFolder::at(folder).refuse_links()?;
+    }
+    [&path, &out.join(UNFINISHED)].into_iter().try_for_each(|it| files::refuse_link(it))?;
     let lock = File::create(&path)
         .with_context(|| format!("cannot write {}; choose another --out", path.display()))?;
     ensure!(
