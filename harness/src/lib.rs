@@ -36,6 +36,7 @@ mod registry;
 mod report;
 mod run;
 mod scenario;
+mod secrets;
 mod setup;
 mod shrinking;
 mod store;

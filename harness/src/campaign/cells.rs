@@ -14,6 +14,7 @@ use super::settings::{Axis, Choice};
 use crate::nemesis::Selection;
 use crate::run::RunOptions;
 use crate::scenario::{Override, Scenario, Strength};
+use crate::secrets;
 use crate::setup::ReadyDriver;
 use crate::text::Name;
 
@@ -27,7 +28,9 @@ pub(super) struct Cell<'a> {
     pub(super) fault: String,
     pub(super) scenario: Scenario,
     /// Each setting's value, as the file writes it.
-    pub(super) settings: BTreeMap<String, String>,
+    settings: BTreeMap<String, String>,
+    /// The same, with no secret in it.
+    pub(super) shown: BTreeMap<String, String>,
     pub(super) flags: Vec<String>,
     pub(super) must_break: Vec<Property>,
 }
@@ -67,8 +70,9 @@ pub(super) fn cells(campaign: &Campaign) -> Result<(Vec<Cell<'_>>, Vec<String>)>
                 values.iter().find(|value| !concerned.iter().any(|it| it.has(key, value)))
             {
                 bail!(
-                    "line {}: this promise applies to no run whose {key} is {idle:?}; correct or remove that value",
-                    rule.line
+                    "line {}: this promise applies to no run whose {key} is {:?}; correct or remove that value",
+                    rule.line,
+                    secrets::hide(idle)
                 );
             }
         }
@@ -140,7 +144,11 @@ impl<'a> Cell<'a> {
         ];
         let kept = picks.iter().filter(|(axis, _)| chosen.iter().all(|(key, _)| axis.key != *key));
         let mut flags = Vec::from_iter(kept.flat_map(|(_, choice)| choice.flags.clone()));
+        let mut shown = BTreeMap::from_iter(
+            picks.iter().map(|(axis, choice)| (axis.key.clone(), choice.shown.clone())),
+        );
         for (key, value) in chosen {
+            shown.insert(key.to_owned(), value.clone());
             flags.push(format!("--{key}={value}"));
             settings.insert(key.to_owned(), value);
         }
@@ -150,17 +158,17 @@ impl<'a> Cell<'a> {
             (is_own || axis.choices.len() > 1)
                 && !choice.flags.is_empty()
                 && axis.key != "nemesis"
-                && !IN_THE_TITLE.contains(&axis.key.as_str())
+                && (choice.is_numbered || !IN_THE_TITLE.contains(&axis.key.as_str()))
         };
         let details =
-            picks.iter().filter(tells_it_apart).map(|(axis, choice)| match choice.text.as_str() {
+            picks.iter().filter(tells_it_apart).map(|(axis, choice)| match choice.shown.as_str() {
                 "true" => format!(", {}", axis.key),
                 text => format!(", {} {text}", axis.key),
             });
         let name = matrix.name.iter().map(|name| format!("{name}: "));
         let variant = name.chain([scenario.title()]).chain(details).collect();
         let fault = settings.get("nemesis").cloned().unwrap_or_default();
-        Self { matrix, variant, fault, scenario, settings, flags, must_break: Vec::new() }
+        Self { matrix, variant, fault, scenario, settings, shown, flags, must_break: Vec::new() }
     }
 
     fn has(&self, key: &str, value: &str) -> bool {

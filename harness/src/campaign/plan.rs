@@ -99,7 +99,7 @@ fn planned(
     };
     let scenario = Scenario { seed, ..cell.scenario.clone() }.planned()?;
     let promises = || scenario.promises.iter().map(|promise| format!("promise={promise}"));
-    let written = cell.settings.iter().map(|(key, value)| format!("{key}={value}"));
+    let written = cell.shown.iter().map(|(key, value)| format!("{key}={value}"));
     let files = scenario.production.redis_conf.iter().chain(&scenario.production.sentinel_conf);
     let imported =
         files.flat_map(|file| &file.applied).map(|(key, value)| format!("{key} {value}"));

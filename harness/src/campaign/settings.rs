@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::source::{Item, Value};
 use crate::run::RunOptions;
+use crate::secrets::{redact, redact_option};
 
 /// The campaign itself gives these.
 const NO_SETTINGS: [&str; 6] = ["seed", "test-count", "out", "folder", "json", "promise"];
@@ -22,6 +23,10 @@ pub(super) struct Axis {
 #[derive(Clone)]
 pub(super) struct Choice {
     pub(super) text: String,
+    /// The text with no secret in it. It differs from that of the axis's other choices.
+    pub(super) shown: String,
+    /// Only a secret tells it from an earlier choice, so it is shown with a number.
+    pub(super) is_numbered: bool,
     pub(super) flags: Vec<String>,
 }
 
@@ -37,9 +42,13 @@ impl Axis {
         }
         let mut choices: Vec<Choice> = Vec::new();
         for value in item.values()? {
-            let choice = choice(item, value, home)?;
+            let mut choice = choice(item, value, home)?;
             if choices.iter().any(|earlier| earlier.text == choice.text) {
-                return Err(item.error(format_args!("lists {:?} twice; remove one", choice.text)));
+                return Err(item.error(format_args!("lists {:?} twice; remove one", choice.shown)));
+            }
+            if choices.iter().any(|earlier| earlier.shown == choice.shown) {
+                choice.shown += &format!(" ({})", choices.len() + 1);
+                choice.is_numbered = true;
             }
             choices.push(choice);
             if choices.len() > 1000 {
@@ -56,17 +65,16 @@ fn choice(item: &Item, value: &Value, home: &Path) -> Result<Choice> {
         .any(|flag| flag.get_long() == Some(key) && !flag.get_action().takes_values());
     let text = match (key, value) {
         (_, Value::Switch(on)) if is_switch => {
-            return Ok(Choice {
-                text: on.to_string(),
-                flags: Vec::from_iter(on.then(|| format!("--{key}"))),
-            });
+            let flags = Vec::from_iter(on.then(|| format!("--{key}")));
+            return Ok(Choice::new(on.to_string(), on.to_string(), flags));
         }
         _ if is_switch => return Err(item.error("takes true or false, with no quotes")),
         ("driver-option", Value::Table(options)) => {
             let pair = |option: &Item| Ok(format!("{}={}", option.written, option.text()?));
             let pairs: Vec<String> = options.iter().map(pair).collect::<Result<_>>()?;
             let flags = pairs.iter().map(|pair| format!("--{key}={pair}")).collect();
-            return Ok(Choice { text: pairs.join(" "), flags });
+            let shown = Vec::from_iter(pairs.iter().map(|pair| shown_option(pair))).join(" ");
+            return Ok(Choice::new(pairs.join(" "), shown, flags));
         }
         ("nemesis", Value::List(faults)) => {
             faults.iter().map(|fault| item.text_of(fault)).collect::<Result<Vec<_>>>()?.join(",")
@@ -84,5 +92,23 @@ fn choice(item: &Item, value: &Value, home: &Path) -> Result<Choice> {
         }
         _ => vec![format!("--{key}={text}")],
     };
-    Ok(Choice { text, flags })
+    let shown = match key {
+        "driver" => redact(&text),
+        "driver-option" => shown_option(&text),
+        _ => text.clone(),
+    };
+    Ok(Choice::new(text, shown, flags))
+}
+
+fn shown_option(pair: &str) -> String {
+    match pair.split_once('=') {
+        Some((name, value)) => format!("{name}={}", redact_option(name, value)),
+        None => redact(pair),
+    }
+}
+
+impl Choice {
+    fn new(text: String, shown: String, flags: Vec<String>) -> Self {
+        Self { text, shown, is_numbered: false, flags }
+    }
 }

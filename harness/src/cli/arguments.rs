@@ -68,6 +68,8 @@ pub struct ReplayArguments {
     #[arg(long, ignore_case = true)]
     pub lock: Option<Lock>,
     #[command(flatten)]
+    pub driver: DriverArguments,
+    #[command(flatten)]
     pub backend: BackendOptions,
     /// Where each run gets its folder
     #[arg(long, value_name = "DIR", default_value = "results")]
@@ -78,6 +80,16 @@ pub struct ReplayArguments {
 }
 
 #[derive(Args)]
+pub struct DriverArguments {
+    /// The driver's command in place of the stored one, which has no secrets
+    #[arg(long = "driver", value_name = "COMMAND")]
+    pub command: Option<String>,
+    /// A setting for the driver in place of the stored one, such as a secret; may be repeated
+    #[arg(long = "driver-option", value_name = "KEY=VALUE", value_parser = parse_option)]
+    pub options: Vec<(String, String)>,
+}
+
+#[derive(Args)]
 pub struct ShrinkArguments {
     /// The folder of a run that shows a violation
     #[arg(value_name = "DIR")]
@@ -85,6 +97,8 @@ pub struct ShrinkArguments {
     /// Start no run that would end later than this
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
     pub time_budget: Duration,
+    #[command(flatten)]
+    pub driver: DriverArguments,
     #[command(flatten)]
     pub backend: BackendOptions,
     /// The folder to write [default: `shrunk` in the run's]

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use lockstorm_protocol::driver::UNSUPPORTED;
-use lockstorm_protocol::{BUSY, NOT_OWNER};
+use lockstorm_protocol::{EventType, NOT_OWNER};
 use serde_json::json;
 use tokio::time::Instant;
 
+use super::findings::{busy, lock_bug, no_grant};
 use super::{Fixture, LONG_LEASE};
 
 pub(super) async fn grants(fixture: &mut Fixture<'_>) -> Result<()> {
@@ -46,12 +47,12 @@ pub(super) async fn excludes(fixture: &mut Fixture<'_>) -> Result<()> {
     let (mut driver, key) = (fixture.start(LONG_LEASE, true).await?, fixture.key());
     driver.take(0, &key).await?;
     let answer = driver.acquire(1, &key, Duration::ZERO).await?;
-    ensure!(answer.is_refusal(BUSY), "to a second process, it answered {}", answer.line);
+    busy(&answer, "a second process")?;
 
     let mut other = fixture.start(LONG_LEASE, true).await?;
     let (wait, began) = (Duration::from_secs(1), Instant::now());
     let answer = other.acquire(2, &key, wait).await?;
-    ensure!(answer.is_refusal(BUSY), "a second worker answered {}", answer.line);
+    busy(&answer, "a second worker")?;
     let waited = began.elapsed();
     ensure!(waited > wait / 2, "it was to wait {wait:?}, and gave up after {waited:.0?}");
     Ok(())
@@ -62,6 +63,7 @@ pub(super) async fn waits(fixture: &mut Fixture<'_>) -> Result<()> {
     driver.take(0, &key).await?;
     let waiter = driver.begin_acquire(1, &key, LONG_LEASE / 4).await;
     driver.take(2, &format!("other{key}")).await?;
+    driver.early_answer(waiter).map_or(Ok(()), |answer| no_grant(answer, "the waiter"))?;
     driver.free(0, &key).await?;
     driver.grant(waiter).await?;
     driver.free(1, &key).await
@@ -71,6 +73,13 @@ pub(super) async fn refuses_a_stranger(fixture: &mut Fixture<'_>) -> Result<()> 
     let (mut driver, key) = (fixture.start(LONG_LEASE, true).await?, fixture.key());
     driver.take(0, &key).await?;
     let answer = driver.release(1, &key).await?;
+    if answer.kind == EventType::Ok
+        && driver.acquire(2, &key, Duration::ZERO).await?.kind == EventType::Ok
+    {
+        return Err(lock_bug(
+            "the lock had two holders: a stranger's release freed it for another",
+        ));
+    }
     ensure!(answer.is_refusal(NOT_OWNER), "it answered {}", answer.line);
     driver.free(0, &key).await
 }

@@ -7,8 +7,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use lockstorm_protocol::EventType;
 use lockstorm_protocol::driver::{Capability, Init, Introduction, Message, Operation};
+use lockstorm_protocol::{BUSY, EventType, NOT_OWNER};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -17,7 +17,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::process::{open_log, spawn_in_group};
+use super::findings::lock_bug;
+use crate::process::{open_driver_log, spawn_in_group};
 use crate::worker::Program;
 use crate::worker::output::{Output, watch_log};
 
@@ -27,6 +28,8 @@ const INIT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A second answer comes right after the first.
 const SECOND_ANSWER_WINDOW: Duration = Duration::from_millis(50);
 const MOST_NOTES: usize = 2000;
+/// No check gives this process a lock.
+const IDLE_PROCESS: u64 = 99;
 
 pub(super) struct Reply {
     message: Message,
@@ -58,7 +61,7 @@ pub(super) struct DriverProcess {
 impl DriverProcess {
     pub(super) fn start(program: &Program, log: &Path, declared: Introduction) -> Result<Self> {
         let mut command = program.command()?;
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(open_log(log)?);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(open_driver_log(log)?);
         let (mut child, group) = spawn_in_group(command).context("it does not start")?;
         let mut output = Output::new(child.stdout.take().context("it has no output")?);
         let ((tell, replies), mut listeners) = (mpsc::channel(16), JoinSet::new());
@@ -125,17 +128,25 @@ impl DriverProcess {
         wait: Duration,
     ) -> Result<Reply> {
         let id = self.begin_acquire(process, key, wait).await;
-        self.answer(id, wait + TIMEOUT).await
+        self.answer_of_the_lock(id, wait + TIMEOUT).await
     }
 
     /// An acquire that must be granted.
     pub(super) async fn take(&mut self, process: u64, key: &str) -> Result<Reply> {
         let id = self.begin_acquire(process, key, Duration::from_secs(1)).await;
-        self.grant(id).await
+        let answer = self.answer_of_the_lock(id, TIMEOUT).await?;
+        if answer.is_refusal(BUSY) {
+            return Err(lock_bug(format!("the lock was free, yet refused with {}", answer.line)));
+        }
+        self.validated(answer)
     }
 
     pub(super) async fn grant(&mut self, id: u64) -> Result<Reply> {
-        let answer = self.answer(id, TIMEOUT).await?;
+        let answer = self.answer_of_the_lock(id, TIMEOUT).await?;
+        self.validated(answer)
+    }
+
+    fn validated(&self, answer: Reply) -> Result<Reply> {
         let (line, declares) = (&answer.line, |it| self.declared.declares(it));
         ensure!(answer.kind == EventType::Ok, "the lock was to be had, and it answered {line}");
         let (tokens, deadline) = (declares(Capability::Tokens), declares(Capability::Deadline));
@@ -153,12 +164,17 @@ impl DriverProcess {
     }
 
     pub(super) async fn release(&mut self, process: u64, key: &str) -> Result<Reply> {
-        self.ask(json!({"op": "release", "process": process, "key": key})).await
+        let id = self.send(json!({"op": "release", "process": process, "key": key})).await;
+        self.answer_of_the_lock(id, TIMEOUT).await
     }
 
     /// A release that must succeed.
     pub(super) async fn free(&mut self, process: u64, key: &str) -> Result<()> {
         let answer = self.release(process, key).await?;
+        if answer.is_refusal(NOT_OWNER) {
+            let line = &answer.line;
+            return Err(lock_bug(format!("the lock refused its holder's release with {line}")));
+        }
         ensure!(
             answer.kind == EventType::Ok,
             "it answered its holder's release with {}",
@@ -174,6 +190,24 @@ impl DriverProcess {
         let silence =
             format!("no answer to `{request}` came within {limit:?}; is its output flushed?");
         self.answers.remove(&id).context(silence)
+    }
+
+    /// If the driver still answers other requests, it is the lock that hangs.
+    async fn answer_of_the_lock(&mut self, id: u64, limit: Duration) -> Result<Reply> {
+        self.listen(limit, |this| this.answers.contains_key(&id)).await?;
+        let Some(request) = self.open.get(&id).cloned() else {
+            return self.answer(id, limit).await;
+        };
+        let silence = format!("no answer to `{request}` came within {limit:?}");
+        let other = self.send(json!({"op": "retire", "process": IDLE_PROCESS})).await;
+        self.listen(TIMEOUT / 5, |this| this.answers.contains_key(&other)).await?;
+        ensure!(self.answers.contains_key(&other), "{silence}; is its output flushed?");
+        Err(lock_bug(format!("the lock hangs: {silence}, though the driver answers others")))
+    }
+
+    /// The answer to this request, if it has come and has not been taken.
+    pub(super) fn early_answer(&self, id: u64) -> Option<&Reply> {
+        self.answers.get(&id)
     }
 
     pub(super) async fn idle(&mut self, time: Duration) -> Result<()> {

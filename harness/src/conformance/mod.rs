@@ -4,24 +4,27 @@
 
 mod basics;
 mod driver_process;
+mod findings;
 mod leases;
 mod optional;
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Error, Result, ensure};
 use console::style;
 use driver_process::DriverProcess;
+use findings::Finding;
 use lockstorm_protocol::EventType;
 use lockstorm_protocol::driver::{Capability, Init, Introduction, UNSUPPORTED};
 
 use crate::db::Db;
+use crate::outcome::Outcome;
 use crate::process::log_tail;
 use crate::scenario::Scenario;
 use crate::setup::Lock;
 use crate::store::RunFolder;
 use crate::terminal;
-use crate::text::Name;
+use crate::text::{Name, count};
 use crate::worker::{Program, Unsupported};
 
 /// No check takes as long as this lease.
@@ -34,11 +37,14 @@ pub struct Fixture<'a> {
     folder: &'a RunFolder,
     declared: Introduction,
     checks: usize,
+    /// The rules that the driver broke.
     failures: usize,
+    /// The checks in which the lock itself went wrong.
+    bugs: usize,
 }
 
-/// Whether the driver passed, or `None` if it does not support the scenario's lock.
-pub async fn examine(mut fixture: Fixture<'_>) -> Result<Option<bool>> {
+/// Returns `None` if the driver does not support the scenario's lock.
+pub async fn examine(mut fixture: Fixture<'_>) -> Result<Option<Outcome>> {
     use Capability::*;
     let introduced = fixture.introduce().await;
     if introduced.as_ref().is_err_and(|error| error.is::<Unsupported>()) {
@@ -51,7 +57,8 @@ pub async fn examine(mut fixture: Fixture<'_>) -> Result<Option<bool>> {
         fixture.check("grants and releases a free lock", None, basics::grants).await?;
     }
     // Without those two, every other check would fail for the same reason.
-    if fixture.failures == 0 {
+    let works = fixture.failures + fixture.bugs == 0;
+    if works {
         fixture.check("declares only known capabilities", None, basics::declares_known).await?;
         fixture.check("refuses what it lacks as `unsupported`", None, basics::refuses).await?;
         fixture.check("keeps the lock in Redis, for `lease_ms`", None, leases::stores).await?;
@@ -82,12 +89,24 @@ pub async fn examine(mut fixture: Fixture<'_>) -> Result<Option<bool>> {
         fixture.check("notes `queued`, and serves in order", Some(Fair), optional::queues).await?;
         fixture.check("exits at the end of its input", None, basics::exits).await?;
     }
-    terminal::print(&match fixture.failures {
+    let Fixture { checks, failures, bugs, .. } = fixture;
+    let mut closing = String::new();
+    if bugs > 0 {
+        closing +=
+            &format!("The lock has a bug, which shows in {}.\n", count(bugs as u64, "check"));
+    }
+    closing += &match failures {
+        _ if !works => "The other checks need this to work first.\n".to_owned(),
         0 => "The driver keeps the protocol.\n".to_owned(),
-        _ if fixture.checks <= 2 => "The other checks need this to work first.\n".to_owned(),
-        failures => format!("The driver failed {failures} of {} checks.\n", fixture.checks),
-    })?;
-    Ok(Some(fixture.failures == 0))
+        _ => format!("The driver failed {failures} of {checks} checks.\n"),
+    };
+    terminal::print(&closing)?;
+    // What a driver that breaks the rules says of its lock cannot be trusted.
+    Ok(Some(match (failures, bugs) {
+        (0, 0) => Outcome::Kept,
+        (0, _) => Outcome::Broken,
+        _ => Outcome::Error,
+    }))
 }
 
 impl<'a> Fixture<'a> {
@@ -97,8 +116,8 @@ impl<'a> Fixture<'a> {
         db: &'a mut Db,
         folder: &'a RunFolder,
     ) -> Self {
-        let (declared, checks, failures) = Default::default();
-        Self { program, scenario, db, folder, declared, checks, failures }
+        let (declared, checks, failures, bugs) = Default::default();
+        Self { program, scenario, db, folder, declared, checks, failures, bugs }
     }
 
     /// The key of the check under way.
@@ -151,18 +170,25 @@ impl<'a> Fixture<'a> {
     fn report(&mut self, rule: &str, result: Result<()>) -> Result<()> {
         let log = self.folder.log(&self.key());
         let has_logged = log.metadata().is_ok_and(|file| file.len() > 0);
-        let result = result.map_err(|cause| match has_logged {
-            true => anyhow!(
+        let with_log = |cause: &Error| match has_logged {
+            true => format!(
                 "{cause:#}. {}",
                 log_tail(&log).replace(&log.display().to_string(), "its standard error")
             ),
-            false => cause,
-        });
+            false => format!("{cause:#}"),
+        };
         self.checks += 1;
-        self.failures += usize::from(result.is_err());
-        terminal::print(&match result {
+        terminal::print(&match result.as_ref().map_err(|cause| (cause, cause.downcast_ref())) {
             Ok(()) => format!("{}    {rule}\n", style("ok").green()),
-            Err(cause) => format!("{}  {rule}: {cause:#}\n", style("FAIL").red().bold()),
+            Err((_, Some(Finding::Skip(reason)))) => format!("skip  {rule}: {reason}\n"),
+            Err((cause, Some(Finding::LockBug(_)))) => {
+                self.bugs += 1;
+                format!("{}   {rule}: {}\n", style("BUG").red().bold(), with_log(cause))
+            }
+            Err((cause, None)) => {
+                self.failures += 1;
+                format!("{}  {rule}: {}\n", style("FAIL").red().bold(), with_log(cause))
+            }
         })
     }
 }

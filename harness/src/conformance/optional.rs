@@ -3,22 +3,31 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use lockstorm_protocol::EventType;
 use lockstorm_protocol::driver::Capability;
-use lockstorm_protocol::{BUSY, EventType};
 use serde_json::json;
 
 use super::driver_process::{DriverProcess, TIMEOUT};
+use super::findings::{busy, lock_bug, no_grant};
 use super::{Fixture, LONG_LEASE};
 
 const LONG_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) async fn reenters(fixture: &mut Fixture<'_>) -> Result<()> {
     let (mut driver, key) = (fixture.start(LONG_LEASE, true).await?, fixture.key());
-    let (outer, inner) = (driver.take(0, &key).await?, driver.take(0, &key).await?);
-    ensure!(inner.keyed.tokens() >= outer.keyed.tokens(), "{} follows {}", inner.line, outer.line);
+    let outer = driver.take(0, &key).await?;
+    // A refusal here is no bug of the lock: the driver has declared what it lacks.
+    let again = driver.begin_acquire(0, &key, Duration::from_secs(1)).await;
+    let inner = driver.grant(again).await?;
+    if inner.keyed.tokens() < outer.keyed.tokens() {
+        return Err(lock_bug(format!(
+            "the lock's token fell: {} follows {}",
+            inner.line, outer.line
+        )));
+    }
     driver.free(0, &key).await?;
     let answer = driver.acquire(1, &key, Duration::ZERO).await?;
-    ensure!(answer.is_refusal(BUSY), "after one of two releases, it told another {}", answer.line);
+    busy(&answer, "a second process after one of two releases")?;
     driver.free(0, &key).await?;
     driver.take(1, &key).await.map(drop)
 }
@@ -34,7 +43,7 @@ pub(super) async fn takes_several(fixture: &mut Fixture<'_>) -> Result<()> {
         .map_err(anyhow::Error::msg)?;
     for key in &keys {
         let answer = driver.acquire(1, key, Duration::ZERO).await?;
-        ensure!(answer.is_refusal(BUSY), "for one of them, it told another {}", answer.line);
+        busy(&answer, "a process that asked for one of them")?;
     }
     let answer = driver.ask(json!({"op": "release", "process": 0, "keys": keys})).await?;
     ensure!(answer.kind == EventType::Ok, "it answered their release with {}", answer.line);
@@ -49,8 +58,12 @@ pub(super) async fn counts(fixture: &mut Fixture<'_>) -> Result<()> {
         driver.free(process, &key).await?;
     }
     for (earlier, later) in grants.iter().zip(&grants[1..]) {
-        let rises = later.keyed.tokens() > earlier.keyed.tokens();
-        ensure!(rises, "one worker answered {}, and the next {}", earlier.line, later.line);
+        if later.keyed.tokens() <= earlier.keyed.tokens() {
+            return Err(lock_bug(format!(
+                "the lock's token did not rise: one worker got {}, and the next {}",
+                earlier.line, later.line
+            )));
+        }
     }
     Ok(())
 }
@@ -65,7 +78,7 @@ pub(super) async fn cancels(fixture: &mut Fixture<'_>) -> Result<()> {
         ensure!(answer.kind == EventType::Ok, "it answered the `cancel` with {}", answer.line);
     }
     let answer = driver.answer(waiter, TIMEOUT).await?;
-    ensure!(answer.kind != EventType::Ok, "it answered the waiter with {}", answer.line);
+    no_grant(&answer, "the waiter")?;
     // A cancel that comes after its grant changes nothing.
     driver.free(0, &key).await
 }
@@ -79,12 +92,20 @@ pub(super) async fn queues(fixture: &mut Fixture<'_>) -> Result<()> {
         let is_queued = |driver: &DriverProcess| {
             driver.notes.iter().any(|note| note.id == id && note.f.as_deref() == Some("queued"))
         };
-        driver.listen(TIMEOUT, is_queued).await?;
+        driver.listen(TIMEOUT, |it| is_queued(it) || it.early_answer(id).is_some()).await?;
+        driver.early_answer(id).map_or(Ok(()), |answer| no_grant(answer, "a waiter"))?;
         ensure!(is_queued(&driver), "it sent no `queued` note for a waiter");
         waiters.push(id);
     }
-    for (holder, next) in (0..).zip(waiters) {
+    for (holder, &next) in (0..).zip(&waiters) {
         driver.free(holder, &key).await?;
+        let is_granted = |driver: &DriverProcess, id| {
+            driver.early_answer(id).is_some_and(|answer| answer.kind == EventType::Ok)
+        };
+        driver.listen(TIMEOUT, |it| waiters.iter().any(|&id| is_granted(it, id))).await?;
+        if waiters.iter().any(|&id| id != next && is_granted(&driver, id)) {
+            return Err(lock_bug("the lock served a waiter before one that had queued earlier"));
+        }
         driver.grant(next).await?;
     }
     Ok(())

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use rand::rngs::StdRng;
 
 use super::shared::{
-    ActiveFault, Effects, Fault, Group, Outage, Package, RandomTargets, Script, Shape, clocks,
+    ActiveFault, Effects, Fault, Group, Need, Outage, Package, RandomTargets, Script, Shape, clocks,
 };
 use crate::net::{Endpoint, Rules};
+use crate::process::Clock;
 use crate::setup::Setup;
 
 pub struct ClockClient;
@@ -26,6 +27,10 @@ impl Package for ClockClient {
 
     fn groups(&self) -> &'static [Group] {
         &[Group::Clock]
+    }
+
+    fn needs(&self) -> &'static [Need] {
+        &[Need::MovableClock]
     }
 
     fn effects(&self, _: &Setup) -> Effects {
@@ -71,11 +76,18 @@ impl Package for ClockClient {
         fault.impose(rules).await?;
         fault.act(async { clock.shift(millis) }).await?;
         fault.await_heal().await;
-        fault.prove(
-            clock.is_shifted()?,
-            format!("{name} read its time through the shifted clock"),
-            format!("the clock of {name} did not move; is it linked statically?"),
-        );
+        fault.record_proof(prove_shifted(clock, &name));
         clock.restore()
     }
+}
+
+/// A lock that keeps to the monotonic clock is immune, which is a result and no miss. But that can
+/// be told only of a worker whose readings pass through the library that shifts them.
+fn prove_shifted(clock: &Clock, name: &str) -> Result<String> {
+    ensure!(clock.is_shifted()?, "the clock of {name} did not move");
+    ensure!(clock.is_movable()?, "the clock of {name} did not move: {}", clocks::OUT_OF_REACH);
+    Ok(match clock.was_read_shifted()? {
+        true => format!("{name} read the shifted time"),
+        false => format!("the wall clock of {name} was shifted, and it did not read that clock"),
+    })
 }

@@ -3,8 +3,12 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
+use std::process::Stdio;
 
 use anyhow::{Context, Result};
+
+use super::filtered_log;
+use crate::secrets;
 
 const LOG_TAIL_BYTES: u64 = 4096;
 const LOG_TAIL_LINES: usize = 10;
@@ -15,7 +19,17 @@ pub fn open_log(log: &Path) -> Result<File> {
     opened.with_context(|| format!("cannot write {}", log.display()))
 }
 
+/// A driver that has been given a secret may well print it.
+pub fn open_driver_log(log: &Path) -> Result<Stdio> {
+    let file = open_log(log)?;
+    if !secrets::are_known() {
+        return Ok(file.into());
+    }
+    filtered_log::start(log, file).with_context(|| format!("cannot write {}", log.display()))
+}
+
 pub fn log_tail(log: &Path) -> String {
+    filtered_log::catch_up(log);
     let mut bytes = Vec::new();
     let read = File::open(log).and_then(|mut file| {
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_TAIL_BYTES)))?;

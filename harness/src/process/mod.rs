@@ -1,6 +1,7 @@
 //! Child processes: who owns them, how they end, and the clocks that they see.
 
 mod clock;
+mod filtered_log;
 mod log;
 mod owner;
 mod supervisor;
@@ -9,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 pub use clock::Clock;
-pub use log::{log_tail, open_log};
+pub use log::{log_tail, open_driver_log, open_log};
 pub use owner::Owner;
 pub use supervisor::{Process, Supervisor, die_with_harness, spawn_in_group};
 use tokio::process::Command;

@@ -3,15 +3,19 @@
 mod context;
 mod director;
 mod options;
+mod refusals;
 mod selection;
 mod single;
+mod stand_in;
 
 use std::ops::ControlFlow;
 
 pub use context::{Caller, Context, within};
 pub use options::RunOptions;
+pub use refusals::play_one;
 pub use selection::{Refusal, Runs, scenarios};
-pub use single::{conclude, play_one, progress};
+pub use single::{conclude, progress};
+pub use stand_in::{Support, with_stand_in};
 
 use crate::judge::Summary;
 use crate::outcome::Failure;
@@ -25,6 +29,7 @@ pub async fn play_all(
     mut finished: impl FnMut(Summary) -> Result<ControlFlow<()>, Failure>,
 ) -> Result<(), Failure> {
     let first_seed = options.seed.unwrap_or_else(|| rand::random_range(0..1_000_000));
+    runs.ask_the_driver(context).await?;
     let mut number = 1;
     for seed in (0..options.test_count).map(|offset| first_seed.wrapping_add(offset)) {
         let mut played = 0;

@@ -1,7 +1,8 @@
 //! Chooses the locks and topologies that a run's options ask for.
 //!
 //! Only a driver knows which locks and topologies it supports. So for one that is not ready-made,
-//! every candidate is listed, and those that it turns down are dropped.
+//! every candidate is listed, and those that it turns down are dropped. It is asked before the
+//! first run, and again by each run that the answer left open.
 
 use std::collections::BTreeSet;
 
@@ -10,8 +11,10 @@ use lockstorm_protocol::driver::{Capability, Introduction};
 use parking_lot::Mutex;
 
 use super::options::{ReplicaAcks, RunOptions};
+use super::{Context, Support, with_stand_in};
 use crate::backend::BackendChoice;
 use crate::nemesis::{Nemesis, Selection};
+use crate::outcome::Failure;
 use crate::scenario::Scenario;
 use crate::setup::{Driver, Knobs, Lock, Production, ReadyDriver, Setup, Topology, import};
 use crate::terminal;
@@ -41,6 +44,15 @@ pub fn scenarios(options: &RunOptions) -> Result<Vec<Scenario>> {
     first_choices.map(|candidates| runs.scenario(candidates[0], 0)).collect()
 }
 
+/// Locks of one kind are tested on one topology.
+fn are_alike((lock, _): Candidate, (other, _): Candidate) -> bool {
+    lock.default_topology() == other.default_topology()
+}
+
+fn displaces(taken: Candidate, other: Candidate) -> bool {
+    are_alike(taken, other) && taken.1 != other.1
+}
+
 impl<'a> Runs<'a> {
     /// Every run is checked before the first one starts. Also returns what the user should know.
     pub fn new(options: &'a RunOptions) -> Result<(Self, Vec<String>)> {
@@ -51,6 +63,7 @@ impl<'a> Runs<'a> {
             sentinel_conf: sentinels.transpose()?,
         };
         let driver = options.driver.as_ref().map(|it| Driver::new(it, &options.driver_option));
+        driver.iter().try_for_each(Driver::require_secrets)?;
         let (candidates, said) = Default::default();
         let mut runs = Self { options, driver, production, candidates, said };
         let files = runs.production.redis_conf.iter().chain(&runs.production.sentinel_conf);
@@ -193,10 +206,42 @@ impl<'a> Runs<'a> {
         self.candidates.get(index).copied()
     }
 
+    /// Drops what the driver is known to lack, so that no topology is started for it.
+    pub async fn ask_the_driver(&mut self, context: &Context<'_>) -> Result<(), Failure> {
+        if self.driver.is_none() || self.ready().is_some() || self.candidates.len() < 2 {
+            return Ok(());
+        }
+        let lacking = with_stand_in(context, &self.options.out, async |stand_in| {
+            let (mut lacking, mut possible) = (Vec::new(), Vec::new());
+            for &candidate in &self.candidates {
+                // Once the preferred topology is certain, the others are never tried.
+                let mut rivals = possible.iter().filter(|(other, _)| are_alike(*other, candidate));
+                if matches!(rivals.next(), Some(&(first, true)) if displaces(first, candidate)) {
+                    continue;
+                }
+                match stand_in.ask(&self.draft(candidate, 0)).await {
+                    Support::Has(driver) if !self.is_redundant(candidate.0, &driver) => {
+                        possible.push((candidate, true));
+                    }
+                    Support::Has(_) | Support::Lacks => lacking.push(candidate),
+                    Support::Unknown => possible.push((candidate, false)),
+                    Support::Failed => break,
+                }
+            }
+            lacking
+        });
+        let lacking = lacking.await?;
+        lacking.into_iter().try_for_each(|it| self.rule_out(it)).map_err(Failure::BadInput)
+    }
+
+    /// A fair lock that nobody asked for, and that claims no fairness, is the plain one again.
+    fn is_redundant(&self, lock: Lock, driver: &Introduction) -> bool {
+        lock == Lock::FAIR && !driver.declares(Capability::Fair) && self.options.lock.is_empty()
+    }
+
     /// The driver took this one, so no other topology is tried for it or for a lock of its kind.
-    pub fn settle_on(&mut self, (lock, topology): Candidate) {
-        let is_alike = |other: Lock| other.default_topology() == lock.default_topology();
-        self.candidates.retain(|&(other, host)| host == topology || !is_alike(other));
+    pub fn settle_on(&mut self, taken: Candidate) {
+        self.candidates.retain(|&other| !displaces(taken, other));
     }
 
     pub fn rule_out(&mut self, candidate @ (lock, topology): Candidate) -> Result<()> {
@@ -216,9 +261,7 @@ impl<'a> Runs<'a> {
         scenario: &Scenario,
         driver: &Introduction,
     ) -> Result<(Scenario, Vec<String>), Refusal> {
-        // A fair lock that nobody asked for, and that claims no fairness, is the plain one again.
-        let is_unfair = scenario.lock == Lock::FAIR && !driver.declares(Capability::Fair);
-        if is_unfair && self.options.lock.is_empty() {
+        if self.is_redundant(scenario.lock, driver) {
             return Err(Refusal::Unsupported);
         }
         let wants_all = self.options.nemesis.contains(&Selection::All);

@@ -156,13 +156,13 @@ impl Run<'_> {
             Err(error) if error.is::<Unsupported>() => return Ok(Some(Refusal::Unsupported)),
             started => started?,
         };
+        if asked.scenario.workload.is_lock() {
+            self.learn_key_names(&workers[0].session(), &mut db).await?;
+        }
         let scenario = match self.fit(&workers[0]) {
             Ok(file) => file.write(folder).map(|()| &file.scenario)?,
             Err(refusal) => return Ok(Some(refusal)),
         };
-        if scenario.workload.is_lock() {
-            self.learn_key_names(&workers[0].session(), &mut db).await?;
-        }
 
         let db = Arc::new(db);
         let recorder =
@@ -216,7 +216,8 @@ impl Run<'_> {
 
     fn fit(&self, worker: &Worker) -> Result<&ScenarioFile, Refusal> {
         let Self { asked, fit, progress, .. } = self;
-        let (scenario, remarks) = fit(&asked.scenario, &worker.introduction)?;
+        let rehearsed = asked.scenario.with_clock(worker.clock());
+        let (scenario, remarks) = fit(&rehearsed, &worker.introduction)?;
         remarks.iter().for_each(|remark| progress.remark(remark));
         progress.replan(scenario.planned_time());
         Ok(self.fitted.get_or_init(|| ScenarioFile::new(scenario, asked.environment.clone())))

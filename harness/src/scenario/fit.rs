@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::Scenario;
 use crate::db::{Db, MASTER_NAME};
+use crate::process::Clock;
 use crate::setup::Topology;
 use crate::text::Name;
 
@@ -20,12 +21,22 @@ impl Scenario {
         init.nodes = db.entry_points();
         init.master_name = (self.topology == Topology::Sentinel).then(|| MASTER_NAME.to_owned());
         (init.lease_ms, init.renew) = (knobs.lease.as_millis() as u64, !knobs.fixed_lease);
-        let options = self.driver.iter().flat_map(|driver| driver.options.clone());
+        let options = self.driver.iter().flat_map(|driver| driver.options_with_secrets().clone());
         init.options.extend(options.map(|(key, text)| (key, Value::from(text))));
         if knobs.replica_acks > 0 {
             init.options.insert("replica_acks".to_owned(), knobs.replica_acks.into());
         }
         init
+    }
+
+    /// Notes whether the driver's clock can be moved. `clock` is that of a worker which has taken
+    /// a lock, if the run moves any.
+    pub fn with_clock(&self, clock: Option<&Clock>) -> Self {
+        let mut scenario = self.clone();
+        if let Some(driver) = &mut scenario.driver {
+            driver.has_fixed_clock = clock.is_some_and(|it| matches!(it.is_movable(), Ok(false)));
+        }
+        scenario
     }
 
     /// Returns the scenario that this driver can play, and a remark on each change. With
@@ -38,6 +49,8 @@ impl Scenario {
         let (mut fitted, mut remarks) = (self.clone(), Vec::new());
         let Some(driver) = &mut fitted.driver else { return Ok((fitted, remarks)) };
         driver.declared = Some(declared.clone());
+        // One rehearsal may not show all that a driver does, so a fault that is named is tried.
+        driver.has_fixed_clock &= skips_faults;
         ensure!(
             self.knobs.replica_acks == 0 || declared.declares(Capability::ReplicaAcks),
             "the driver cannot wait for replicas; leave --replica-acks out"

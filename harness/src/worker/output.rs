@@ -11,6 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStdout;
 
 use crate::process::log_tail;
+use crate::secrets;
 
 const MOST_BLANK_LINES: usize = 100;
 const QUOTED_CHARACTERS: usize = 200;
@@ -44,7 +45,7 @@ impl Output {
                     text.starts_with(b"{"),
                     "it is no JSON object; a driver's own output belongs on standard error"
                 );
-                let message: Message = serde_json::from_slice(text)?;
+                let message = secrets::read_message(text)?;
                 ensure!(
                     message.kind != EventType::Invoke,
                     "its `type` must be ok, fail, info or note"
@@ -57,7 +58,7 @@ impl Output {
 
     /// The start of the latest line, safe to print.
     pub fn quote(&self) -> String {
-        let line = String::from_utf8_lossy(self.line.trim_ascii_end());
+        let line = secrets::hide(&String::from_utf8_lossy(self.line.trim_ascii_end()));
         let start: String = line.chars().take(QUOTED_CHARACTERS).collect();
         let rest = if start.len() < line.len() { "..." } else { "" };
         format!("`{}{rest}`", start.replace(char::is_control, "\u{fffd}"))

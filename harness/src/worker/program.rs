@@ -9,6 +9,7 @@ use tokio::process::Command;
 use super::install;
 use crate::outcome::Failure;
 use crate::process::{Executable, Owner};
+use crate::secrets;
 use crate::setup::{Driver, ReadyDriver};
 
 const SHELL_WORDS: [&str; 8] = ["&&", "||", "|", ";", "&", ">", "<", "2>"];
@@ -33,12 +34,12 @@ impl Program {
             None => vec![LOCKSTORM.into(), "worker".into()],
             Some((driver, Some(ready))) => installed(ready, driver).await?,
             Some((driver, None)) => {
-                let words = split(&driver.name).map_err(Failure::BadInput)?;
+                let words = split(driver.command_with_secrets()).map_err(Failure::BadInput)?;
                 which::which(&words[0]).map_err(|_| {
                     anyhow!(
                         "cannot start the driver: {:?} is no executable file. Give a command, such as \
                          \"python3 driver.py\" or ./driver, or one of {}",
-                        words[0],
+                        secrets::hide(&words[0]),
                         ReadyDriver::names()
                     )
                 })?;

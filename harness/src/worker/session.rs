@@ -23,7 +23,7 @@ use super::Unsupported;
 use super::limits::Limits;
 use super::output::{Output, watch_log};
 use super::pending_ops::{Answer, Invocation, PendingOps};
-use crate::process::{Process, Supervisor, log_tail, open_log};
+use crate::process::{Process, Supervisor, log_tail, open_driver_log};
 use crate::store::Recorder;
 
 /// If a worker's output ended because it exited, the supervisor reports its status within this time.
@@ -62,7 +62,7 @@ impl Session {
         log: PathBuf,
         supervisor: &Supervisor,
     ) -> Result<Arc<Self>> {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(open_log(&log)?);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(open_driver_log(&log)?);
         let (process, pipes) = supervisor.start(format!("worker {name}"), command, log.clone())?;
         let (stdin, stdout) = pipes.context("a worker has no pipes")?;
         let (requests, queue) = mpsc::unbounded_channel();

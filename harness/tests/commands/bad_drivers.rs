@@ -141,7 +141,7 @@ fn check_driver_names_the_rule_that_each_mistake_breaks() {
         return report_not_installed("python3");
     }
     let mistakes = [
-        (r#""NX", "PX""#, r#""PX""#, "FAIL  answers `busy` while another holds it"),
+        (r#""busy""#, r#""taken""#, "FAIL  answers `busy` while another holds it"),
         ("str(self.lease_ms)", "str(self.lease_ms // 2)", "FAIL  keeps the lock in Redis"),
         (r#""not-owner""#, r#""not_owner""#, "FAIL  answers `not-owner`"),
         (r#"["no-subscribe"]"#, r#"["token"]"#, "FAIL  declares only known capabilities"),

@@ -1,9 +1,10 @@
 //! Runs under a production configuration.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::support::{ALL_VALID, Scratch, matching, time, verdicts};
+use crate::support::{ALL_VALID, Scratch, matching, redis_server, time, verdicts};
 
 const REDIS: &str = "BIND 203.0.113.9\r\ndaemonize yes\r\ndir /hunter2\r\nrequirepass \"hunter2\"\r\n\
                      replicaof hunter2.invalid 6379\r\nmaxmemory\t1GB\r\nmin-replicas-to-write 1\r\n";
@@ -67,6 +68,7 @@ fn verdicts_and_promises_follow_the_settings() {
             "evict --topology standalone --lease 30",
             "invalid",
         ),
+        ("maxmemory-policy volatile-lru", "evict --topology standalone --lease 30", "invalid"),
         ("maxmemory 1gb", "evict --topology standalone --lease 2", "valid"),
         ("slave-priority 0", "partition --lease 2", "valid"),
     ] {
@@ -103,5 +105,20 @@ fn settings_that_cannot_be_played_are_refused_before_anything_starts() {
         let scratch = scratch_with(REDIS);
         let stderr = scratch.run(&format!("--nemesis none {flags}")).expect_code(2).stderr;
         assert!(stderr.contains(cause) && scratch.run_folders().is_empty(), "{stderr}");
+    }
+}
+
+#[test]
+fn a_value_that_this_server_lacks_is_bad_input() {
+    // No real server has the value that this one is given in place of the imported one.
+    let scratch = scratch_with("maxmemory-policy allkeys-lrm");
+    let edit = "[ \"$1\" = --version ] || sed -i s/allkeys-lrm/allkeys-new/ redis.conf";
+    scratch.write("old", &format!("#!/bin/sh\n{edit}\nexec {:?} \"$@\"\n", redis_server()));
+    fs::set_permissions(scratch.path().join("old"), fs::Permissions::from_mode(0o755)).unwrap();
+    let campaign = "version = 1\nnemesis = 'none'\nlock = 'simple'\nredis-conf = 'redis.conf'";
+    scratch.write("c.toml", campaign);
+    for command in ["--nemesis none --lock simple --redis-conf redis.conf", "campaign c.toml"] {
+        let stderr = scratch.run(&format!("{command} --redis-bin ./old")).expect_code(2).stderr;
+        assert!(stderr.contains("refuses `maxmemory-policy allkeys-lrm`"), "{stderr}");
     }
 }

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
+use lockstorm_servers::binary::Binary;
 use lockstorm_testbed::eventually;
 use procfs::process::{Process, all_processes};
 use rustix::process::{Pid, Signal, kill_process};
@@ -159,4 +160,26 @@ pub fn report_not_installed(tool: &str) {
     let reason = format!("it needs {tool}; run scripts/setup --lint");
     assert!(std::env::var("CI").as_deref() != Ok("true"), "{reason}");
     report_skipped(&reason);
+}
+
+/// Writes the sample driver to `driver.py`, with each of these texts replaced.
+#[track_caller]
+pub fn write_sample_with(scratch: &Scratch, edits: &[(&str, &str)]) {
+    let mut source = fs::read_to_string(SAMPLE).unwrap();
+    for (old, new) in edits {
+        assert!(source.contains(old), "the sample has no {old:?}");
+        source = source.replace(old, new);
+    }
+    scratch.write("driver.py", &source);
+}
+
+pub fn lacks_python() -> bool {
+    which::which("python3").inspect_err(|_| report_not_installed("python3")).is_err()
+}
+
+/// The server that the harness would choose.
+pub fn redis_server() -> PathBuf {
+    let given =
+        std::env::var_os("LOCKSTORM_REDIS_BIN").map(|it| Binary::named(it.as_ref()).unwrap());
+    given.or_else(|| Binary::on_path(|_, _| {})).or_else(Binary::cached).unwrap().path
 }

@@ -10,7 +10,7 @@ use crate::db::Db;
 use crate::net::Network;
 use crate::outcome::{Failure, Outcome};
 use crate::process::Supervisor;
-use crate::run::Context;
+use crate::run::{Context, Support, with_stand_in};
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::setup::{Driver, Lock, ReadyDriver, Setup, Topology};
 use crate::store::RunFolder;
@@ -24,6 +24,10 @@ pub fn check_driver(arguments: &CheckDriverArguments) -> Result<ExitCode, Failur
     let candidates = candidates(arguments, &driver).map_err(Failure::BadInput)?;
     super::within(&arguments.backend, Some(&driver), &std::env::temp_dir(), async |context| {
         for scenarios in candidates.chunk_by(|one, next| one.topology == next.topology) {
+            // The first topology is the simplest, or the one that was asked for.
+            if scenarios[0].topology != candidates[0].topology && lacks(scenarios, context).await? {
+                continue;
+            }
             let supervisor = Supervisor::default();
             let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
             let manifest = ScenarioFile::new(scenarios[0].clone(), context.backend.environment());
@@ -35,8 +39,8 @@ pub fn check_driver(arguments: &CheckDriverArguments) -> Result<ExitCode, Failur
             };
             supervisor.stop().await;
             context.cleanup.remove_own().await?;
-            if let Some(passed) = tried? {
-                return Ok(if passed { Outcome::Kept } else { Outcome::Error }.exit_code());
+            if let Some(outcome) = tried? {
+                return Ok(outcome.exit_code());
             }
         }
         terminal::print(
@@ -47,6 +51,7 @@ pub fn check_driver(arguments: &CheckDriverArguments) -> Result<ExitCode, Failur
 }
 
 fn candidates(arguments: &CheckDriverArguments, driver: &Driver) -> Result<Vec<Scenario>> {
+    driver.require_secrets()?;
     let locks = arguments.lock.map_or(Lock::KINDS.to_vec(), |lock| vec![lock]);
     let topologies = arguments.topology.map_or(SIMPLEST_FIRST.to_vec(), |topology| vec![topology]);
     let ready = ReadyDriver::named(&driver.name);
@@ -73,20 +78,33 @@ fn candidates(arguments: &CheckDriverArguments, driver: &Driver) -> Result<Vec<S
     Ok(candidates)
 }
 
-/// Whether the driver passed, or `None` if it supports none of these locks.
+/// Whether the driver is known to have none of these locks, so that their servers need not start.
+async fn lacks(scenarios: &[Scenario], context: &Context<'_>) -> Result<bool, Failure> {
+    with_stand_in(context, &std::env::temp_dir(), async |stand_in| {
+        for scenario in scenarios {
+            if !matches!(stand_in.ask(scenario).await, Support::Lacks) {
+                return false;
+            }
+        }
+        true
+    })
+    .await
+}
+
+/// Returns `None` if the driver supports none of these locks.
 async fn try_on(
     scenarios: &[Scenario],
     context: &Context<'_>,
     folder: &RunFolder,
     supervisor: &Supervisor,
-) -> Result<Option<bool>> {
+) -> Result<Option<Outcome>> {
     let (network, hosts) =
         (Network::new(supervisor.clone(), 0), context.backend.hosts(supervisor).await?);
     let mut db = Db::start(&scenarios[0], Default::default(), hosts, folder, &network).await?;
     for scenario in scenarios {
         let bench = Fixture::new(&context.program, scenario, &mut db, folder);
-        if let Some(passed) = conformance::examine(bench).await? {
-            return Ok(Some(passed));
+        if let Some(outcome) = conformance::examine(bench).await? {
+            return Ok(Some(outcome));
         }
     }
     Ok(None)

@@ -4,15 +4,15 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Result, anyhow, ensure};
 
-use crate::cli::ReplayArguments;
+use crate::cli::{DriverArguments, ReplayArguments};
 use crate::judge::Summary;
 use crate::outcome::Failure;
 use crate::report::{self};
 use crate::run::{Context, Refusal};
 use crate::scenario::{Scenario, ScenarioFile, Strength, Symptom};
-use crate::setup::{ReadyDriver, import};
+use crate::setup::{Driver, ReadyDriver, import};
 use crate::store::RunFolder;
 use crate::terminal;
 use crate::terminal::Progress;
@@ -27,7 +27,7 @@ pub fn replay(arguments: &ReplayArguments) -> Result<ExitCode, Failure> {
             scenario.promises.retain(|promise| promise.strength == Strength::MustHold);
             scenario.lock = other;
         }
-        playable(scenario)
+        playable(scenario, &arguments.driver)
     };
     let scenario = load().map_err(Failure::BadInput)?;
     super::within(&arguments.backend, scenario.driver.as_ref(), &arguments.out, async |context| {
@@ -78,19 +78,31 @@ fn tally(symptom: Option<Symptom>, summaries: &[Summary]) -> String {
 pub(super) fn load(path: &Path) -> Result<(Scenario, Option<Summary>)> {
     let is_file = path.is_file();
     let folder = RunFolder::at(if is_file { path.parent().unwrap_or(path) } else { path });
+    let is_whole_run = !is_file || path.ends_with("scenario.json");
+    if is_whole_run {
+        folder.refuse_links()?;
+    }
     let manifest = match is_file {
         true => ScenarioFile::read(path)?,
         false => ScenarioFile::of(&folder)?.with_context(|| {
             format!("{} has no scenario.json; give the folder of one run", path.display())
         })?,
     };
-    let has_history = folder.history().exists() && (!is_file || path.ends_with("scenario.json"));
+    let has_history = folder.history().exists() && is_whole_run;
     Ok((manifest.scenario, has_history.then(|| Summary::of_folder(&folder)).transpose()?))
 }
 
 /// Validates a stored scenario, since its file may have been edited or come from anyone.
-pub(super) fn playable(scenario: Scenario) -> Result<Scenario> {
+pub(super) fn playable(mut scenario: Scenario, given: &DriverArguments) -> Result<Scenario> {
     let validate = || {
+        let DriverArguments { command, options } = given;
+        ensure!(
+            scenario.driver.is_some() || command.is_none() && options.is_empty(),
+            "it has no driver; leave --driver and --driver-option out"
+        );
+        scenario.driver =
+            scenario.driver.as_ref().map(|it| it.amended(command.as_deref(), options));
+        scenario.driver.iter().try_for_each(Driver::require_secrets)?;
         import::validate(&scenario.production)?;
         let scenario = scenario.scripted()?;
         if let Some(driver) = &scenario.driver {

@@ -59,6 +59,9 @@ pub fn shrink(arguments: &ShrinkArguments) -> Result<ExitCode, Failure> {
         let symptom = symptom
             .with_context(|| format!("{path} shows no violation, so there is nothing to shrink"))?;
         let out = arguments.out.clone().unwrap_or(Path::new(original.source.path()).join("shrunk"));
+        if arguments.out.is_none() {
+            files::refuse_link(&out)?;
+        }
         let is_free =
             fs::read_dir(&out).map_or(!out.exists(), |mut entries| entries.next().is_none());
         ensure!(
@@ -66,7 +69,10 @@ pub fn shrink(arguments: &ShrinkArguments) -> Result<ExitCode, Failure> {
             "{} is not an empty folder; remove it, or choose another --out",
             out.display()
         );
-        let scenario = replay::playable(Scenario { reproduces: Some(symptom), ..scenario })?;
+        let scenario = replay::playable(
+            Scenario { reproduces: Some(symptom), ..scenario },
+            &arguments.driver,
+        )?;
         files::make_folder(&out)?;
         Ok((scenario, original, symptom, out))
     };

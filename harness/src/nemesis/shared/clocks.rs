@@ -6,6 +6,8 @@ use rand::rngs::StdRng;
 use super::ActiveFault;
 
 pub const NO_CLOCK: &str = "a step moves a clock, but the scenario does not list that fault";
+pub const OUT_OF_REACH: &str = "the driver's clock cannot be moved, since it reads no time \
+    through a shared C library (Go and static programs never do)";
 
 /// Draws a jump in either direction, of a quarter of `most` or more.
 pub fn random_jump(most: i64, rng: &mut StdRng) -> i64 {

@@ -2,6 +2,7 @@
 
 use lockstorm_protocol::driver::Capability;
 
+use super::clocks;
 use crate::nemesis::Nemesis;
 use crate::setup::Setup;
 use crate::text::Name;
@@ -26,6 +27,8 @@ pub enum Need {
     Subscriptions,
     /// A driver that runs Lua.
     Scripts,
+    /// A driver that reads the time through the C library.
+    MovableClock,
 }
 
 impl Nemesis {
@@ -67,6 +70,9 @@ impl Nemesis {
             }
             Need::Scripts if declared.declares(Capability::NoScripts) => {
                 Some("the driver's lock uses no scripts")
+            }
+            Need::MovableClock if setup.driver.as_ref().is_some_and(|it| it.has_fixed_clock) => {
+                Some(clocks::OUT_OF_REACH)
             }
             _ => None,
         })

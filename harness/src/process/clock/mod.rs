@@ -6,7 +6,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{StatVfsMountFlags, statvfs};
 
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
 const LIBRARY: &str = "clock.so";
@@ -14,7 +15,8 @@ const CONTROL: &str = "clock.control";
 // The layout of `struct control`.
 const CONTROL_SIZE: usize = 16;
 const SHIFTED_AT: u64 = 8;
-const ATTACHED_AT: u64 = 9;
+const READ_ANY_CLOCK_AT: u64 = 9;
+const READ_SHIFTED_TIME_AT: u64 = 10;
 
 pub type Variables = [(&'static str, String); 2];
 
@@ -24,6 +26,17 @@ pub struct Clock {
 }
 
 impl Clock {
+    /// The loader would pass over the library with no more than a line in the child's log.
+    pub fn can_load_from(folder: &Path) -> Result<()> {
+        ensure!(
+            !statvfs(folder).is_ok_and(|disk| disk.f_flag.contains(StatVfsMountFlags::NOEXEC)),
+            "{} is on a file system that is mounted noexec, so the library that moves clocks \
+             cannot be loaded from it; choose another --out",
+            folder.parent().unwrap_or(folder).display()
+        );
+        Ok(())
+    }
+
     pub fn install(home: &Path) -> Result<Self> {
         let install = || -> Result<Self> {
             fs::create_dir_all(home)?;
@@ -48,6 +61,7 @@ impl Clock {
     }
 
     pub fn shift(&self, millis: i64) -> Result<()> {
+        self.control.write_all_at(&[0], READ_SHIFTED_TIME_AT)?;
         self.control.write_all_at(&millis.saturating_mul(1_000_000).to_ne_bytes(), 0)?;
         Ok(self.control.write_all_at(&[1], SHIFTED_AT)?)
     }
@@ -56,14 +70,31 @@ impl Clock {
         Ok(self.control.write_all_at(&[0], SHIFTED_AT)?)
     }
 
-    /// Whether some process has loaded the library, and now sees a shifted time.
     pub fn is_shifted(&self) -> Result<bool> {
-        let mut control = [0; CONTROL_SIZE];
-        self.control.read_exact_at(&mut control, 0)?;
-        Ok(control[SHIFTED_AT as usize] == 1 && control[ATTACHED_AT as usize] == 1)
+        self.flag(SHIFTED_AT)
+    }
+
+    /// Whether a process that dials servers asks the C library for the time, on any clock. One
+    /// that goes straight to the kernel never sees a shift, even if it has loaded the library.
+    pub fn is_movable(&self) -> Result<bool> {
+        self.flag(READ_ANY_CLOCK_AT)
+    }
+
+    /// Whether such a process has read the wall clock under the latest shift.
+    pub fn was_read_shifted(&self) -> Result<bool> {
+        self.flag(READ_SHIFTED_TIME_AT)
+    }
+
+    fn flag(&self, offset: u64) -> Result<bool> {
+        let mut flag = [0];
+        self.control.read_exact_at(&mut flag, offset)?;
+        Ok(flag == [1])
     }
 }
 
 fn variables(library: String, control: String) -> Variables {
     [("LD_PRELOAD", library), ("LOCKSTORM_CLOCK", control)]
 }
+
+#[cfg(test)]
+mod tests;

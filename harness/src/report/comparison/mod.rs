@@ -3,7 +3,6 @@
 mod content;
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -11,10 +10,14 @@ use content::Content;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Rerun, document, html, junit};
-use crate::comparison::{Comparison, Run};
-use crate::judge::Summary;
+use crate::comparison::{Comparison, Digest, Run};
+use crate::judge::{Source, Summary};
+use crate::scenario::ScenarioFile;
+use crate::secrets;
 use crate::store::{RunFolder, files};
 
+/// Where the pages of runs from elsewhere go.
+const PAGES: &str = "runs";
 const UNSAFE_IN_LINKS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'/');
 
 /// Returns the path of its page.
@@ -42,33 +45,44 @@ pub fn print_comparison(comparison: &Comparison, index: &Path) -> Result<()> {
     crate::terminal::print(&format!("\n{brief}Report: {}\n", index.display()))
 }
 
-/// Returns the run's page, relative to `out`. One from elsewhere is copied in, so that the folder
-/// can be handed on whole.
+/// Returns the run's page, relative to `out`. A run from elsewhere gets a new one there, so that
+/// the folder can be handed on whole. Its own page is not copied, since that could hold anything.
 fn page_within(out: &Path, folder: &RunFolder, number: usize) -> Result<PathBuf> {
     let (out, own) = (out.canonicalize()?, folder.path().canonicalize()?);
     let page = match own.strip_prefix(&out) {
         Ok(within) => RunFolder::at(within).report(),
         Err(_) => {
-            files::make_folder(&out.join("runs"))?;
+            files::refuse_link(&out.join(PAGES))?;
+            files::make_folder(&out.join(PAGES))?;
             format!(
-                "runs/{number}-{:.200}.html",
+                "{PAGES}/{number}-{:.200}.html",
                 own.file_name().unwrap_or_default().to_string_lossy()
             )
             .into()
         }
     };
-    if !folder.report().exists() {
-        let error =
-            folder.read_summary::<crate::comparison::Digest>()?.and_then(|digest| digest.error);
-        let summary = error
-            .into_iter()
-            .fold(Summary::of_folder(folder)?, |it, error| it.with_error(&anyhow::anyhow!(error)));
-        files::write(
-            &out.join(&page),
-            html::run_report(&summary, folder, &Rerun::with(Vec::new()))?,
-        )?;
-    } else if !own.starts_with(&out) {
-        fs::copy(folder.report(), out.join(&page))?;
+    if !folder.report().exists() || !own.starts_with(&out) {
+        let summary = as_it_ended(folder)?;
+        let image = summary.run.iter().flat_map(|run| &run.image);
+        let rerun = Rerun::with(image.flat_map(|it| ["--image".to_owned(), it.clone()]).collect());
+        files::write(&out.join(&page), html::run_report(&summary, folder, &rerun)?)?;
     }
     Ok(page)
+}
+
+/// Only the stored summary knows of an error or an interrupt.
+fn as_it_ended(folder: &RunFolder) -> Result<Summary> {
+    let stored = folder.read_summary::<Digest>()?;
+    let (error, interrupted) = stored.map_or((None, false), |it| (it.error, it.interrupted));
+    let mut summary = match Summary::of_folder(folder) {
+        // The error may be just that the history cannot be read.
+        Err(_) if error.is_some() => {
+            let source = Source::Dir(folder.path().display().to_string());
+            Summary::blank(source, ScenarioFile::of(folder)?)
+        }
+        judged => judged?,
+    };
+    summary.interrupted = interrupted;
+    let error = error.map(|error| secrets::hide(&error));
+    Ok(error.into_iter().fold(summary, |it, error| it.with_error(&anyhow::anyhow!(error))))
 }

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::backend::BackendOptions;
 use crate::campaign::Planned;
 use crate::judge::Summary;
+use crate::outcome::Failure;
 use crate::process::{Executable, log_tail, open_log, spawn_in_group};
 use crate::report::Rerun;
 use crate::scenario::ScenarioFile;
@@ -23,15 +24,32 @@ use crate::text::roughly;
 
 /// A run gets this much extra time to pull an image or install a driver.
 const SLACK: Duration = Duration::from_secs(15 * 60);
+const IMPORTS: [&str; 2] = ["--redis-conf ", "--sentinel-conf "];
 
-/// Unless it is interrupted, the run has a summary afterwards.
+/// Unless it is interrupted or its input is bad, the run has a summary afterwards.
 pub(super) async fn play(
     run: &Planned,
     backend: &BackendOptions,
     out: &Path,
     progress: Progress,
     interrupt: &CancellationToken,
-) -> Result<()> {
+) -> Result<(), Failure> {
+    let (folder, cause) = attempt(run, backend, out, progress, interrupt).await?;
+    // An imported file that the server refuses is bad input, as it is for a single run.
+    let is_an_import = |cause: &String| IMPORTS.iter().any(|flag| cause.starts_with(flag));
+    let Some(cause) = cause.filter(is_an_import) else { return Ok(()) };
+    folder.discard();
+    Err(Failure::BadInput(anyhow!(cause)))
+}
+
+/// Returns the run's folder, and the error with which it gave up.
+async fn attempt(
+    run: &Planned,
+    backend: &BackendOptions,
+    out: &Path,
+    progress: Progress,
+    interrupt: &CancellationToken,
+) -> Result<(RunFolder, Option<String>)> {
     let folder = RunFolder::at(out.join(&run.entry.folder));
     // The child removes its folder if its driver turns the run down.
     let log = out.join(format!("{}.log", run.entry.folder));
@@ -61,7 +79,7 @@ pub(super) async fn play(
     fs::rename(&log, folder.log("harness"))?;
     let digest = folder.read_summary::<serde_json::Value>()?;
     if interrupt.is_cancelled() || digest.is_some_and(|summary| summary["interrupted"] != true) {
-        return Ok(());
+        return Ok((folder, None));
     }
 
     if !folder.exists() {
@@ -70,14 +88,14 @@ pub(super) async fn play(
     }
     let mut summary = Summary::of_folder(&folder)?;
     if summary.outcome != crate::outcome::Outcome::Broken {
-        let error = cause.map_or_else(
+        let error = cause.clone().map_or_else(
             || anyhow!("{ending}. {}", log_tail(&folder.log("harness"))),
             |cause| anyhow!(cause),
         );
         summary = summary.with_error(&error);
     }
     crate::run::conclude(summary, &folder, &Rerun::with(backend.flags()));
-    Ok(())
+    Ok((folder, cause))
 }
 
 /// Returns the error with which the run gave up, unless it died without one.

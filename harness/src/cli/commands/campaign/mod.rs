@@ -139,7 +139,7 @@ async fn play_all(
     out: &Path,
     deadline: Option<Instant>,
     interrupt: &CancellationToken,
-) -> Result<bool> {
+) -> Result<bool, Failure> {
     let mut met = HashSet::<(&str, &str, Property)>::new();
     let (mut out_of_time, total) = (false, runs.iter().filter(|run| !run.entry.spare).count());
     let mut number = 0;
