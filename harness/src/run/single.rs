@@ -173,13 +173,13 @@ impl Run<'_> {
             started => started?,
         };
         let workers = self.workers.get_or_init(|| workers);
+        if asked.scenario.workload.is_lock() {
+            self.learn_key_names(&workers[0], &mut db, &network.wire).await?;
+        }
         let scenario = match self.fit(&workers[0]) {
             Ok(file) => file.write(folder).map(|()| &file.scenario)?,
             Err(refusal) => return Ok(Some(refusal)),
         };
-        if scenario.workload.is_lock() {
-            self.learn_key_names(&workers[0], &mut db, &network.wire).await?;
-        }
 
         let db = Arc::new(db);
         let recorder =
@@ -238,7 +238,8 @@ impl Run<'_> {
 
     fn fit(&self, worker: &Worker) -> Result<&ScenarioFile, Refusal> {
         let Self { asked, fit, progress, .. } = self;
-        let (scenario, remarks) = fit(&asked.scenario, &worker.introduction)?;
+        let rehearsed = asked.scenario.with_clock(worker.clock());
+        let (scenario, remarks) = fit(&rehearsed, &worker.introduction)?;
         remarks.iter().for_each(|remark| progress.remark(remark));
         progress.replan(scenario.planned_time());
         Ok(self.fitted.get_or_init(|| ScenarioFile::new(scenario, asked.environment.clone())))
