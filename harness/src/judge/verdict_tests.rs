@@ -23,8 +23,16 @@ fn grant(process: u64) -> [Value; 2] {
     [event(process, "invoke", "acquire"), event(process, "ok", "acquire")]
 }
 
+fn start(effects: Value) -> Value {
+    note("start-x", json!({"fault": "x", "effects": effects}))
+}
+
 fn promotion() -> Value {
     note("role", json!({"node": "n2", "role": "primary", "was": "replica", "keys": ["a"]}))
+}
+
+fn failover() -> [Value; 2] {
+    [start(json!({"promotes_replica": true})), promotion()]
 }
 
 /// Process 0 holds the lock, and then the `later` events follow.
@@ -44,16 +52,18 @@ fn result(summary: &Summary) -> (Verdict, Outcome) {
 }
 
 #[test]
-fn two_holders_break_a_promise_unless_a_fault_has_a_known_way_to_cause_them() {
-    let two_holders = |scenario| result(&judged(scenario, &[&[promotion()], &grant(1)]));
-    assert_eq!(two_holders(scenario("failover")), (Verdict::Invalid, Outcome::Kept));
+fn two_holders_fail_a_run_unless_a_failover_explains_them_and_the_setup_allows_that() {
+    let outcome = |scenario| {
+        judged(scenario, &[&failover(), &grant(1)]).properties[&Property::Exclusion].is_broken
+    };
+    assert!(!outcome(scenario("failover")));
     let mut strict = scenario("failover");
     strict.knobs.expect_safe = true;
-    assert_eq!(two_holders(strict), (Verdict::Invalid, Outcome::Broken));
-    assert_eq!(
-        result(&judged(scenario("reset"), &[&grant(1)])),
-        (Verdict::Invalid, Outcome::Broken)
-    );
+    assert!(outcome(strict));
+    for nemeses in ["reset", "failover", "all"] {
+        let summary = judged(scenario(nemeses), &[&grant(1)]);
+        assert_eq!(result(&summary), (Verdict::Invalid, Outcome::Broken), "{nemeses}");
+    }
 }
 
 #[test]
@@ -74,6 +84,23 @@ fn a_failover_that_no_fault_called_for_proves_nothing() {
     let summary = judged(scenario("reset"), &[&[promotion()], &grant(1)]);
     assert_eq!(summary.outcome, Outcome::Inconclusive);
     assert_eq!(result(&judged(scenario("reset"), &[&[promotion()]])).0, Verdict::Unknown);
+}
+
+#[test]
+fn such_a_failover_fails_a_setup_that_promises_to_survive_one() {
+    let mut acknowledged = scenario("reset");
+    acknowledged.knobs.replica_acks = 2;
+    assert_eq!(judged(acknowledged, &[&[promotion()], &grant(1)]).outcome, Outcome::Broken);
+}
+
+#[test]
+fn an_error_outranks_a_broken_promise_unless_the_history_says_what_still_stands() {
+    let failed = |later: &[&[Value]]| {
+        judged(scenario("none"), later).with_error(&anyhow::anyhow!("x")).outcome
+    };
+    assert_eq!(failed(&[&grant(1)]), Outcome::Error);
+    assert_eq!(failed(&[&grant(1), &[note("void", json!({"from": 4}))]]), Outcome::Broken);
+    assert_eq!(failed(&[&grant(1), &[note("void", json!({"from": 2}))]]), Outcome::Error);
 }
 
 #[test]

@@ -5,6 +5,10 @@ use lockstorm_checkers::{Cause, Kind, Property, Violation};
 use crate::judge::{KnownLimit, Summary, limit_behind, override_of};
 use crate::nemesis::Nemesis;
 use crate::scenario::{Scenario, Strength};
+use crate::store::RunFolder;
+
+const WAIT_FOR_ALL: &str = "the lock sends WAIT already; have it wait for every replica, and \
+    refuse the grant if fewer answer";
 
 /// What leads every account of a run, such as "Two clients held the lock at once. Cause: a Redis
 /// failover, not a bug in the lock." It is `None` if nothing was violated.
@@ -74,11 +78,16 @@ fn limit(scenario: &Scenario, property: Property, violation: &Violation) -> Opti
 
 /// Returns why it happened, and what to do.
 pub(super) fn advice(
+    summary: &Summary,
     scenario: &Scenario,
     property: Property,
     violation: &Violation,
 ) -> [String; 2] {
     if let Some(KnownLimit { reason, fix, .. }) = limit(scenario, property, violation) {
+        let waits_by_itself = violation.cause == Some(Cause::Failover)
+            && scenario.knobs.replica_acks == 0
+            && RunFolder::at(summary.source.path()).sent_wait() == Some(true);
+        let fix = if waits_by_itself { WAIT_FOR_ALL } else { fix };
         return [format!("This is a known limit: {reason}."), format!("Fix: {fix}.")];
     }
     let (why, hint) = match violation.cause {

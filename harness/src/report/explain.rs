@@ -74,7 +74,7 @@ fn findings(summary: &Summary) -> Vec<String> {
         }
         lines.extend(circumstances(summary, first));
         let Some(scenario) = &summary.scenario else { continue };
-        lines.extend(causes::advice(scenario, property, first));
+        lines.extend(causes::advice(summary, scenario, property, first));
         for &cause in judged.finding.causes.keys().filter(|it| Some(**it) != first.cause) {
             let violation = judged.finding.evidence.iter().find(|it| it.cause == Some(cause));
             lines.extend(violation.map(|violation| {

@@ -19,12 +19,13 @@ pub async fn play_one(
     context: &Context<'_>,
     folder: &RunFolder,
     progress: Progress,
+    traces: bool,
 ) -> Result<Summary, Refusal> {
     let scenario = asked.scenario.clone();
     if scenario.has_effect(|it| it.moves_a_server_clock || it.moves_a_client_clock) {
         Clock::can_load_from(folder.path()).map_err(Refusal::Unfit)?;
     }
-    let summary = single::play_one(asked, fit, context, folder, progress).await?;
+    let summary = single::play_one(asked, fit, context, folder, progress, traces).await?;
     if summary.error.is_some() && !folder.history().exists() {
         let server = context.backend.environment().server;
         took_the_settings(&scenario, folder, &server).map_err(Refusal::Unfit)?;

@@ -58,7 +58,19 @@ pub async fn play_one(
     traces: bool,
 ) -> Result<Summary, Refusal> {
     let (fitted, supervisor, recorder, workers, wire) = Default::default();
-    let run = Run { asked, fitted, fit, context, folder, progress, supervisor, recorder, workers, wire, traces };
+    let run = Run {
+        asked,
+        fitted,
+        fit,
+        context,
+        folder,
+        progress,
+        supervisor,
+        recorder,
+        workers,
+        wire,
+        traces,
+    };
     let (played, removed) = (run.play_out().await, context.cleanup.remove_own().await);
     let mut result = match played.and_then(|refusal| removed.map(|()| refusal)) {
         Ok(Some(refusal)) => return Err(refusal),
@@ -249,7 +261,8 @@ impl Run<'_> {
     async fn learn_key_names(&self, worker: &Worker, db: &mut Db, wire: &Wire) -> Result<()> {
         let (session, permanent) = (worker.session(), &worker.introduction.permanent_keys);
         let (keys, wait) = ([REHEARSAL_KEY.to_owned()], Duration::from_secs(1));
-        let acquire = session.acquire(SPARE_PROCESS, &keys, Ask { wait, ..Ask::default() }, pending());
+        let acquire =
+            session.acquire(SPARE_PROCESS, &keys, Ask { wait, ..Ask::default() }, pending());
         let answer = wire.rehearse(REHEARSAL_KEY, acquire).await?.message;
         db.learn_naming(REHEARSAL_KEY, permanent, self.asked.scenario.key_names()).await?;
         if answer.kind == EventType::Ok {

@@ -143,7 +143,7 @@ mod tests {
         };
         let note = FaultNote { description: "froze n1".into(), ..FaultNote::default() };
         let timeline = Timeline {
-            faults: vec![Span { note, start: SECOND, stop: Some(9 * SECOND) }],
+            faults: vec![Span { note, line: 0, start: SECOND, stop: Some(9 * SECOND) }],
             roles: vec![
                 role(0, "n1", Role::Primary, None),
                 role(0, "n4", Role::Replica, None),

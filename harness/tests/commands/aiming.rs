@@ -18,6 +18,7 @@ fn a_lock_that_waits_for_one_replica_refuses_the_first_aim_and_loses_to_the_seco
         "{proofs:?}"
     );
     assert_eq!(causes(&summary, "exclusion"), ["failover"]);
+    assert!(scratch.run("check results").prose().contains("the lock sends WAIT already"));
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn so_do_the_data_objects() {
 fn a_failover_loses_acknowledged_writes_and_the_report_says_so() {
     let scratch = Scratch::new();
     let text = scratch.run("--workload set --topology sentinel --nemesis partition --time-limit 3 --concurrency 10").expect_code(0).stdout;
-    assert!(text.contains("invalid/may") && text.contains("lost an acknowledged add"), "{text}");
+    assert!(text.contains("allowed") && text.contains("lost an acknowledged add"), "{text}");
     assert!(text.contains("known limit: a failover may lose acknowledged writes"), "{text}");
     let page = std::fs::read_to_string(scratch.run_folders()[0].join("report.html")).unwrap();
     assert!(page.contains("Operations by client") && page.contains("The violation, zoomed in"));

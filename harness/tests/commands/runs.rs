@@ -57,7 +57,7 @@ fn expecting_safety_of_sentinel_exits_1_and_explains_why() {
     let flags = "--nemesis partition --lock fair --topology sentinel --seed 2 --time-limit 5s --lease 30s --expect safe";
     let text = Scratch::new().run(flags).expect_code(1).stdout;
     let expected = [
-        "invalid/must",
+        "Two clients held the lock at once. Cause: a Redis failover",
         "broken",
         "two valid holders",
         "on n1 held key",

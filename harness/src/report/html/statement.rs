@@ -87,6 +87,6 @@ fn sentences(summary: &Summary, scenario: &Scenario) -> [String; 3] {
     [
         causes::lead(summary).unwrap_or_default(),
         format!("{event}. {verdict}"),
-        causes::advice(scenario, property, violation).join(" "),
+        causes::advice(summary, scenario, property, violation).join(" "),
     ]
 }
