@@ -135,13 +135,14 @@ fn a_blind_delete_is_there_to_see() {
                  --concurrency 8 --keys 2 --rate 100 --seed 1";
     let text = scratch.run(flags).expect_code(1).stdout;
     let grant = r"^client [0-7] to n1: SET [ab] \S+ NX PX 4000 -> OK$";
-    let delete = r"^client [0-7] to n1: DEL [ab] -> 1, while client [0-7] held the lock$";
+    let delete =
+        r"^(client [0-7]|worker w[1-4]) to n1: DEL [ab] -> 1, (while|about when) client [0-7] ";
     assert_steps(&text, &[grant, delete, grant]);
     assert_eq!(steps(&scratch.run("check results").stdout), steps(&text));
 
     let folder = &scratch.run_folders()[0];
     let page = fs::read_to_string(folder.join("report.html")).unwrap();
-    assert!(page.contains("step by step") && page.contains("-&gt; 1, while client"));
+    assert!(page.contains("step by step") && page.contains(" to n1: DEL "));
 
     // Whatever the file has stays text, and one that is unusable costs only the commands.
     let (path, hostile) = (folder.join("commands.jsonl"), r#""NX\u001b<b>""#);

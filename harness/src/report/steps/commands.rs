@@ -67,6 +67,20 @@ pub(super) fn deletion_after<'a>(
     })
 }
 
+/// Returns the last deletion that can have run between two grants by one node. On a busy machine
+/// all three are often in flight together.
+pub(super) fn deletion_among<'a>(
+    grant: &[&StoredCommand],
+    later: &[&StoredCommand],
+    commands: &[&'a StoredCommand],
+) -> Option<&'a StoredCommand> {
+    commands.iter().copied().rfind(|it| {
+        it.has_deleted()
+            && grant.iter().any(|own| own.node == it.node && own.sent <= it.time())
+            && later.iter().any(|own| own.node == it.node && it.sent <= own.time())
+    })
+}
+
 /// Returns a key's last writes before `time`, and the last whose reply never came.
 pub(super) fn last_before<'a>(time: u64, commands: &[&'a StoredCommand]) -> Vec<&'a StoredCommand> {
     let writes =
@@ -85,4 +99,24 @@ pub(super) fn last_before<'a>(time: u64, commands: &[&'a StoredCommand]) -> Vec<
         }
     }
     chosen
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn command(name: &str, node: &str, sent: u64, answered: u64) -> StoredCommand {
+        let (command, node, reply) = (vec![name.into()], node.into(), Some("1".into()));
+        StoredCommand { sent, answered: Some(answered), node, command, reply, ..Default::default() }
+    }
+
+    #[test]
+    fn a_deletion_in_flight_with_two_grants_counts_only_if_one_node_made_both() {
+        let (first, second) = (command("SET", "n1", 2, 7), command("SET", "n1", 6, 9));
+        let (rightful, blind) = (command("DEL", "n1", 1, 3), command("DEL", "n1", 4, 8));
+        let all = [&rightful, &first, &blind, &second];
+        assert_eq!(deletion_after(&[&first], 9, &all), None);
+        assert_eq!(deletion_among(&[&first], &[&second], &all), Some(&blind));
+        assert_eq!(deletion_among(&[&first], &[&command("SET", "n2", 6, 9)], &all), None);
+    }
 }

@@ -143,30 +143,39 @@ impl<'a> Teller<'a> {
         let applies =
             overlap.is_some() || matches!(kind, Kind::ReleaseRefused | Kind::ReentryRefused);
         let grants = cited.iter().filter(|operation| applies && operation.is_a_grant());
-        let Some(holder) = grants.min_by_key(|grant| grant.completed) else { return Vec::new() };
+        let Some(holder) = grants.min_by_key(|grant| self.granted_by(grant)) else {
+            return Vec::new();
+        };
         let rest = cited.iter().filter(|operation| operation.lines != holder.lines);
-        let last = rest.flat_map(|it| self.commands_of(it)).map(StoredCommand::time).max();
-        let (grant, end) = (self.commands_of(holder), last.or(*time).unwrap_or(0));
-        let (found, actor) = match commands::deletion_after(&grant, end, &self.commands) {
-            Some(deletion) => (vec![deletion], self.sender(deletion)),
-            None => {
-                let Some(release) = self.operations.iter().find(|it| intrudes(it, self.violation))
-                else {
-                    return Vec::new();
-                };
-                let mut found = self.commands_of(release);
-                found.retain(|it| it.sent <= end && grant.iter().any(|own| own.node == it.node));
-                (found, words::client(self.summary, release.process))
-            }
-        };
-        let holder = words::client(self.summary, holder.process);
-        let remark = (actor != holder).then(|| format!("while {holder} held the lock"));
+        let (grant, later) =
+            (self.commands_of(holder), Vec::from_iter(rest.flat_map(|it| self.commands_of(it))));
+        let end = later.iter().map(|command| command.time()).max().or(*time).unwrap_or(0);
+        let start = grant.iter().map(|it| it.time().saturating_add(1)).min().unwrap_or(0);
+        let name = words::client(self.summary, holder.process);
         // Replies on two connections can reach the proxy in either order.
-        let shown = |command: &'a StoredCommand| {
-            let (time, actor, remark) = (command.time().min(end), actor.clone(), remark.clone());
-            Shown { command, time, actor, remark }
+        let shown = |command: &'a StoredCommand, actor: String, remark: String| {
+            let time = command.time().max(start).min(end);
+            Shown { command, time, remark: (actor != name).then_some(remark), actor }
         };
-        found.into_iter().map(shown).collect()
+        let held = format!("while {name} held the lock");
+        if let Some(deletion) = commands::deletion_after(&grant, end, &self.commands) {
+            return vec![shown(deletion, self.sender(deletion), held)];
+        }
+        if let Some(deletion) = commands::deletion_among(&grant, &later, &self.commands) {
+            let remark = format!("about when {name} was granted the lock");
+            return vec![shown(deletion, self.sender(deletion), remark)];
+        }
+        let release = self.operations.iter().find(|it| intrudes(it, self.violation));
+        let Some(release) = release else { return Vec::new() };
+        let mut found = self.commands_of(release);
+        found.retain(|it| it.sent <= end && grant.iter().any(|own| own.node == it.node));
+        let actor = words::client(self.summary, release.process);
+        found.into_iter().map(|command| shown(command, actor.clone(), held.clone())).collect()
+    }
+
+    /// The earliest time by which `grant` is known to have been made.
+    fn granted_by(&self, grant: &Operation) -> u64 {
+        self.commands_of(grant).iter().map(|it| it.time()).max().unwrap_or(grant.completed)
     }
 
     /// The same from the history alone.
@@ -282,7 +291,7 @@ impl<'a> Teller<'a> {
         changes.dedup_by(|one, other| (one.by, &one.node) == (other.by, &other.node));
         for grant in cited.iter().filter(|operation| operation.is_a_grant()) {
             let [node] = &self.granting_nodes(grant)[..] else { continue };
-            let time = self.commands_of(grant).last().map_or(grant.completed, |it| it.time());
+            let time = self.granted_by(grant);
             let next = changes.iter_mut().find(|change| change.node == *node && change.by >= time);
             if let Some(promotion) = next.filter(|it| it.is_a_promotion && it.after <= Some(time)) {
                 promotion.by = time;
