@@ -69,6 +69,7 @@ impl<'a> Rules<'a> {
         match self.incident.what {
             What::TwoHolders(first, second) => self
                 .failover_between(first.grant, second.grant)
+                .or_else(|| self.left_on_old_primary(first.grant, second.grant))
                 .or_else(|| self.lost_quorum(first.grant, second.grant))
                 .or_else(|| self.missed_renewal(first, second.grant.granted))
                 .or_else(|| self.frozen_acquire(first))
@@ -134,6 +135,16 @@ impl<'a> Rules<'a> {
             return None;
         }
         self.failover(*span)
+    }
+
+    /// A holder that follows a failover renews on the new primary, so its key runs out on the old.
+    fn left_on_old_primary(&self, first: Grant, second: Grant) -> Found<'a> {
+        let (key, held) = (&self.incident.key, Span::new(first.invoked, second.granted));
+        let failover = self.timeline.failovers.during(key, Span::new(second.invoked, second.granted))?;
+        let has_followed = first.invoked <= failover.promoted
+            && held.length() >= self.timeline.lease
+            && self.timeline.node(&failover.node) != second.servers;
+        self.failover(held).filter(|_| has_followed)
     }
 
     fn server_loss(&self, needs: Needs, span: Span) -> Found<'a> {

@@ -186,6 +186,10 @@ impl Timeline {
         self.faults[..self.faults.partition_point(|it| it.disturbance.span.from <= time)].last()
     }
 
+    pub(super) fn node(&self, name: &str) -> NodeSet {
+        self.names.nodes(&[name])
+    }
+
     /// The time from which the driver cannot be trusted.
     pub(crate) fn void_from(&self) -> Option<u64> {
         self.void_from
