@@ -23,6 +23,7 @@ pub(crate) struct Coverage {
     brief_holds: u64,
     records_servers: bool,
     used_a_server: bool,
+    pub(crate) reached_a_server: bool,
     is_void: bool,
     grants: u64,
     pub(crate) grants_by_process: BTreeMap<u64, u64>,
@@ -51,6 +52,9 @@ impl Coverage {
     }
 
     pub(crate) fn observe(&mut self, fact: &Fact<'_>) {
+        if let Fact::Completed(response) = fact {
+            self.reached_a_server |= response.servers.is_some_and(|it| it != NodeSet::default());
+        }
         match *fact {
             Fact::Acquired { outer: None, .. } => {
                 (self.acquired, self.acquires) = (true, self.acquires + 1)

@@ -123,6 +123,7 @@ pub fn check_with(history: impl BufRead, setup: &Setup) -> Result<Report, Histor
     Ok(Report {
         properties: findings.collect(),
         grants: coverage.grants(),
+        reached_a_server: coverage.reached_a_server,
         empty_holds: coverage.empty_holds(),
         doubts,
         duration,

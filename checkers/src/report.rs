@@ -21,6 +21,8 @@ pub struct Report {
     pub grants: u64,
     /// The successful acquires whose holds ended no later than they began.
     pub empty_holds: u64,
+    /// Whether any call on a lock is recorded as having been answered by a server.
+    pub reached_a_server: bool,
     /// The grants by process, for a history that the harness recorded.
     pub grants_by_process: BTreeMap<u64, u64>,
     /// Why the history proves nothing. If there are any, no property is valid.

@@ -72,9 +72,12 @@ fn a_failover_explains_only_grants_on_both_of_its_sides() {
 fn the_old_primary_grants_again_once_a_key_that_is_renewed_on_the_new_one_has_run_out() {
     let change = &failover(10_000, "n1", "n2");
     let renewed = |time| grant(time, 0, r#"valid_until=30000 servers=["n1"]"#);
-    for (first, second, expected) in
-        [(5000, 11_500, "failover 1"), (7000, 11_500, "lock 1"), (2000, 8500, "lock 1"), (9000, 15_500, "lock 1")]
-    {
+    for (first, second, expected) in [
+        (5000, 11_500, "failover 1"),
+        (7000, 11_500, "lock 1"),
+        (2000, 8500, "lock 1"),
+        (9000, 15_500, "lock 1"),
+    ] {
         expect(Exclusion, &[change, &renewed(first), &lease(second, 1, "n1")], expected);
     }
 }

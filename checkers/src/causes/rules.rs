@@ -140,7 +140,8 @@ impl<'a> Rules<'a> {
     /// A holder that follows a failover renews on the new primary, so its key runs out on the old.
     fn left_on_old_primary(&self, first: Grant, second: Grant) -> Found<'a> {
         let (key, held) = (&self.incident.key, Span::new(first.invoked, second.granted));
-        let failover = self.timeline.failovers.during(key, Span::new(second.invoked, second.granted))?;
+        let failover =
+            self.timeline.failovers.during(key, Span::new(second.invoked, second.granted))?;
         let has_followed = first.invoked <= failover.promoted
             && held.length() >= self.timeline.lease
             && self.timeline.node(&failover.node) != second.servers;

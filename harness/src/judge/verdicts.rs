@@ -11,8 +11,14 @@ use crate::text::{moment, plain};
 const OVERLOADED: &str = "the machine was too busy, which explains a violation";
 
 impl Summary {
-    pub(super) fn judge(&mut self, failovers: &[Failover]) {
-        let unplanned = failovers.iter().find(|it| !it.planned).filter(|_| self.scenario.is_some());
+    pub(super) fn judge(&mut self, failovers: &[Failover], reached_a_server: bool) {
+        if self.grants == 0 && self.scenario.as_ref().is_some_and(|it| it.driver.is_some()) {
+            self.doubt_the_driver(reached_a_server);
+        }
+        let is_unplanned = |failover: &&Failover| {
+            self.scenario.as_ref().is_some_and(|it| !failover.planned || !it.allows_failover())
+        };
+        let unplanned = failovers.iter().find(is_unplanned);
         for (&property, judged) in &mut self.properties {
             judged.is_broken =
                 is_broken(self.scenario.as_ref(), property, judged, unplanned.is_some());
@@ -21,10 +27,6 @@ impl Summary {
         self.doubt_unchecked_promises();
         if let Some(failover) = unplanned {
             self.doubt_unplanned(failover);
-        }
-        if self.grants == 0 && self.scenario.as_ref().is_some_and(|it| it.driver.is_some()) {
-            let doubt = "the driver never held a lock; try `lockstorm check-driver`";
-            self.doubts.insert(0, doubt.to_owned());
         }
 
         let any =
@@ -40,6 +42,20 @@ impl Summary {
         } else {
             Outcome::Kept
         };
+    }
+
+    /// A driver that never got as far as Redis is more likely set up wrongly than its lock broken.
+    fn doubt_the_driver(&mut self, reached_a_server: bool) {
+        if self.timeline.is_void {
+            return;
+        }
+        let doubt = "the driver never held a lock; try `lockstorm check-driver`";
+        self.doubts = vec![doubt.to_owned()];
+        for Judged { finding, .. } in self.properties.values_mut().filter(|_| !reached_a_server) {
+            (finding.verdict, finding.violations) = (Verdict::Unknown, 0);
+            (finding.causes, finding.figures, finding.evidence) = Default::default();
+            finding.reason = Some(doubt.to_owned());
+        }
     }
 
     fn doubt_overload(&mut self) {

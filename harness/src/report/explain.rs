@@ -65,7 +65,7 @@ fn findings(summary: &Summary) -> Vec<String> {
     let mut lines = Vec::new();
     for (index, (property, judged, first)) in summary.violated().into_iter().enumerate() {
         let headline = evidence::headline(property, first);
-        lines.push(format!("{property}: {headline} ({})", tally(summary, judged)));
+        lines.push(format!("{property}: {headline} {}", tally(summary, judged)));
         if index == 0 || property == Property::Exclusion || summary.scenario.is_none() {
             lines.extend(evidence::proof(summary, first));
         }
@@ -93,8 +93,8 @@ fn findings(summary: &Summary) -> Vec<String> {
 
 fn tally(summary: &Summary, judged: &Judged) -> String {
     let total = match judged.finding.violations {
-        1 => "1 violation".to_owned(),
-        count => format!("one of {count} violations"),
+        1 => "(1 violation)".to_owned(),
+        count => format!("(one of {count} violations)"),
     };
     // A bare history may simply not record what explains its violations.
     let is_telling = summary.scenario.is_some() || !summary.timeline.faults.is_empty();

@@ -23,8 +23,7 @@ fn a_lock_that_waits_for_one_replica_refuses_the_first_aim_and_loses_to_the_seco
 
 #[test]
 fn a_fault_lands_on_a_lock_whose_key_is_permanent() {
-    let flags =
-        "--nemesis script-flush --lock reentrant --topology standalone --lease 2s --time-limit 2";
+    let flags = "--nemesis reset --lock reentrant --topology standalone --lease 2s --time-limit 2";
     Scratch::new().quirky_summary("permanent", flags, 0);
 }
 

@@ -127,7 +127,7 @@ async fn a_killed_campaign_resumes_and_a_crashed_run_stops_no_other() {
     signal(freeze(&second), Signal::KILL);
     let second = Finished::from(second.wait_with_output().unwrap()).expect_code(4);
     assert!(second.stdout.contains("Of 4 runs: 3 kept, 1 error."), "{}", second.stdout);
-    assert!(second.stdout.contains("seed 3: the run ended with no result"), "{}", second.stdout);
+    assert!(second.prose().contains("seed 3: the run ended with no result"), "{}", second.stdout);
     assert_eq!(scratch.run_folders().len(), 1);
     assert_eq!(fs::read(file(1, "history.jsonl")).unwrap(), finished);
 }

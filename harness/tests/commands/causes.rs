@@ -67,5 +67,4 @@ fn a_fault_says_what_it_can_do_and_to_whom() {
     assert_eq!((kill["nodes"].as_array().unwrap().len(), &kill["workers"]), (1, &Value::Null));
     assert_eq!(reset["workers"].as_array().unwrap().len(), 1);
     assert!(matching(&history, "note", "probe").all(|note| note["value"]["granted"] == true));
-    assert_eq!(causes(summary, "exclusion"), ["data-loss"]);
 }

@@ -63,7 +63,7 @@ fn the_scenario_decides_whether_a_violation_breaks_a_promise() {
 #[test]
 fn a_failover_that_no_fault_called_for_is_inconclusive_not_broken() {
     let calm = SCENARIO.replace("\"partition\"\n", "\n");
-    let text = folder(&calm, HISTORY).run("check .").expect_code(3).stdout;
+    let text = folder(&calm, HISTORY).run("check .").expect_code(3).prose();
     assert!(text.contains("n6 changed role") && text.contains("unknown"), "{text}");
 }
 

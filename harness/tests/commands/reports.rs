@@ -142,7 +142,7 @@ fn a_million_events_give_a_small_page_with_every_kept_violation() {
     scratch.run("report runs").expect_code(1);
     let page = scratch.read("runs/a b/report.html");
     assert!(page.len() < 1 << 20, "{}", page.len());
-    assert!(page.contains("exclusion: 10000 violations, of which the first 10 are kept"));
+    assert!(page.contains("exclusion: 10000 violations, of which 10 are kept"));
     assert_eq!(page.matches("<details>").count(), 10);
     assert_eq!(page.matches("The violation, zoomed in").count(), 11);
 }

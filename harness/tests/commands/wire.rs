@@ -122,6 +122,7 @@ fn a_trace_has_every_command_and_no_password() {
     assert_eq!([&lines[0]["complete"], &lines[0]["wait"]], [true, true]);
     humantime::parse_rfc3339(lines[0]["origin"].as_str().unwrap()).unwrap();
     let sets = lines.iter().filter(|it| it["command"][0] == "SET" && it["reply"] == "OK");
+    let sets = sets.filter(|it| !it["command"].to_string().contains("fresh-"));
     assert_eq!(sets.count(), matching(&scratch.history(&summary), "ok", "acquire").count());
 
     let untraced = run_driver(&scratch, "key", "");

@@ -76,14 +76,9 @@ def lock_on(server, key, owner):
     if "refuses" in QUIRKS:
         return run(server, ("GET", key)) is None
     if "permanent" in QUIRKS:
-        return (
-            run(
-                server,
-                ("HSETNX", f"{key}:kept", "owner", owner),
-                ("HSET", f"{key}:kept", "used", 1),
-            )[0]
-            == "1"
-        )
+        # The only key that has the lock's name in it is one that stays.
+        run(server, ("INCR", f"{key}:kept"))
+        key = key.encode().hex()
     has_moved = len(set(primaries)) > 1
     is_blind = "no-nx" in QUIRKS or ("no-nx-after-failover" in QUIRKS and has_moved)
     stored = owner.upper() if "other-owner" in QUIRKS else owner
@@ -99,7 +94,7 @@ def unlock_on(server, key, owner):
     if "leaks" in QUIRKS and key != "rehearsal":
         return True
     if "permanent" in QUIRKS:
-        return run(server, ("HDEL", f"{key}:kept", "owner")) == ["1"]
+        key = key.encode().hex()
     if "leaves-a-marker" in QUIRKS:
         run(server, ("SET", f"released:{key}", 1, "PX", 600_000))
     return run(server, ("EVAL", UNLOCK, 1, key, owner)) == ["1"]
