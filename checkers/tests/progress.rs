@@ -68,12 +68,23 @@ fn a_probe_counts_after_a_heal_and_during_a_fault_that_the_lock_claims_to_surviv
     assert_eq!(liveness(&[failed, &fault("x", 500, 19_000, json!({}))]), "");
     assert_eq!(liveness(&[failed, &fault("x", 500, 9000, json!({}))]), "");
     assert_eq!(
-        liveness(&[failed, r#"15000 nemesis note stall value={"duration":12000};"#]),
+        liveness(&[
+            failed,
+            r#"15000 nemesis note stall value={"duration":12000}; 18000 nemesis note stall value={"duration":3000};"#
+        ]),
         "overload 1"
     );
     let violation = &run(&recorded(), failed).properties[&Liveness].evidence[0];
     assert_eq!(violation.kind, Kind::NoProgress);
     assert!(violation.events[0].what.contains("w1") && violation.events[0].what.contains("closed"));
+}
+
+#[test]
+fn a_busy_machine_excuses_neither_quick_errors_nor_a_probe_that_had_time() {
+    let note = json!({"since": 0, "duration": 12_000});
+    let busy = &format!("18000 nemesis note overload value={note};");
+    assert_eq!(liveness(&[&errors("acquire", 16_000, 18_100), busy]), "lock 1");
+    assert_eq!(liveness(&[&probe(2000, 18_000, false), busy]), "lock 1");
 }
 
 #[test]

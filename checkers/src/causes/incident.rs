@@ -51,6 +51,8 @@ pub(crate) enum What {
     Refused { holder: Holder, call: Span },
     /// A reader was refused although another reader held the lock.
     ReaderRefused,
+    /// A worker kept getting errors, the quickest of them from this call.
+    Errors { worker: Option<u64>, quickest: Span },
     /// Something did not happen in time. A delay of `explained_by` in the span would explain it.
     Delay { worker: Option<u64>, explained_by: u64 },
     /// Clients waited for a free key. It was last taken during `taken`, perhaps by a call that

@@ -21,9 +21,8 @@ impl Overloads {
         self.0.entry(who).or_default().push((span, waited));
     }
 
-    /// The most that a call can have been delayed within `span`. It passes through the harness,
-    /// one worker and the slowest of `nodes`, so their waits add up. With no `worker`, it may have
-    /// been any.
+    /// How much of `span` a call lost. It passes through the harness, one worker and the slowest of
+    /// `nodes`, and each lets it run for only a share of the time. With no `worker`, it may be any.
     pub(super) fn delay(&self, worker: Option<u64>, nodes: u64, span: Span) -> u64 {
         let mut longest = [0; 3];
         for (who, measurements) in &self.0 {
@@ -37,6 +36,8 @@ impl Overloads {
             let waits = recent.map(|&(when, waited)| waited.min(when.overlap(span)));
             longest[stage] = waits.fold(0, u64::saturating_add).max(longest[stage]);
         }
-        longest.into_iter().fold(0, u64::saturating_add).min(span.length())
+        let length = u128::from(span.length().max(1));
+        let share = |running, waited| running * length.saturating_sub(u128::from(waited)) / length;
+        (length - longest.into_iter().fold(length, share)) as u64
     }
 }

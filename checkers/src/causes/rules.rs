@@ -9,8 +9,8 @@ use crate::replay::Holder;
 
 /// Clients need a moment to notice that Redis is whole again.
 const SETTLING: u64 = 1_000_000_000;
-/// A call that is quicker than this has met no client's timeout.
-const SHORTEST_TIMEOUT: u64 = 50_000_000;
+/// A call that is quicker than this, and than a quarter of the lease, has met no client's timeout.
+const SHORTEST_TIMEOUT: u64 = 250_000_000;
 
 /// A cause, and the fault behind it if there is one.
 type Found<'a> = Option<(Cause, Option<&'a Fault>)>;
@@ -97,6 +97,9 @@ impl<'a> Rules<'a> {
             }
             What::Delay { worker, explained_by } => {
                 self.failover(span).or_else(|| self.overload(worker, span, explained_by))
+            }
+            What::Errors { worker, quickest } => {
+                self.failover(span).or_else(|| self.starved_call(worker, quickest))
             }
             What::Stuck { explained_by, taken, after_error } => self
                 .failover(span)
@@ -266,6 +269,7 @@ impl<'a> Rules<'a> {
 
     /// A call that was starved may have timed out, or been sent twice.
     fn starved_call(&self, worker: Option<u64>, call: Span) -> Found<'a> {
-        self.overload(worker, call, (call.length() / 2).max(SHORTEST_TIMEOUT))
+        let timeout = SHORTEST_TIMEOUT.min(self.timeline.lease / 4);
+        self.overload(worker, call, call.length() / 2).filter(|_| call.length() >= timeout)
     }
 }

@@ -171,7 +171,7 @@ impl Liveness {
         }
         let excess = total - self.bound.unwrap_or(0);
         let what = What::Stuck {
-            explained_by: excess.min(total / 2),
+            explained_by: excess.min(total / 5 * 4),
             taken: taken.map(|it| it.span),
             after_error: taken.is_some_and(|it| it.ended_in_error())
                 && total <= self.free.stranded_for(),

@@ -26,6 +26,8 @@ struct Streak {
     key: Rc<str>,
     first: EventRef,
     last: EventRef,
+    /// The quickest of the calls. If that one met no timeout, overload is no excuse.
+    quickest: Span,
     count: u64,
     was_reported: bool,
 }
@@ -100,9 +102,14 @@ impl Progress {
             return;
         }
         let key = call.keys[0].name.clone();
-        let fresh = Streak { key, first: at, last: at, count: 0, was_reported: false };
+        let this = Span::new(call.at.time, at.time);
+        let fresh =
+            Streak { key, first: at, last: at, quickest: this, count: 0, was_reported: false };
         let streak = self.streaks.entry(id).or_insert(fresh);
         (streak.last, streak.count) = (at, streak.count + 1);
+        if this.length() < streak.quickest.length() {
+            streak.quickest = this;
+        }
         let span = Span::new(streak.first.time, at.time);
         let has_had_time = faults.is_calm_from(at.time, self.lease.saturating_add(RECONNECTION));
         if has_had_time
@@ -113,7 +120,7 @@ impl Progress {
             streak.was_reported = true;
             let (key, first, count) = (Rc::clone(&streak.key), streak.first, streak.count);
             let (f, error) = (if id.1 { "release" } else { "acquire" }, describe(response.error));
-            let what = What::Delay { worker, explained_by: span.length() / 2 };
+            let what = What::Errors { worker, quickest: streak.quickest };
             tally.add(Kind::NoProgress, Incident::new(&key, span, what), move || {
                 let events = [
                     first.cite("got an error, with no fault in force"),
@@ -146,8 +153,7 @@ impl Progress {
             describe(probe.error.as_deref())
         );
         let seen = Exhibit { line: note.line, time: Some(note.time), process: None, what };
-        let (key, what) =
-            (probe.key.as_str().into(), What::Delay { worker, explained_by: span.length() / 2 });
+        let (key, what) = (probe.key.as_str().into(), unanswered(worker, span));
         tally.add(Kind::NoProgress, Incident::new(&key, span, what), move || Violation {
             waited: Some(span.length()),
             ..Violation::new(Kind::NoProgress, &key, [seen])
@@ -175,12 +181,16 @@ fn judge_hang(
     let (span, worker) = (Span::new(*since, note.time), worker_index(worker));
     let what = format!("had no answer to its {f} for {:.1?}", Duration::from_nanos(span.length()));
     let seen = Exhibit { line: note.line, time: Some(note.time), process: Some(*process), what };
-    let (key, what) =
-        (key.as_str().into(), What::Delay { worker, explained_by: span.length() / 2 });
+    let (key, what) = (key.as_str().into(), unanswered(worker, span));
     tally.add(Kind::NoProgress, Incident::new(&key, span, what), move || Violation {
         waited: Some(span.length()),
         ..Violation::new(Kind::NoProgress, &key, [seen])
     });
+}
+
+/// A lock needs only a small part of so long a time.
+fn unanswered(worker: Option<u64>, span: Span) -> What {
+    What::Delay { worker, explained_by: span.length() / 10 * 9 }
 }
 
 fn describe(error: Option<&str>) -> String {

@@ -267,7 +267,7 @@ impl Summary {
         self.unavailable_s = report.unavailable.as_millis() as f64 / 1000.0;
         self.histograms = report.latencies;
         self.errors = report.errors;
-        self.judge(&report.failovers, report.reached_a_server);
+        self.judge(&report.failovers, report.reached_a_server || report.empty_holds > 0);
         self
     }
 

@@ -11,9 +11,10 @@ use crate::text::{moment, plain};
 const OVERLOADED: &str = "the machine was too busy, which explains a violation";
 
 impl Summary {
-    pub(super) fn judge(&mut self, failovers: &[Failover], reached_a_server: bool) {
-        if self.grants == 0 && self.scenario.as_ref().is_some_and(|it| it.driver.is_some()) {
-            self.doubt_the_driver(reached_a_server);
+    pub(super) fn judge(&mut self, failovers: &[Failover], has_tried_the_lock: bool) {
+        let has_driver = self.scenario.as_ref().is_some_and(|it| it.driver.is_some());
+        if has_driver && self.grants == 0 && !has_tried_the_lock && !self.timeline.is_void {
+            self.doubt_the_driver();
         }
         let is_unplanned = |failover: &&Failover| {
             self.scenario.as_ref().is_some_and(|it| !failover.planned || !it.allows_failover())
@@ -45,13 +46,10 @@ impl Summary {
     }
 
     /// A driver that never got as far as Redis is more likely set up wrongly than its lock broken.
-    fn doubt_the_driver(&mut self, reached_a_server: bool) {
-        if self.timeline.is_void {
-            return;
-        }
+    fn doubt_the_driver(&mut self) {
         let doubt = "the driver never held a lock; try `lockstorm check-driver`";
         self.doubts = vec![doubt.to_owned()];
-        for Judged { finding, .. } in self.properties.values_mut().filter(|_| !reached_a_server) {
+        for Judged { finding, .. } in self.properties.values_mut() {
             (finding.verdict, finding.violations) = (Verdict::Unknown, 0);
             (finding.causes, finding.figures, finding.evidence) = Default::default();
             finding.reason = Some(doubt.to_owned());
