@@ -83,6 +83,19 @@ fn the_old_primary_grants_again_once_a_key_that_is_renewed_on_the_new_one_has_ru
 }
 
 #[test]
+fn a_jump_or_a_restart_explains_nothing_later_in_its_fault() {
+    for (effects, cause) in [
+        (json!({"moves_server_clock": true}), "clock 1"),
+        (json!({"loses_leases": "restart"}), "data-loss 1"),
+    ] {
+        let noted = r#"1100 nemesis note applied value={"since":1000};"#;
+        let fault = &(fault("x", 900, 6000, json!({"effects": effects})) + noted);
+        expect(Exclusion, &[fault, &lease(950, 0, "n1"), &lease(3100, 1, "n1")], cause);
+        expect(Exclusion, &[fault, &lease(3000, 0, "n1"), &lease(3100, 1, "n1")], "lock 1");
+    }
+}
+
+#[test]
 fn one_server_can_grant_twice_if_it_was_a_replica_in_between() {
     let there_and_back = failover(1000, "n1", "n2") + &failover(5000, "n2", "n1");
     expect(

@@ -37,17 +37,18 @@ pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Opti
     }
 }
 
-struct Stopwatch {
+/// Measures time in laps, none of which counts for more than a second.
+pub struct Stopwatch {
     last_lap: Instant,
     elapsed: Duration,
 }
 
 impl Stopwatch {
-    fn start() -> Self {
+    pub fn start() -> Self {
         Self { last_lap: Instant::now(), elapsed: Duration::ZERO }
     }
 
-    fn lap(&mut self) -> Duration {
+    pub fn lap(&mut self) -> Duration {
         let now = Instant::now();
         self.elapsed += (now - std::mem::replace(&mut self.last_lap, now)).min(STEP);
         self.elapsed

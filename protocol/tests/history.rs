@@ -83,6 +83,7 @@ fn every_note_is_read_back_as_it_was_written() {
         Note::Evicted(Eviction { node: text(), since: 1, all_keys: true }),
         Note::Probe(Probe { error: Some(text()), ..Probe::default() }),
         Note::Hung(Hang { key: text(), since: 1, ..Hang::default() }),
+        Note::Applied { since: 1 },
         Note::Void { from: None },
         Note::Void { from: Some(3) },
         Note::End,

@@ -9,8 +9,8 @@ use crate::replay::Holder;
 
 /// Clients need a moment to notice that Redis is whole again.
 const SETTLING: u64 = 1_000_000_000;
-/// A call that is quicker than this, and than a quarter of the lease, has met no client's timeout.
-const SHORTEST_TIMEOUT: u64 = 250_000_000;
+/// A call that is quicker than this has met no client's timeout.
+const SHORTEST_TIMEOUT: u64 = 50_000_000;
 
 /// A cause, and the fault behind it if there is one.
 type Found<'a> = Option<(Cause, Option<&'a Fault>)>;
@@ -95,17 +95,18 @@ impl<'a> Rules<'a> {
             What::ReaderRefused => {
                 self.lost_lease(Span::new(span.from.saturating_sub(lease), span.to))
             }
+            // A lock must recover from a failover in time, so for a wait that cause comes last.
             What::Delay { worker, explained_by } => {
-                self.failover(span).or_else(|| self.overload(worker, span, explained_by))
+                self.overload(worker, span, explained_by).or_else(|| self.failover(span))
             }
             What::Errors { worker, quickest } => {
-                self.failover(span).or_else(|| self.starved_call(worker, quickest))
+                self.starved_call(worker, quickest).or_else(|| self.failover(span))
             }
             What::Stuck { explained_by, taken, after_error } => self
-                .failover(span)
-                .or_else(|| self.stretched_lease(taken))
+                .stretched_lease(taken)
                 .or_else(|| self.overload(None, span, explained_by))
-                .or_else(|| self.starved_call(None, taken.filter(|_| after_error)?)),
+                .or_else(|| self.starved_call(None, taken.filter(|_| after_error)?))
+                .or_else(|| self.failover(span)),
             What::Residue { taken } => self.stretched_lease(taken),
             What::Contents { is_timed, explained_by } => self
                 .failover(span)
@@ -232,7 +233,8 @@ impl<'a> Rules<'a> {
         let overrun = || {
             // An aimed fault also keeps clients of workers that it does not touch at their work.
             let since = Span::new(span.from.saturating_sub(SETTLING), span.to);
-            let fault = self.timeline.faults_during(since).last();
+            let fault =
+                self.timeline.faults_during(since).filter(|it| it.may_outlast_a_lease).last();
             let is_asked_for = !self.timeline.renews && hold > lease / 2;
             (fault.is_some() || is_asked_for).then_some((Cause::Overrun, fault))
         };
@@ -269,7 +271,6 @@ impl<'a> Rules<'a> {
 
     /// A call that was starved may have timed out, or been sent twice.
     fn starved_call(&self, worker: Option<u64>, call: Span) -> Found<'a> {
-        let timeout = SHORTEST_TIMEOUT.min(self.timeline.lease / 4);
-        self.overload(worker, call, call.length() / 2).filter(|_| call.length() >= timeout)
+        self.overload(worker, call, call.length() / 2).filter(|_| call.length() >= SHORTEST_TIMEOUT)
     }
 }

@@ -10,6 +10,9 @@ use super::{Setup, Span};
 use crate::evidence::FaultContext;
 use crate::history::{HarnessNote, Header, Names, NodeSet, Note};
 
+/// A server can go on using the time that it last read for this long.
+const CACHED_TIME: u64 = 100_000_000;
+
 /// Something that was done to the servers or clients, or that they were seen to do.
 pub(super) struct Disturbance {
     /// It lasts until Redis is whole again.
@@ -32,11 +35,19 @@ pub(super) struct Fault {
     line: u64,
     stopped: Option<u64>,
     may_promote: bool,
+    pub(super) may_outlast_a_lease: bool,
+    /// When it acted on its servers, in order. If the history does not say, it may have at any time.
+    moments: Vec<Span>,
     /// When this fault and all before it had ended. Unlike their ends, these times are in order.
     all_ended: u64,
 }
 
 impl Fault {
+    fn acted_during(&self, span: Span) -> bool {
+        let next = self.moments.get(self.moments.partition_point(|it| it.to < span.from));
+        self.moments.is_empty() || next.is_some_and(|it| it.meets(span))
+    }
+
     pub(super) fn context(&self, time: u64) -> FaultContext {
         let in_force = self.stopped.is_none_or(|stopped| time < stopped);
         FaultContext { name: self.name.clone(), line: self.line, in_force }
@@ -94,6 +105,11 @@ impl Timeline {
                     self.end_stopped_faults(time);
                 }
             }
+            Some(Note::Applied { since }) => {
+                if let Some(fault) = self.faults.last_mut() {
+                    fault.moments.push(Span::new(*since, time.saturating_add(CACHED_TIME)));
+                }
+            }
             Some(Note::Healed) => self.end_stopped_faults(time),
             Some(Note::Role(note)) => {
                 let fault = self.faults_during(Span::new(time, time)).find(|it| it.may_promote);
@@ -148,6 +164,8 @@ impl Timeline {
             line,
             stopped: None,
             may_promote,
+            may_outlast_a_lease: effects.is_none_or(|it| it.outlasts_lease),
+            moments: Vec::new(),
             all_ended: u64::MAX,
         });
     }
@@ -177,7 +195,10 @@ impl Timeline {
     ) -> impl Iterator<Item = (&Disturbance, Option<&Fault>)> {
         let later = &self.evictions[self.evictions.partition_point(|it| it.span.to < span.from)..];
         let others = later.iter().filter(move |it| it.span.meets(span)).chain([&self.background]);
-        let faults = self.faults_during(span).map(|fault| (&fault.disturbance, Some(fault)));
+        let faults = self
+            .faults_during(span)
+            .filter(move |it| it.acted_during(span))
+            .map(|fault| (&fault.disturbance, Some(fault)));
         faults.chain(others.map(|it| (it, None)))
     }
 

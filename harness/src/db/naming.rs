@@ -62,7 +62,7 @@ impl Db {
     /// The longest lease that `lock` has on a server: `None` for no key, and -1 for no lease.
     pub async fn lease_of(&self, lock: &str) -> Option<i64> {
         let mut leases = Vec::new();
-        for node in &self.nodes[..self.layout.shards()] {
+        for node in &self.nodes[..self.layout.data_nodes()] {
             // The nodes of a Cluster refuse a key that is not theirs.
             leases.extend(node.send::<i64>(cmd("PTTL").arg(self.stored_name(lock))).await);
         }

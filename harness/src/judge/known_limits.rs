@@ -147,7 +147,11 @@ pub fn limit_behind(
     match cause {
         Cause::Clock if is_about_waiting => Some(KnownLimit::STRETCHED_LEASE),
         _ if is_about_waiting => None,
-        Cause::Failover if !loses_writes_in_a_failover(scenario) => None,
+        // Acknowledgements do not help once a server has forgotten, and has wiped its replicas.
+        Cause::Failover if !loses_writes_in_a_failover(scenario) => {
+            let forgets = scenario.has_effect(|it| it.loses_data.or(it.loses_leases).is_some());
+            known_limit(scenario, property).filter(|_| forgets)
+        }
         Cause::Failover if is_a_lock => Some(stale_replica(scenario)),
         Cause::Failover => Some(KnownLimit::LOST_WRITES),
         Cause::DataLoss if !is_a_lock => Some(KnownLimit::FORGOTTEN),

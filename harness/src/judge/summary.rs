@@ -272,9 +272,10 @@ impl Summary {
     }
 
     /// A dying worker can free locks that it never lost. So an error outranks a broken promise,
-    /// unless the history says from when it cannot be trusted.
+    /// unless the history was complete, or says from when it cannot be trusted.
     pub fn with_error(self, error: &anyhow::Error) -> Self {
-        let stands = self.outcome == Outcome::Broken && self.timeline.is_void;
+        let stands =
+            self.outcome == Outcome::Broken && (self.timeline.is_void || self.timeline.has_ended);
         let outcome = if stands { Outcome::Broken } else { Outcome::Error };
         Self { outcome, error: Some(explain(error)), ..self }
     }

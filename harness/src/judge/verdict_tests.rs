@@ -67,6 +67,13 @@ fn two_holders_fail_a_run_unless_a_failover_explains_them_and_the_setup_allows_t
 }
 
 #[test]
+fn a_clock_fault_does_not_excuse_what_a_failover_did() {
+    let mut acknowledged = scenario("failover,clock-server");
+    acknowledged.knobs.replica_acks = 2;
+    assert_eq!(judged(acknowledged, &[&failover(), &grant(1)]).outcome, Outcome::Broken);
+}
+
+#[test]
 fn the_users_promise_replaces_the_usual_one() {
     let with =
         |promise: &str| Scenario { promises: vec![promise.parse().unwrap()], ..scenario("none") };

@@ -3,7 +3,7 @@
 use lockstorm_checkers::{Cause, Failover, Property, Verdict};
 
 use super::promises::is_promised_through_failover;
-use super::{Judged, Summary, override_of};
+use super::{Judged, Summary, limit_behind, override_of};
 use crate::outcome::Outcome;
 use crate::scenario::{Override, Scenario, Strength};
 use crate::text::{moment, plain};
@@ -116,6 +116,11 @@ fn is_broken(
         Cause::Failover if had_unplanned_failover && !scenario.allows_failover() => {
             must_hold && is_promised_through_failover(scenario, property)
         }
-        _ => must_hold,
+        // What one fault may do to a property is no excuse for what another did.
+        _ => {
+            must_hold
+                || !is_waived(scenario, property)
+                    && limit_behind(scenario, property, *cause, None).is_none()
+        }
     })
 }

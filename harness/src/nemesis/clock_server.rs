@@ -60,10 +60,10 @@ impl Package for ClockServer {
         let (node, clock) = (&db.nodes[index], db.clock(index).context(clocks::NO_CLOCK)?);
         let (millis, description) = clocks::jump(fault, &node.name);
         fault.await_fragile_grant(description, Threat::Forgetting).await?;
-        fault.act(async { clock.shift(millis) }).await?;
+        fault.apply(fault.act(async { clock.shift(millis) })).await?;
         fault.record_proof(prove_shifted(node, millis).await);
         fault.await_heal().await;
-        clock.restore()
+        fault.apply(async { clock.restore() }).await
     }
 }
 

@@ -64,6 +64,8 @@ pub(super) struct PendingOps {
     pub(super) limits: Limits,
     last_id: u64,
     last_completion: u64,
+    /// The invocation of a request whose answer has not passed its checks.
+    unchecked_since: Option<u64>,
     note_window: Option<NoteWindow>,
     pending: HashMap<u64, Pending>,
     holds: HashMap<u64, (Invocation, u64)>,
@@ -145,7 +147,10 @@ impl PendingOps {
     /// what it held at any time since it last answered.
     pub(super) fn trusted_until(&self) -> Option<u64> {
         let invoked = self.pending.values().filter_map(|it| Some(it.recorded.as_ref()?.1));
-        invoked.chain((!self.holds.is_empty()).then_some(self.last_completion)).min()
+        invoked
+            .chain(self.unchecked_since)
+            .chain((!self.holds.is_empty()).then_some(self.last_completion))
+            .min()
     }
 
     /// Ends an operation that the lock never answered. An answer that still comes is ignored.
@@ -190,6 +195,7 @@ impl PendingOps {
         self.cancellations += usize::from(cancelled && !ran_its_course);
         let mut valid_until = None;
         if let Some((invocation, invoked)) = recorded {
+            self.unchecked_since = Some(invoked);
             ensure!(
                 !message.is_refusal(UNSUPPORTED),
                 "it accepted this lock in its answer to `init`"
@@ -213,6 +219,7 @@ impl PendingOps {
                 .with_error(message.error.as_deref());
             let has_result = invocation.value.is_some() && !message.value.is_null();
             let value = has_result.then(|| message.value.clone());
+            self.unchecked_since = None;
             self.last_completion = self.record(Event { valid_until, value, ..event });
             if granted && invocation.begins_hold {
                 self.holds.insert(message.id, (invocation, invoked));

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use rustix::process::Signal;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, Command};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::sleep;
 
 use super::Unsupported;
@@ -248,10 +248,11 @@ impl Session {
         let acquire =
             Operation::Acquire { process, keyed: keyed(), wait_ms: wait.as_millis() as u64, share };
         let answer = self.ask(acquire).await;
-        if answer.kind == EventType::Ok {
-            self.ask(Operation::Release { process, keyed: keyed() }).await;
-        }
-        self.ask(Operation::Retire { process }).await;
+        // A release that blocks on a silent server must not count against the acquire.
+        drop(self.post(match answer.kind {
+            EventType::Ok => Operation::Release { process, keyed: keyed() },
+            _ => Operation::Retire { process },
+        }));
         answer
     }
 
@@ -349,10 +350,15 @@ impl Session {
 
     /// Sends a request that is not recorded and has no time limit.
     async fn ask(&self, operation: Operation) -> Message {
+        let Ok(answer) = self.post(operation).await else { return std::future::pending().await };
+        answer.message
+    }
+
+    /// Like `ask`, but the caller need not wait for the answer.
+    fn post(&self, operation: Operation) -> oneshot::Receiver<Answer> {
         let (id, answer) = self.pending.lock().open(None);
         _ = self.requests.send(Request { id, operation });
-        let Ok(answer) = answer.await else { return std::future::pending().await };
-        answer.message
+        answer
     }
 
     async fn read_messages(self: Arc<Self>, mut output: Output) -> Result<()> {

@@ -32,7 +32,7 @@ fn a_lock_must_work_again_after_a_heal() {
 fn a_redlock_must_grant_while_one_server_is_frozen() {
     let flags = format!("--nemesis pause-server {MAJORITY}");
     assert_no_progress(&Scratch::new().quirky_summary("any-error-fails", &flags, 1));
-    Scratch::new().quirky_summary("none", &flags, 0);
+    Scratch::new().quirky_summary("patient-release", &flags, 0);
 }
 
 #[test]

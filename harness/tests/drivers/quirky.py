@@ -16,7 +16,6 @@ QUIRKS = set(sys.argv[1].split(","))
 UNLOCK = (
     "if redis.call('get', KEYS[1]) ~= ARGV[1] then return 0 end return redis.call('del', KEYS[1])"
 )
-TIMEOUT = None if "no-timeout" in QUIRKS else 0.5
 
 config = {}
 owners = {}
@@ -38,7 +37,10 @@ def read_reply(stream):
 
 def run(server, *commands):
     """Returns the reply to each command, all of which go over one connection."""
-    with socket.create_connection(server, TIMEOUT) as link:
+    is_patient = "no-timeout" in QUIRKS or (
+        "patient-release" in QUIRKS and commands[0][0] == "EVAL"
+    )
+    with socket.create_connection(server, None if is_patient else 0.5) as link:
         for words in commands:
             fields = [f"${len(str(word))}\r\n{word}\r\n" for word in words]
             link.sendall(f"*{len(fields)}\r\n{''.join(fields)}".encode())

@@ -65,6 +65,12 @@ pub enum Note {
         /// The count, if it could be made.
         available: Option<i64>,
     },
+    /// The latest fault made its servers forget, or moved their clock. A fault that has such notes
+    /// did so at no other time.
+    Applied {
+        /// When that began. It was over by the time of this note.
+        since: u64,
+    },
     /// A process was measured to be waiting for the processor.
     Overload(Overload),
     /// A server was seen to evict keys outside any fault.
@@ -234,6 +240,7 @@ impl Note {
             Self::Permits { key, available } => {
                 ("permits", json!({"key": key, "available": available}))
             }
+            Self::Applied { since } => ("applied", json!({"since": since})),
             Self::Overload(note) => ("overload", json!(note)),
             Self::Evicted(note) => ("evicted", json!(note)),
             Self::Probe(note) => ("probe", json!(note)),
@@ -280,6 +287,7 @@ impl Note {
                 let available = key.as_ref().and(field(value, "available"));
                 Self::Permits { key: key.unwrap_or_default(), available }
             }
+            "applied" => Self::Applied { since: field(value, "since")? },
             "overload" => Self::Overload(Overload::deserialize(value).ok()?),
             "evicted" => Self::Evicted(Eviction::deserialize(value).ok()?),
             "probe" => Self::Probe(Probe::deserialize(value).ok()?),

@@ -139,6 +139,13 @@ impl<'a> ActiveFault<'a> {
         if self.system.setup.knobs.placebo { Ok(()) } else { order.await }
     }
 
+    /// Notes when `step` makes servers forget or moves their clock. If a fault does this for any
+    /// step, it must for all, since the checkers then excuse nothing at other times.
+    pub async fn apply<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
+        let since = self.system.recorder.now();
+        step.await.inspect(|_| self.system.recorder.note(&Note::Applied { since }))
+    }
+
     pub async fn act_now(&self, order: impl FnOnce()) -> Result<()> {
         self.act(async {
             order();

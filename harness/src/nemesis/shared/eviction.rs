@@ -26,13 +26,13 @@ pub async fn fill(fault: &ActiveFault<'_>, own_policy: &str) -> Result<()> {
         fault
             .await_fragile_grant(format!("filled {} under {policy}", node.name), Threat::Forgetting)
             .await?;
-        evicted = fill_one(fault, node, policy).await?;
+        evicted = fault.apply(fill_one(fault, node, policy)).await?;
         fault.await_heal().await;
     } else {
         fault.announce(format!("filled every server under {policy} every {PERIOD:?}"));
         while fault.stays_for(PERIOD).await {
             for node in &db.nodes[..db.layout.data_nodes()] {
-                evicted += fill_one(fault, node, policy).await?;
+                evicted += fault.apply(fill_one(fault, node, policy)).await?;
             }
         }
     }

@@ -49,7 +49,7 @@ pub async fn crash(fault: &ActiveFault<'_>, files: Files, downtime: Duration) ->
     let run_id = run_id(fault, server).await?;
     let description = format!("killed {} and restarted it {how}", db.nodes[server].name);
     fault.await_fragile_grant(description, threat).await?;
-    restart_from(fault, server, &run_id, files, sleep(downtime)).await?;
+    fault.apply(restart_from(fault, server, &run_id, files, sleep(downtime))).await?;
     fault.await_heal().await;
     if must_stay_primary {
         fault.system.network.heal().await?;

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::aimed::{Aimed, Borrowed, WAIT};
 use super::{Director, Next, landing};
 use crate::nemesis::{ActiveFault, Fault, Phase, Script, System};
+use crate::poll::Stopwatch;
 use crate::worker::progress_limit;
 use crate::workload::{Acquired, Client, LockClients, PAUSE_AFTER_ERROR};
 
@@ -91,8 +92,8 @@ impl Director<'_> {
     /// Has the client use the key once, since some look for its server only then. Returns whether
     /// it was granted.
     async fn warm_up(&self, locks: &LockClients, client: &mut Client, key: &str) -> Result<bool> {
-        let began = Instant::now();
-        while began.elapsed() < progress_limit(self.system.setup) {
+        let mut stopwatch = Stopwatch::start();
+        while stopwatch.lap() < progress_limit(self.system.setup) {
             let acquired = locks.acquire_exclusively(client, &[key.to_owned()], WAIT).await?;
             if let Acquired::Granted(held) = acquired {
                 client.write(&held).await;
