@@ -34,6 +34,7 @@ mod outcome;
 mod poll;
 mod process;
 mod registry;
+mod relay;
 mod report;
 mod run;
 mod scenario;

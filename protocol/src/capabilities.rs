@@ -58,6 +58,26 @@ capabilities! {
     ReleaseAgain = "release-again",
     /// One process can keep an old handle while it takes the lock through a new one.
     ReleaseStale = "release-stale",
+    /// Its runtime is slow at first, so the lock is used for a while before a run begins.
+    WarmUp = "warm-up",
+    /// It blocks while it serves a request, so each client needs a process of its own.
+    OneClientAtATime = "one-client-at-a-time",
+    /// Its library does not say whether a release worked, so `ok` means only that it returned.
+    UnconfirmedRelease = "unconfirmed-release",
+    /// It can wait only for whole seconds.
+    WaitsInSeconds = "waits-in-seconds",
+    /// It turns a wait into a number of tries, so it may give up early or late.
+    WaitsInTries = "waits-in-tries",
+    /// It cannot put a limit on a wait, so it is only ever asked for one try.
+    WaitsWithoutLimit = "waits-without-limit",
+    /// It serves the workload `read-write`.
+    ReadWrite = "read-write",
+    /// It can turn a write lock into a read lock.
+    Downgrade = "downgrade",
+    /// It serves the workload `semaphore`.
+    Semaphore = "semaphore",
+    /// It serves the workload `expirable-semaphore`.
+    ExpirableSemaphore = "expirable-semaphore",
 }
 
 /// What a driver says of itself in its answer to `init`.
@@ -104,6 +124,20 @@ impl Introduction {
         let unknown =
             self.capabilities.iter().find(|it| !Capability::NAMES.contains(&it.as_str()))?;
         Some(format!("the capability {unknown:.80?} is none of {}", Capability::NAMES.join(", ")))
+    }
+
+    /// Whether it serves the workload that `init` named. A driver that knows of no workloads would
+    /// take any for a plain lock, so it has to declare the capability of that name.
+    #[must_use]
+    pub fn serves(&self, workload: &str) -> bool {
+        workload == "lock" || self.capabilities.iter().any(|declared| declared == workload)
+    }
+
+    /// The `wait_ms` that asks it to wait this long, rounded up to what it can count.
+    #[must_use]
+    pub fn wait_ms(&self, wait: Duration) -> u64 {
+        let unit = if self.declares(Capability::WaitsInSeconds) { 1000 } else { 1 };
+        (wait.as_millis() as u64).div_ceil(unit).saturating_mul(unit)
     }
 
     /// How long dead waiters may hold up its queue.

@@ -12,8 +12,9 @@ use crate::campaign::Shard;
 use crate::comparison::GateOptions;
 use crate::process::Owner;
 use crate::run::Changes;
-use crate::setup::{Lock, Topology};
+use crate::setup::{Language, Lock, Topology};
 use crate::text::{parse_duration, parse_option};
+use crate::workload::Workload;
 
 #[derive(Args)]
 pub struct CampaignArguments {
@@ -150,6 +151,9 @@ pub struct CheckDriverArguments {
     /// A setting for the driver, or a ready driver's `version`; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_option)]
     pub driver_option: Vec<(String, String)>,
+    /// `lock`, `read-write`, `semaphore` or `expirable-semaphore`
+    #[arg(long, default_value = "lock", ignore_case = true, hide_possible_values = true)]
+    pub workload: Workload,
     /// The lock to ask for [default: the first that the driver supports]
     #[arg(long, ignore_case = true)]
     pub lock: Option<Lock>,
@@ -158,6 +162,15 @@ pub struct CheckDriverArguments {
     pub topology: Option<Topology>,
     #[command(flatten)]
     pub backend: BackendOptions,
+}
+
+#[derive(Args)]
+pub struct NewDriverArguments {
+    #[arg(ignore_case = true, value_parser = language())]
+    pub language: String,
+    /// Where the files go
+    #[arg(long, value_name = "DIR", default_value = "lockstorm-driver")]
+    pub out: PathBuf,
 }
 
 #[derive(Args)]
@@ -184,6 +197,10 @@ pub struct CleanArguments {
     /// Wait for the end of standard input, and then remove what this harness left
     #[arg(long, hide = true)]
     pub after: Option<Owner>,
+}
+
+fn language() -> PossibleValuesParser {
+    PossibleValuesParser::new(Language::with_a_sample().map(|language| language.name.as_str()))
 }
 
 fn model() -> impl TypedValueParser<Value = Model> {

@@ -11,7 +11,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::explore::ExploreOptions;
 use crate::outcome::Failure;
 use crate::run::RunOptions;
-use crate::{driver, terminal};
+use crate::{driver, relay, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -112,6 +112,9 @@ enum Command {
     /// Try a driver against the protocol, and say what is wrong
     #[command(after_help = "Example:\n  lockstorm check-driver 'node driver.js'")]
     CheckDriver(CheckDriverArguments),
+    /// Write the protocol loop for a language, and a sample driver to put your own lock into
+    #[command(after_help = "Example:\n  lockstorm new-driver java --out src/test/lockstorm")]
+    NewDriver(NewDriverArguments),
     /// Write a run's history as CSV, and as EDN for Knossos
     #[command(after_help = "Example:\n  lockstorm export results/RUN")]
     Export(ExportArguments),
@@ -133,6 +136,12 @@ enum Command {
         #[arg(long, hide = true)]
         rslock: bool,
     },
+    /// Stand in front of a driver that serves one client at a time, or cannot limit a wait
+    #[command(hide = true)]
+    Relay {
+        #[arg(last = true, required = true)]
+        driver: Vec<std::ffi::OsString>,
+    },
 }
 
 /// Runs the `lockstorm` command.
@@ -146,6 +155,10 @@ pub fn main() -> ExitCode {
         Command::Shrink(arguments) => commands::shrink(&arguments),
         Command::Check(arguments) => commands::check(&arguments),
         Command::CheckDriver(arguments) => commands::check_driver(&arguments),
+        Command::NewDriver(arguments) => commands::new_driver(&arguments),
+        Command::Relay { driver } => {
+            relay::serve(driver).map(|()| ExitCode::SUCCESS).map_err(Failure::from)
+        }
         Command::Export(arguments) => commands::export(&arguments),
         Command::Doctor(arguments) => commands::doctor(&arguments),
         Command::Clean(arguments) => commands::clean(&arguments),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use lockstorm_protocol::driver::UNSUPPORTED;
+use lockstorm_protocol::driver::{Capability, UNSUPPORTED};
 use lockstorm_protocol::{EventType, NOT_OWNER};
 use serde_json::json;
 use tokio::time::Instant;
@@ -30,6 +30,7 @@ pub(super) async fn declares_known(fixture: &mut Fixture<'_>) -> Result<()> {
 pub(super) async fn refuses(fixture: &mut Fixture<'_>) -> Result<()> {
     let (mut lock, mut topology) = (fixture.init(LONG_LEASE, true), fixture.init(LONG_LEASE, true));
     (lock.lock, topology.topology) = ("no-such-lock".to_owned(), "no-such-topology".to_owned());
+    lock.workload = None;
     for (what, init) in [("lock", lock), ("topology", topology)] {
         let answer = fixture.launch()?.init(init).await?;
         ensure!(
@@ -50,7 +51,10 @@ pub(super) async fn excludes(fixture: &mut Fixture<'_>) -> Result<()> {
     busy(&answer, "a second process")?;
 
     let mut other = fixture.start(LONG_LEASE, true).await?;
-    let (wait, began) = (Duration::from_secs(1), Instant::now());
+    // A wait in seconds or in tries can end up to a second early.
+    let rough = [Capability::WaitsInSeconds, Capability::WaitsInTries];
+    let is_rough = rough.into_iter().any(|it| fixture.declared.declares(it));
+    let (wait, began) = (Duration::from_secs(if is_rough { 3 } else { 1 }), Instant::now());
     let answer = other.acquire(2, &key, wait).await?;
     busy(&answer, "a second worker")?;
     let waited = began.elapsed();
@@ -80,7 +84,12 @@ pub(super) async fn refuses_a_stranger(fixture: &mut Fixture<'_>) -> Result<()> 
             "the lock had two holders: a stranger's release freed it for another",
         ));
     }
-    ensure!(answer.is_refusal(NOT_OWNER), "it answered {}", answer.line);
+    let may_be_ok = fixture.declared.declares(Capability::UnconfirmedRelease);
+    ensure!(
+        answer.is_refusal(NOT_OWNER) || may_be_ok && answer.kind == EventType::Ok,
+        "it answered {}; if the library does not say, declare `unconfirmed-release`",
+        answer.line
+    );
     driver.free(0, &key).await
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use lockstorm_protocol::driver::{Capability, Init, Introduction, Message, Operation};
-use lockstorm_protocol::{BUSY, EventType, NOT_OWNER};
+use lockstorm_protocol::{BUSY, EventType, Keyed, NOT_OWNER, Share};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -56,6 +56,8 @@ pub(super) struct DriverProcess {
     open: HashMap<u64, String>,
     answers: BTreeMap<u64, Reply>,
     pub(super) notes: Vec<Reply>,
+    /// What its next acquire asks for.
+    pub(super) share: Share,
 }
 
 impl DriverProcess {
@@ -78,7 +80,8 @@ impl DriverProcess {
                 _ = tell.send(message.map(|message| Reply { message, line })).await;
             }
         });
-        let (stdin, (last_id, open, answers, notes)) = (child.stdin.take(), Default::default());
+        let (stdin, (last_id, open, answers, notes, share)) =
+            (child.stdin.take(), Default::default());
         Ok(Self {
             child,
             group,
@@ -90,6 +93,7 @@ impl DriverProcess {
             open,
             answers,
             notes,
+            share,
         })
     }
 
@@ -116,9 +120,8 @@ impl DriverProcess {
     }
 
     pub(super) async fn begin_acquire(&mut self, process: u64, key: &str, wait: Duration) -> u64 {
-        let wait_ms = wait.as_millis() as u64;
-        self.send(json!({"op": "acquire", "process": process, "key": key, "wait_ms": wait_ms}))
-            .await
+        let (keyed, wait_ms) = (Keyed::new(&[key.to_owned()], &[]), self.declared.wait_ms(wait));
+        self.send(json!(Operation::Acquire { process, keyed, wait_ms, share: self.share })).await
     }
 
     pub(super) async fn acquire(
@@ -201,7 +204,10 @@ impl DriverProcess {
         let silence = format!("no answer to `{request}` came within {limit:?}");
         let other = self.send(json!({"op": "retire", "process": IDLE_PROCESS})).await;
         self.listen(TIMEOUT / 5, |this| this.answers.contains_key(&other)).await?;
-        ensure!(self.answers.contains_key(&other), "{silence}; is its output flushed?");
+        ensure!(
+            self.answers.contains_key(&other),
+            "{silence}; is its output flushed? If it blocks, declare `one-client-at-a-time`"
+        );
         Err(lock_bug(format!("the lock hangs: {silence}, though the driver answers others")))
     }
 

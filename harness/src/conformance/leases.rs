@@ -26,6 +26,9 @@ async fn expiry(fixture: &Fixture<'_>, key: &str) -> Result<Result<Instant, &'st
     if !fixture.db.knows_the_keys() {
         return Ok(Err(NO_KEY));
     }
+    if !fixture.scenario.workload.has_lock_keys() {
+        return Ok(Err(NO_EXPIRY));
+    }
     let millis = fixture.db.lease_of(key).await;
     let millis = millis.ok_or_else(|| lock_bug("the lock is held, but its key is gone"))?;
     let left = u64::try_from(millis).map(Duration::from_millis).map_err(|_| NO_EXPIRY);

@@ -7,6 +7,7 @@ mod driver_process;
 mod findings;
 mod leases;
 mod optional;
+mod shares;
 
 use std::time::Duration;
 
@@ -50,9 +51,9 @@ pub async fn examine(mut fixture: Fixture<'_>) -> Result<Option<Outcome>> {
     if introduced.as_ref().is_err_and(|error| error.is::<Unsupported>()) {
         return Ok(None);
     }
-    let (lock, topology) = (fixture.scenario.lock, fixture.scenario.topology);
-    fixture
-        .report(&format!("answers `init` for {} on {}", Name(lock), Name(topology)), introduced)?;
+    let (subject, topology) = (fixture.scenario.subject(), Name(fixture.scenario.topology));
+    fixture.report(&format!("answers `init` for {subject} on {topology}"), introduced)?;
+    let workload = fixture.scenario.workload;
     if fixture.failures == 0 {
         fixture.check("grants and releases a free lock", None, basics::grants).await?;
     }
@@ -61,20 +62,34 @@ pub async fn examine(mut fixture: Fixture<'_>) -> Result<Option<Outcome>> {
     if works {
         fixture.check("declares only known capabilities", None, basics::declares_known).await?;
         fixture.check("refuses what it lacks as `unsupported`", None, basics::refuses).await?;
-        fixture.check("keeps the lock in Redis, for `lease_ms`", None, leases::stores).await?;
+        if workload.has_lock_keys() {
+            fixture.check("keeps the lock in Redis, for `lease_ms`", None, leases::stores).await?;
+        }
         fixture.check("answers `busy` while another holds it", None, basics::excludes).await?;
         fixture.check("serves others while one process waits", None, basics::waits).await?;
         fixture
             .check("answers `not-owner` to a stranger's release", None, basics::refuses_a_stranger)
             .await?;
-        fixture
-            .check("leaves only its `permanent_keys` behind", None, leases::leaves_nothing)
-            .await?;
+        if workload.has_lock_keys() {
+            fixture
+                .check("leaves only its `permanent_keys` behind", None, leases::leaves_nothing)
+                .await?;
+        } else {
+            fixture.check("counts permits", None, shares::counts_permits).await?;
+        }
+        if workload.exclusive_share().is_some_and(|share| share.mode.is_some()) {
+            fixture
+                .check("lets readers share, but no writer", None, shares::admits_readers)
+                .await?;
+            fixture.check("downgrades a writer", Some(Downgrade), shares::downgrades).await?;
+        }
         if fixture.scenario.lock == Lock::MULTI {
             fixture.check("takes all of several `keys`", None, optional::takes_several).await?;
         }
-        fixture.check("lets a fixed lease end", None, leases::expires).await?;
-        fixture.check("lets a retired holder's lock come free", None, leases::retires).await?;
+        if workload.survives_dead_clients() {
+            fixture.check("lets a fixed lease end", None, leases::expires).await?;
+            fixture.check("lets a retired holder's lock come free", None, leases::retires).await?;
+        }
         fixture.check("renews a lease", Some(Renew), leases::renews).await?;
         fixture
             .check(
@@ -137,7 +152,10 @@ impl<'a> Fixture<'a> {
     }
 
     fn launch(&self) -> Result<DriverProcess> {
-        DriverProcess::start(self.program, &self.folder.log(&self.key()), self.declared.clone())
+        let log = self.folder.log(&self.key());
+        let mut driver = DriverProcess::start(self.program, &log, self.declared.clone())?;
+        driver.share = self.scenario.workload.exclusive_share().unwrap_or_default();
+        Ok(driver)
     }
 
     async fn start(&self, lease: Duration, renew: bool) -> Result<DriverProcess> {
@@ -152,7 +170,9 @@ impl<'a> Fixture<'a> {
         let answer = driver.init(self.init(LONG_LEASE, true)).await?;
         ensure!(!answer.is_refusal(UNSUPPORTED), Unsupported);
         ensure!(answer.kind == EventType::Ok, "it answered {}", answer.line);
+        ensure!(answer.introduction.serves(&self.scenario.workload.to_string()), Unsupported);
         self.declared = answer.introduction.clone();
+        self.program.adapt_to(&self.declared);
         Ok(())
     }
 

@@ -205,7 +205,9 @@ pub(super) fn effects_of_low_memory(scenario: &Scenario) -> Option<Effects> {
 }
 
 fn lock_limit(scenario: &Scenario, property: Property) -> Option<KnownLimit> {
-    let is_unaware = scenario.has_no_deadline() && scenario.has_effect(|it| it.can_outlast_a_lease);
+    let is_unaware = scenario.has_no_deadline()
+        && scenario.workload.survives_dead_clients()
+        && scenario.has_effect(|it| it.can_outlast_a_lease);
     effects(scenario)
         .flat_map(|effects| lock_limits_of(scenario, effects, property))
         .chain(is_unaware.then_some(KnownLimit::NO_DEADLINE))

@@ -11,7 +11,7 @@ use crate::terminal::wrap;
 use crate::text::{count, moment, plain};
 
 pub(super) fn title(summary: &Summary) -> String {
-    plain(&summary.scenario.as_ref().map_or(summary.source.path().to_owned(), |it| it.title()))
+    plain(&summary.scenario.as_ref().map_or(summary.source.path().to_owned(), |it| it.heading()))
 }
 
 pub(super) fn render(summary: &Summary, rerun_with: &Rerun) -> String {

@@ -144,7 +144,7 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
         }
     };
     add("driver", Alignment::Left, &|summary| {
-        let name = summary.run.as_ref()?.driver.as_ref()?.escape_debug().to_string();
+        let name = summary.scenario.as_ref()?.driver.as_ref()?.label().escape_debug().to_string();
         Some(truncate_str(&name, 24, "...").into_owned())
     });
     add("lock", Alignment::Left, &|summary| Some(Name(summary.run.as_ref()?.lock?).to_string()));

@@ -9,6 +9,7 @@ mod refusals;
 mod selection;
 mod single;
 mod stand_in;
+mod warm_up;
 
 use std::ops::ControlFlow;
 

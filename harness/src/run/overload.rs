@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use lockstorm_protocol::driver::Capability;
 use lockstorm_protocol::history::{Note, Overload};
 use tokio::task::spawn_blocking;
 
@@ -22,7 +23,7 @@ pub(super) struct OverloadMeter {
     db: Arc<Db>,
     workers: Vec<Arc<Worker>>,
     recorder: Arc<Recorder>,
-    /// Listing every process takes long, so that is done only when a group is new.
+    /// Listing every process takes long, so that is done only when a group is new or can grow.
     groups: HashMap<i32, Vec<i32>>,
     /// The harness's come first, then the workers', then the servers'.
     waits: Vec<RunQueueWaits>,
@@ -52,7 +53,9 @@ impl OverloadMeter {
             Some((Overload { node, ..Overload::default() }, self.db.process_group(index)?))
         });
         let children = Vec::from_iter(workers.chain(servers));
-        if children.iter().any(|(_, group)| !self.groups.contains_key(group)) {
+        let can_grow =
+            self.workers.iter().any(|it| it.introduction.declares(Capability::OneClientAtATime));
+        if can_grow || children.iter().any(|(_, group)| !self.groups.contains_key(group)) {
             self.groups = run_queue::groups();
         }
         let harness = [std::process::id().cast_signed()];

@@ -165,7 +165,7 @@ impl<'a> Runs<'a> {
                 "--workload {workload} has no choice of lock; leave --lock out"
             );
             ensure!(
-                self.driver.is_none(),
+                self.driver.is_none() || !self.options.workload.is_data(),
                 "--workload {workload} tests Lockstorm's own library; leave --driver out"
             );
             return Ok(vec![(Lock::REENTRANT, topology.unwrap_or(Topology::Standalone))]);
@@ -279,6 +279,13 @@ impl<'a> Runs<'a> {
 
     pub fn rule_out(&mut self, candidate @ (lock, topology): Candidate) -> Result<()> {
         self.candidates.retain(|other| *other != candidate);
+        let workload = self.options.workload;
+        ensure!(
+            workload.is_lock(),
+            "the driver has no {workload} on {}; choose a --workload and a --topology for which it \
+             answers `init` with ok",
+            Name(topology)
+        );
         let lack = format!("the driver has no {} lock on {}", Name(lock), Name(topology));
         ensure!(
             self.has(lock) || !self.candidates.is_empty() && !self.options.lock.contains(&lock),

@@ -13,6 +13,7 @@ use lockstorm_protocol::history::{Header, Note, Params};
 
 use super::director::Director;
 use super::overload::OverloadMeter;
+use super::warm_up::warm_up;
 use super::{Context, Refusal};
 use crate::db::{self, Db, Extras};
 use crate::judge::{Source, Summary, check_history};
@@ -188,7 +189,8 @@ impl Run<'_> {
             started => started?,
         };
         let workers = self.workers.get_or_init(|| workers);
-        let remarks = match asked.scenario.workload.is_lock() {
+        let (workload, has_a_driver) = (asked.scenario.workload, asked.scenario.driver.is_some());
+        let remarks = match workload.is_lock() || has_a_driver && workload.has_lock_keys() {
             true => self.learn_key_names(&workers[0], &mut db, &network.wire).await?,
             false => Vec::new(),
         };
@@ -197,6 +199,7 @@ impl Run<'_> {
             Err(refusal) => return Ok(Some(refusal)),
         };
 
+        warm_up(scenario, workers).await;
         network.add_delays(scenario);
         let db = Arc::new(db);
         let recorder =
@@ -276,8 +279,9 @@ impl Run<'_> {
         let mut warnings = Vec::new();
         let (session, permanent) = (worker.session(), &worker.introduction.permanent_keys);
         let (keys, wait) = ([REHEARSAL_KEY.to_owned()], Duration::from_secs(1));
+        let share = self.asked.scenario.workload.exclusive_share().unwrap_or_default();
         let acquire =
-            session.acquire(SPARE_PROCESS, &keys, Ask { wait, ..Ask::default() }, pending());
+            session.acquire(SPARE_PROCESS, &keys, Ask { wait, share, ..Ask::default() }, pending());
         let answer = wire.rehearse(REHEARSAL_KEY, acquire).await?.message;
         db.learn_naming(REHEARSAL_KEY, permanent, self.asked.scenario.key_names()).await?;
         if answer.kind == EventType::Ok {

@@ -52,6 +52,11 @@ impl Scenario {
         fitted.has_safe_default = declared.declares(Capability::SurvivesFailover);
         let Some(driver) = &mut fitted.driver else { return Ok((fitted, remarks)) };
         driver.declared = Some(declared.clone());
+        let workload = self.workload;
+        ensure!(
+            declared.serves(&workload.to_string()),
+            "the driver does not declare `{workload}`; leave --workload or --driver out"
+        );
         // One rehearsal may not show all that a driver does, so a fault that is named is tried.
         driver.has_fixed_clock &= skips_faults;
         ensure!(
@@ -68,7 +73,8 @@ impl Scenario {
                 None => {}
             }
         }
-        if !self.knobs.fixed_lease && !declared.declares(Capability::Renew) {
+        let has_leases = workload.survives_dead_clients();
+        if has_leases && !self.knobs.fixed_lease && !declared.declares(Capability::Renew) {
             fitted.knobs.fixed_lease = true;
             remarks.push("The driver does not renew, so its lease is fixed".to_owned());
         }

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use step::Step;
 
 use crate::nemesis::{Effects, Nemesis};
-use crate::setup::{Lock, Setup, Topology};
+use crate::setup::{Lock, ReadyDriver, Setup, Topology};
 use crate::text::Name;
 use crate::workload::Workload;
 
@@ -100,6 +100,12 @@ impl Scenario {
         format!("{}{} on {}", driver.unwrap_or_default(), self.subject(), Name(self.topology))
     }
 
+    /// The title for a reader, in which a driver's command gives way to its library's name.
+    pub fn heading(&self) -> String {
+        let driver = self.driver.as_ref().map(|driver| format!("{}: ", driver.label()));
+        format!("{}{} on {}", driver.unwrap_or_default(), self.subject(), Name(self.topology))
+    }
+
     /// What is tested, in one word.
     pub fn subject(&self) -> String {
         if self.workload.is_lock() { self.lock.to_string() } else { self.workload.to_string() }
@@ -113,9 +119,11 @@ impl Scenario {
                 "--workload {workload} has no choice of lock; leave --lock out"
             );
             ensure!(
-                self.driver.is_none(),
+                self.driver.is_none() || !workload.is_data(),
                 "--workload {workload} tests Lockstorm's own library; leave --driver out"
             );
+            let ready = self.driver.as_ref().and_then(|driver| ReadyDriver::named(&driver.name));
+            ready.map_or(Ok(()), |ready| ready.require_workload(&workload.to_string()))?;
             ensure!(
                 self.topology != Topology::Independent,
                 "--workload {workload} cannot run on --topology independent; use standalone, sentinel or cluster"

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use lockstorm_protocol::driver::{Capability, Introduction};
 use serde::{Deserialize, Serialize};
 
-use super::Setup;
+use super::{ReadyDriver, Setup};
 use crate::secrets::{REDACTED, redact, redact_option};
 use crate::text::plain;
 
@@ -79,6 +79,13 @@ impl Driver {
         Self { declared, ..Self::new(name, &options) }
     }
 
+    /// What to call it in a heading or a table. A command is called by the library that it ran.
+    pub fn label(&self) -> &str {
+        let library = self.declared.as_ref().and_then(|it| it.library_version.as_deref());
+        let is_better = |it: &&str| !it.is_empty() && ReadyDriver::named(&self.name).is_none();
+        library.filter(is_better).unwrap_or(&self.name)
+    }
+
     pub fn command_with_secrets(&self) -> &str {
         &self.given.name
     }
@@ -121,7 +128,11 @@ impl Setup {
     /// Without a deadline the harness counts a lease from the invocation, so a long wait would
     /// leave nothing of it.
     pub fn longest_wait(&self) -> Option<Duration> {
-        let under_a_quarter = Duration::from_millis(self.knobs.lease.as_millis() as u64 / 4 - 1);
+        let mut under_a_quarter =
+            Duration::from_millis(self.knobs.lease.as_millis() as u64 / 4 - 1);
+        if self.declared().is_some_and(|it| it.declares(Capability::WaitsInSeconds)) {
+            under_a_quarter = Duration::from_secs(under_a_quarter.as_secs());
+        }
         (self.lacks(Capability::Deadline) && self.knobs.fixed_lease).then_some(under_a_quarter)
     }
 }

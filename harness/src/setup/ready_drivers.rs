@@ -4,36 +4,37 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
-use include_dir::{Dir, File, include_dir};
 use serde::Deserialize;
 
-use super::{Driver, Lock, Setup, Topology};
+use super::driver_files::{files_in, manifests};
+use super::{Driver, Language, Lock, Setup, Topology};
 use crate::text::Name;
 
-const MANIFEST: &str = "driver.toml";
-static FOLDERS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/drivers");
-
-/// The manifests are a part of the build, and a test reads them all.
 static DRIVERS: LazyLock<Vec<ReadyDriver>> = LazyLock::new(|| {
-    let manifests = FOLDERS.dirs().filter_map(|dir| dir.get_file(dir.path().join(MANIFEST)));
-    manifests.map(|file| ReadyDriver::read(file).expect("a driver's manifest is invalid")).collect()
+    manifests("driver.toml").map(|(name, driver)| ReadyDriver { name, ..driver }).collect()
 });
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ReadyDriver {
     #[serde(skip)]
-    name: String,
+    pub name: String,
     /// `{dir}` stands for the folder with its files, `{python}` for the interpreter that has its
-    /// `pip` package, and `{lockstorm}` for Lockstorm itself.
+    /// `pip` package, `{classpath}` for its compiled classes with the project's, and `{lockstorm}`
+    /// for Lockstorm itself.
     pub command: Vec<String>,
-    /// These folders' files are put beside the driver's own.
-    #[serde(default)]
-    shared: Vec<String>,
+    /// The files of this language's folder are put beside the driver's own.
+    language: Option<String>,
+    /// What it takes from the user's project, and how to get that. With `--version`, the command
+    /// then prints that library's version, or fails.
+    pub project_library: Option<String>,
     /// The package that is installed for it on first use.
     pip: Option<String>,
     /// The locks and topologies that it supports. The first is its default.
     pub supports: Vec<(Lock, Topology)>,
+    /// The workloads that it serves besides the plain lock's.
+    #[serde(default)]
+    workloads: Vec<String>,
     #[serde(default)]
     whole_second_lease: bool,
     #[serde(default)]
@@ -60,15 +61,13 @@ enum OptionType {
     },
     Count,
     Seconds,
+    Switch,
     Text,
 }
 
 impl ReadyDriver {
-    fn read(manifest: &File<'_>) -> Result<Self> {
-        let path = manifest.path();
-        let text = manifest.contents_utf8().context("it is not UTF-8")?;
-        let driver = toml::from_str(text).with_context(|| path.display().to_string())?;
-        Ok(Self { name: path.parent().unwrap_or(path).display().to_string(), ..driver })
+    pub fn all() -> &'static [Self] {
+        &DRIVERS
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {
@@ -84,15 +83,24 @@ impl ReadyDriver {
 
     /// Returns each file that it runs from, by name.
     pub fn files(&self) -> BTreeMap<String, &'static [u8]> {
-        let folders = self.shared.iter().chain([&self.name]).filter_map(|it| FOLDERS.get_dir(it));
-        let named = |file: &'static File<'_>| {
-            Some((file.path().file_name()?.to_str()?.to_owned(), file.contents()))
-        };
-        folders
-            .flat_map(Dir::files)
-            .filter_map(named)
-            .filter(|(name, _)| name != MANIFEST)
-            .collect()
+        self.language.iter().chain([&self.name]).flat_map(|folder| files_in(folder)).collect()
+    }
+
+    pub fn language(&self) -> Option<&'static Language> {
+        Language::named(self.language.as_ref()?)
+    }
+
+    /// Refuses a workload, other than the plain lock's, that it does not serve.
+    pub fn require_workload(&self, workload: &str) -> Result<()> {
+        let serves = |driver: &Self| driver.workloads.iter().any(|it| it == workload);
+        let others = DRIVERS.iter().filter(|it| serves(it)).map(|it| it.name.as_str());
+        ensure!(
+            serves(self),
+            "--driver {} has no {workload}; leave --driver out, or choose from {}",
+            self.name,
+            Vec::from_iter(others).join(", ")
+        );
+        Ok(())
     }
 
     /// Returns what pip must install for these options. The driver's own package comes first.
@@ -163,6 +171,7 @@ impl DriverOption {
                 serde_json::from_str::<f64>(value).is_ok_and(|seconds| seconds > 0.0),
                 "a number of seconds, such as 2 or 0.5",
             ),
+            OptionType::Switch => (value == "true" || value == "false", "true or false"),
             OptionType::Text => return Ok(()),
         };
         ensure!(is_valid, "the option {} is {value:?}; write {expected}", self.name);
@@ -179,7 +188,7 @@ mod tests {
         assert!(!DRIVERS.is_empty());
         for driver in DRIVERS.iter() {
             let (name, files) = (&driver.name, driver.files());
-            assert!(driver.shared.iter().all(|folder| FOLDERS.get_dir(folder).is_some()), "{name}");
+            assert_eq!(driver.language.is_some(), driver.language().is_some(), "{name}");
             let mut named = driver.command.iter().filter_map(|word| word.strip_prefix("{dir}/"));
             assert!(named.all(|file| files.contains_key(file)), "{name}");
             assert!(!driver.command.is_empty() && !driver.supports.is_empty(), "{name}");

@@ -1,8 +1,9 @@
-//! Puts a ready driver's files, and the Python packages that it needs, into the user's cache.
+//! Puts a ready driver's files, its compiled classes and its Python packages into the user's cache.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -21,20 +22,55 @@ fn make_folder(name: &str) -> Result<PathBuf> {
     Ok(home)
 }
 
+fn folder_for(contents: impl Hash) -> Result<PathBuf> {
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(contents);
+    make_folder(&format!("{hash:016x}"))
+}
+
 fn unwritable(home: &Path) -> String {
     format!("cannot write to {}; set XDG_CACHE_HOME", home.display())
 }
 
 /// Returns their folder. It is named after their contents, so two releases can share the cache.
 pub(super) fn files(files: &BTreeMap<String, &[u8]>) -> Result<PathBuf> {
-    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(files);
-    let home = make_folder(&format!("{hash:016x}"))?;
+    let home = folder_for(files)?;
     for (name, &contents) in files {
         if !fs::read(home.join(name)).is_ok_and(|found| found == contents) {
             files::write(&home.join(name), contents).with_context(|| unwritable(&home))?;
         }
     }
     Ok(home)
+}
+
+/// A folder for compiled classes, which no other run can use while this exists.
+pub(super) struct Classes {
+    pub(super) folder: PathBuf,
+    _lock: fs::File,
+}
+
+impl Classes {
+    pub(super) fn is_complete(&self) -> bool {
+        self.folder.join("compiled").exists()
+    }
+
+    pub(super) fn mark_complete(&self) -> Result<()> {
+        fs::write(self.folder.join("compiled"), "").with_context(|| unwritable(&self.folder))
+    }
+}
+
+/// Other sources, a changed class path or another compiler get another folder.
+pub(super) async fn classes(
+    sources: &BTreeMap<String, &[u8]>,
+    classpath: &OsStr,
+) -> Result<Classes> {
+    let identity = |entry: PathBuf| {
+        let path = if entry.ends_with("*") { entry.with_file_name(".") } else { entry };
+        (path.canonicalize().ok(), path.metadata().and_then(|it| it.modified()).ok())
+    };
+    let inputs = std::env::split_paths(classpath).chain(which::which("javac"));
+    let folder = folder_for((sources, Vec::from_iter(inputs.map(identity))))?;
+    let lock = files::lock_folder(&folder).await.with_context(|| unwritable(&folder))?;
+    Ok(Classes { folder, _lock: lock })
 }
 
 /// Returns the interpreter of a virtual environment that has these requirements.

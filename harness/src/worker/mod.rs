@@ -5,6 +5,7 @@ mod install;
 mod limits;
 pub mod output;
 mod pending_ops;
+mod prerequisites;
 mod program;
 mod session;
 
@@ -15,12 +16,14 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Result, anyhow};
 pub use limits::{Limits, progress_limit};
 use lockstorm_protocol::driver::{Init, Introduction};
+pub use prerequisites::readiness;
 pub use program::Program;
 pub use session::{Ask, SPARE_PROCESS, Session};
 use tokio::sync::watch;
 
 use crate::net::Network;
 use crate::process::{Clock, Supervisor};
+use crate::relay;
 use crate::setup::worker_name;
 use crate::store::{Recorder, RunFolder};
 
@@ -84,7 +87,19 @@ impl Launcher {
         }))
     }
 
+    /// Only a driver's answer to `init` shows that it needs the relay, so it may start twice.
     async fn launch(&self) -> Result<(Arc<Session>, Introduction)> {
+        let was_relayed = self.program.is_relayed();
+        let (session, introduction) = self.launch_once().await?;
+        self.program.adapt_to(&introduction);
+        if was_relayed || !relay::is_needed_for(&introduction) {
+            return Ok((session, introduction));
+        }
+        session.kill().await;
+        self.launch_once().await
+    }
+
+    async fn launch_once(&self) -> Result<(Arc<Session>, Introduction)> {
         let mut command = self.program.command()?;
         command.envs(self.clock.iter().flat_map(Clock::variables));
         let session =

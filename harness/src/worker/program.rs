@@ -2,15 +2,18 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use lockstorm_protocol::driver::Introduction;
 use tokio::process::Command;
 
-use super::install;
+use super::prerequisites;
 use crate::outcome::Failure;
 use crate::process::{Executable, Owner};
-use crate::secrets;
 use crate::setup::{Driver, ReadyDriver};
+use crate::{relay, secrets};
 
 const SHELL_WORDS: [&str; 8] = ["&&", "||", "|", ";", "&", ">", "<", "2>"];
 const LOCKSTORM: &str = "{lockstorm}";
@@ -21,6 +24,7 @@ pub struct Program {
     words: Vec<OsString>,
     lockstorm: Executable,
     owner: Owner,
+    is_relayed: Arc<AtomicBool>,
 }
 
 impl Program {
@@ -32,7 +36,7 @@ impl Program {
     ) -> Result<Self, Failure> {
         let words = match driver.map(|driver| (driver, ReadyDriver::named(&driver.name))) {
             None => vec![LOCKSTORM.into(), "worker".into()],
-            Some((driver, Some(ready))) => installed(ready, driver).await?,
+            Some((driver, Some(ready))) => prerequisites::command(ready, &driver.options).await?,
             Some((driver, None)) => {
                 let words = split(driver.command_with_secrets()).map_err(Failure::BadInput)?;
                 which::which(&words[0]).map_err(|_| {
@@ -46,33 +50,33 @@ ReadyDriver::names(&words[0])
                 words.into_iter().map(OsString::from).collect()
             }
         };
-        let program = Self { words, lockstorm: lockstorm.clone(), owner };
+        let program =
+            Self { words, lockstorm: lockstorm.clone(), owner, is_relayed: Arc::default() };
         program.command().map(|_| program).map_err(Failure::BadInput)
+    }
+
+    /// From now on, a driver that needs the relay starts behind it.
+    pub fn adapt_to(&self, driver: &Introduction) {
+        self.is_relayed.fetch_or(relay::is_needed_for(driver), Ordering::Relaxed);
+    }
+
+    pub(super) fn is_relayed(&self) -> bool {
+        self.is_relayed.load(Ordering::Relaxed)
     }
 
     pub fn command(&self) -> Result<Command> {
         let mut command = match &self.words[0] {
             first if first == LOCKSTORM => self.lockstorm.command()?,
+            first if self.is_relayed() => {
+                let mut relay = self.lockstorm.command()?;
+                relay.args(["relay", "--"]).arg(first);
+                relay
+            }
             first => Command::new(first),
         };
         command.args(&self.words[1..]).env(Owner::VARIABLE, self.owner.to_string());
         Ok(command)
     }
-}
-
-/// Returns the manifest's command, with its placeholders filled in.
-async fn installed(ready: &ReadyDriver, driver: &Driver) -> Result<Vec<OsString>> {
-    let mut words = Vec::new();
-    for word in &ready.command {
-        words.push(match word.strip_prefix("{dir}") {
-            Some(rest) => install::files(&ready.files())?.join(rest.trim_start_matches('/')).into(),
-            None if word == "{python}" => {
-                install::python(&ready.requirements(&driver.options)).await?.into()
-            }
-            None => word.into(),
-        });
-    }
-    Ok(words)
 }
 
 /// Splits a command as a shell would. It is never given to one.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::process::Stdio;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -64,6 +64,7 @@ pub struct Session {
     pub(super) second_handles: Mutex<HashMap<u64, u64>>,
     requests: mpsc::UnboundedSender<Request>,
     last_spare_process: AtomicU64,
+    declared: OnceLock<Introduction>,
 }
 
 impl Session {
@@ -90,6 +91,7 @@ impl Session {
             second_handles,
             requests,
             last_spare_process,
+            declared: OnceLock::new(),
         });
         supervisor.spawn(write_requests(queue, stdin));
         supervisor.spawn(Arc::clone(&session).read_messages(Output::new(stdout)));
@@ -106,7 +108,11 @@ impl Session {
             "worker {name} refused to start: {cause:.500?}. {}",
             tail()
         );
-        Ok(message.introduction)
+        Ok(self.declared.get_or_init(|| message.introduction).clone())
+    }
+
+    fn wait_ms(&self, wait: Duration) -> u64 {
+        self.declared.get().map_or(wait.as_millis() as u64, |declared| declared.wait_ms(wait))
     }
 
     pub fn record_to(&self, recorder: Arc<Recorder>, limits: Limits) {
@@ -210,7 +216,7 @@ impl Session {
     ) -> Result<Answer> {
         self.resumed().await;
         let Limits { can_cancel, longest_wait, .. } = self.pending.lock().limits;
-        let wait_ms = wait.min(longest_wait).as_millis() as u64;
+        let wait_ms = self.wait_ms(wait.min(longest_wait));
         let wait = Some(wait_ms * 1_000_000);
         let invocation = Invocation {
             process,
@@ -260,7 +266,7 @@ impl Session {
         let process = self.last_spare_process.fetch_sub(1, Ordering::Relaxed) - 1;
         let keyed = || Keyed::new(&[key.to_owned()], &[]);
         let acquire =
-            Operation::Acquire { process, keyed: keyed(), wait_ms: wait.as_millis() as u64, share };
+            Operation::Acquire { process, keyed: keyed(), wait_ms: self.wait_ms(wait), share };
         let answer = self.ask(acquire).await;
         // A release that blocks on a silent server must not count against the acquire.
         drop(self.post(match answer.kind {
@@ -273,10 +279,26 @@ impl Session {
     /// Like `probe`, but it waits for the release too. Returns whether both succeeded.
     pub async fn acquire_and_release(&self, keys: &[String], share: Share, wait: Duration) -> bool {
         let process = self.last_spare_process.fetch_sub(1, Ordering::Relaxed) - 1;
-        let (keyed, wait_ms) = (|| Keyed::new(keys, &[]), wait.as_millis() as u64);
+        let (keyed, wait_ms) = (|| Keyed::new(keys, &[]), self.wait_ms(wait));
         let is_ok = async |operation| self.ask(operation).await.kind == EventType::Ok;
         is_ok(Operation::Acquire { process, keyed: keyed(), wait_ms, share }).await
             && is_ok(Operation::Release { process, keyed: keyed() }).await
+    }
+
+    /// Has one new client take and release `key`, with nothing recorded, until `goes_on` says no
+    /// to a round's number or a call fails.
+    pub async fn use_repeatedly(&self, key: &str, share: Share, goes_on: impl Fn(usize) -> bool) {
+        let process = self.last_spare_process.fetch_sub(1, Ordering::Relaxed) - 1;
+        let (keyed, wait_ms) = (|| Keyed::new(&[key.to_owned()], &[]), 1000);
+        let is_ok = async |operation| self.ask(operation).await.kind == EventType::Ok;
+        let mut round = 0;
+        while goes_on(round)
+            && is_ok(Operation::Acquire { process, keyed: keyed(), wait_ms, share }).await
+            && is_ok(Operation::Release { process, keyed: keyed() }).await
+        {
+            round += 1;
+        }
+        self.ask(Operation::Retire { process }).await;
     }
 
     pub async fn downgrade(&self, process: u64, key: &str) -> Result<Answer> {

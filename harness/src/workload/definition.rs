@@ -118,12 +118,17 @@ impl Definition {
         matches!(self.operations, Operations::Data(_))
     }
 
-    /// The size of each semaphore.
-    pub fn permits(&self) -> Option<u32> {
+    /// What a client of a lock or a semaphore asks for to keep everybody else out.
+    pub fn exclusive_share(&self) -> Option<Share> {
         match &self.operations {
-            Operations::Locks(locks) => locks.exclusive.permits,
+            Operations::Locks(locks) => Some(locks.exclusive),
             Operations::Data(_) => None,
         }
+    }
+
+    /// The size of each semaphore.
+    pub fn permits(&self) -> Option<u32> {
+        self.exclusive_share()?.permits
     }
 
     pub fn staleness(&self) -> Option<Duration> {

@@ -17,7 +17,7 @@ fn python_is_missing() -> bool {
     missing
 }
 
-fn run(scratch: &Scratch, driver: &str, flags: &str) -> Finished {
+pub fn run(scratch: &Scratch, driver: &str, flags: &str) -> Finished {
     scratch.command(flags).args(["--driver", driver]).output().unwrap().into()
 }
 
@@ -25,7 +25,7 @@ fn exclusion(summary: &Value) -> [&str; 2] {
     ["verdict", "promise"].map(|field| summary["properties"]["exclusion"][field].as_str().unwrap())
 }
 
-fn assert_conforms_and_excludes(driver: &str, library: &str) {
+pub fn assert_conforms_and_excludes(driver: &str, library: &str) {
     let scratch = Scratch::new();
     let checked = scratch.command("check-driver").arg(driver).output().unwrap();
     assert!(Finished::from(checked).expect_code(0).stdout.contains("keeps the protocol"));

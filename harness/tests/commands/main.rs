@@ -15,6 +15,7 @@ mod drivers;
 mod explore;
 mod faults;
 mod gate;
+mod languages;
 mod library;
 mod lifecycle;
 mod objects;

@@ -40,15 +40,20 @@ pub fn check_driver(arguments: &CheckDriverArguments) -> Result<ExitCode, Failur
             supervisor.stop().await;
             context.cleanup.remove_own().await?;
             if let Some(outcome) = tried? {
-                if outcome != Outcome::Error {
+                if outcome != Outcome::Error && arguments.workload.is_lock() {
                     terminal::print(&next_step(&driver, arguments, context))?;
                 }
                 return Ok(outcome.exit_code());
             }
         }
-        terminal::print(
-            "FAIL  answers `init` with ok: it calls every lock and topology unsupported\n",
-        )?;
+        let workload = arguments.workload;
+        terminal::print(&match workload.is_lock() {
+            true => "FAIL  answers `init` with ok: it calls every lock and topology unsupported\n"
+                .to_owned(),
+            false => {
+                format!("FAIL  answers `init` with ok: it declares `{workload}` on no topology\n")
+            }
+        })?;
         Ok(Outcome::Error.exit_code())
     })
 }
@@ -69,8 +74,8 @@ fn candidates(arguments: &CheckDriverArguments, driver: &Driver) -> Result<Vec<S
     let topologies = arguments.topology.map_or(SIMPLEST_FIRST.to_vec(), |topology| vec![topology]);
     let ready = ReadyDriver::named(&driver.name);
     let scenario = |lock, topology| {
-        let scenario =
-            Scenario::from(Setup { driver: Some(driver.clone()), ..Setup::new(lock, topology) });
+        let setup = Setup { driver: Some(driver.clone()), ..Setup::new(lock, topology) };
+        let scenario = Scenario { workload: arguments.workload, ..setup.into() };
         ready.map_or(Ok(()), |ready| ready.validate(&scenario))?;
         scenario.planned()
     };

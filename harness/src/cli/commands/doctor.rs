@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
+use futures_util::future::join_all;
 use lockstorm_servers::binary::Binary;
 
 use crate::backend::{BackendChoice, Cleanup, Docker, binary};
@@ -10,7 +11,9 @@ use crate::cli::DoctorArguments;
 use crate::net::Toxiproxy;
 use crate::outcome::{Failure, Outcome};
 use crate::process::Owner;
-use crate::terminal;
+use crate::setup::ReadyDriver;
+use crate::text::plain;
+use crate::{terminal, worker};
 
 /// Exits with 4 if no run could start.
 pub fn doctor(arguments: &DoctorArguments) -> Result<ExitCode, Failure> {
@@ -45,6 +48,15 @@ pub fn doctor(arguments: &DoctorArguments) -> Result<ExitCode, Failure> {
             let (answer, text) =
                 finding.map_or_else(|lack| ("no", format!("{lack:#}")), |text| ("yes", text));
             terminal::print(&format!("{topic:<10} {answer:<4} {text}\n"))?;
+        }
+        terminal::print("\nReady drivers, for the project in this folder:\n")?;
+        let drivers = ReadyDriver::all();
+        for (ready, finding) in
+            drivers.iter().zip(join_all(drivers.iter().map(worker::readiness)).await)
+        {
+            let (answer, text) =
+                finding.map_or_else(|lack| ("no", lack.to_string()), |text| ("yes", text));
+            terminal::print(&format!("{:<18} {answer:<4} {}\n", ready.name, plain(&text)))?;
         }
         Ok(if can_run { Outcome::Kept } else { Outcome::Error }.exit_code())
     })

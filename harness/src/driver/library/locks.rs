@@ -47,7 +47,10 @@ impl Driver for Locks {
         capabilities.extend((!init.renew).then_some(Extend));
         match kind {
             Kind::Fair(_) => capabilities.push(Fair),
-            Kind::ReadWrite(_) => capabilities.retain(|capability| *capability != Tokens),
+            Kind::ReadWrite(_) => {
+                capabilities.retain(|capability| *capability != Tokens);
+                capabilities.extend([ReadWrite, Downgrade]);
+            }
             _ => {}
         }
         let introduction = leased(init, &capabilities);

@@ -71,7 +71,8 @@ impl Driver for Plain {
     type Hold = Permits;
 
     async fn connect(init: &Init) -> Result<Self, Error> {
-        let capabilities = with_timeouts(init, &[Capability::Cancel, Capability::ReplicaAcks]);
+        use Capability::*;
+        let capabilities = with_timeouts(init, &[Semaphore, Cancel, ReplicaAcks]);
         Semaphores::connect(init, Introduction::new(&capabilities, &[])).await.map(Self)
     }
 
@@ -113,7 +114,8 @@ impl Driver for Expirable {
 
     async fn connect(init: &Init) -> Result<Self, Error> {
         use Capability::*;
-        let introduction = leased(init, &[Deadline, Renew, Cancel, ReplicaAcks]);
+        let introduction =
+            leased(init, &[ExpirableSemaphore, Deadline, Renew, Cancel, ReplicaAcks]);
         let semaphores = Semaphores::connect(init, introduction).await?;
         Ok(Self { semaphores, fixed_lease: fixed_lease(init) })
     }

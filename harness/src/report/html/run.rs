@@ -58,7 +58,7 @@ pub fn run_report(summary: &Summary, history: &Path, rerun_with: &Rerun) -> Resu
         }
     };
     let title = summary.scenario.as_ref().map_or(summary.source.path().to_owned(), |scenario| {
-        format!("{} under {}", scenario.title(), scenario.nemesis_list().replace(',', ", "))
+        format!("{} under {}", scenario.heading(), scenario.nemesis_list().replace(',', ", "))
     });
     Ok(super::page_with(&title, body, has_events.then_some(timeline::SCRIPT)))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use lockstorm_protocol::driver::{Call, Message};
+use lockstorm_protocol::driver::{Call, Capability, Message};
 use lockstorm_protocol::history::{ClientNote, Event};
 use lockstorm_protocol::{BUSY, EventType, Mode, Share};
 use tokio::time::Instant;
@@ -144,6 +144,10 @@ impl Client {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn can_downgrade(&self) -> bool {
+        self.worker.introduction.declares(Capability::Downgrade)
     }
 
     pub(super) async fn downgrade(&mut self, held: &mut Held) -> Result<()> {

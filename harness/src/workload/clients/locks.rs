@@ -228,7 +228,7 @@ impl LockClients {
         };
         self.demand.lock().grant(index);
         self.grants.fetch_add(keys.len() as u64, Ordering::Relaxed);
-        if downgrades {
+        if downgrades && client.can_downgrade() {
             client.downgrade(&mut held).await?;
         }
         for _ in 0..reentries {
