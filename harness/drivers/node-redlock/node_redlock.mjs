@@ -41,7 +41,9 @@ function clientsOf({ default: Redis, Cluster }, init) {
   if (init.topology === "sentinel")
     return [new Redis({ sentinels: nodes, name: init.master_name })];
   if (init.topology === "cluster") return [new Cluster(nodes)];
-  return nodes.map((node) => new Redis(node));
+  const count = Number(init.options.servers ?? nodes.length);
+  if (count > nodes.length) throw new Error(`there are only ${nodes.length} servers`);
+  return nodes.slice(0, count).map((node) => new Redis(node));
 }
 
 /**
