@@ -111,15 +111,15 @@ impl Test {
         }
         let (runs, remarks) = Runs::new(&options).map_err(Failure::BadInput)?;
         remarks.iter().for_each(terminal::remark);
-        files::refuse_long_path(&options.out).map_err(Failure::BadInput)?;
-        let (caller, driver) =
-            (Caller { lockstorm, interrupt: CancellationToken::new() }, runs.driver.clone());
+        files::refuse_long_path(&options.output.out).map_err(Failure::BadInput)?;
+        let (caller, drivers) =
+            (Caller { lockstorm, interrupt: CancellationToken::new() }, runs.drivers.clone());
         let mut first = None;
         let played = run::within(
             &caller,
             &options.backend,
-            driver.as_ref(),
-            &options.out,
+            &drivers,
+            &options.output.out,
             async |context| {
                 run::play_all(&options, runs, context, |summary| {
                     first = Some(summary);

@@ -125,7 +125,7 @@ fn scenarios(picks: &Picks<'_>) -> Result<Vec<Scenario>> {
     let flags = picks.iter().flat_map(|(_, choice)| &choice.flags);
     let arguments = RunOptions::parse(flags)?;
     ensure!(
-        arguments.driver.as_deref().is_none_or(|driver| ReadyDriver::named(driver).is_some())
+        arguments.driver.iter().all(|driver| ReadyDriver::named(driver).is_some())
             || !arguments.lock.is_empty() && arguments.topology.is_some(),
         "a --driver of your own needs a `lock` and a `topology` that it supports"
     );

@@ -77,6 +77,12 @@ fn choice(item: &Item, value: &Value, home: &Path) -> Result<Choice> {
             let shown = Vec::from_iter(pairs.iter().map(|pair| shown_option(pair))).join(" ");
             return Ok(Choice::new(pairs.join(" "), shown, flags));
         }
+        ("driver", Value::List(drivers)) => {
+            let names: Vec<_> = drivers.iter().map(|it| item.text_of(it)).collect::<Result<_>>()?;
+            let flags = names.iter().map(|name| format!("--{key}={name}")).collect();
+            let shown = Vec::from_iter(names.iter().map(|name| redact(name))).join(" + ");
+            return Ok(Choice::new(names.join(" + "), shown, flags));
+        }
         ("nemesis", Value::List(faults)) => {
             faults.iter().map(|fault| item.text_of(fault)).collect::<Result<Vec<_>>>()?.join(",")
         }

@@ -90,9 +90,9 @@ pub struct ReplayArguments {
 
 #[derive(Args)]
 pub struct DriverArguments {
-    /// The driver's command in place of the stored one, which has no secrets
+    /// The driver's command in place of the stored one, which has no secrets; one for each driver
     #[arg(long = "driver", value_name = "COMMAND")]
-    pub command: Option<String>,
+    pub commands: Vec<String>,
     /// A setting for the driver in place of the stored one, such as a secret; may be repeated
     #[arg(long = "driver-option", value_name = "KEY=VALUE", value_parser = parse_option)]
     pub options: Vec<(String, String)>,

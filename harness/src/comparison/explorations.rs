@@ -34,6 +34,10 @@ struct Stored {
     outcome: Outcome,
     conclusion: String,
     complete: bool,
+    #[serde(default)]
+    schedules: usize,
+    #[serde(default)]
+    injected: usize,
     findings: Vec<Finding>,
 }
 
@@ -53,21 +57,20 @@ impl ListedExploration {
         );
         files::refuse_unless_file(&path)?;
         if !path.exists() || files::is_torn(&path) {
-            let is_excused =
-                manifest.out_of_time && manifest.allow_inconclusive && self.must_find.is_none();
-            let outcome = if is_excused { Outcome::Kept } else { Outcome::Inconclusive };
             return Ok(Explored {
                 title,
-                outcome,
+                outcome: Outcome::Inconclusive,
                 cause: "it was not played".to_owned(),
                 is_finished: false,
             });
         }
-        let Stored { outcome, conclusion, complete, findings } =
+        let Stored { outcome, conclusion, complete, schedules, injected, findings } =
             files::read_json(&path, EXPLORATION_VERSION)?;
         let is_wanted = |it: &Finding| self.must_find.as_ref() == Some(&it.kind);
         let bug = findings.iter().find(|it| it.severity != "note");
         let is_finished = complete && outcome != Outcome::Error;
+        // No other job tests this lock, so an exploration that tried little is never excused.
+        let is_excused = manifest.allow_inconclusive && injected * 2 > schedules;
         let (outcome, cause) = match (&self.must_find, bug) {
             (Some(kind), _) if findings.iter().any(is_wanted) => {
                 (Outcome::Kept, format!("found {kind}, as a control must"))
@@ -79,9 +82,7 @@ impl ListedExploration {
             (None, Some(bug)) => {
                 (outcome, format!("{}; see {}/index.html", bug.title, self.folder))
             }
-            _ if outcome == Outcome::Inconclusive && manifest.allow_inconclusive => {
-                (Outcome::Kept, conclusion)
-            }
+            _ if outcome == Outcome::Inconclusive && is_excused => (Outcome::Kept, conclusion),
             _ => (outcome, conclusion),
         };
         Ok(Explored { title, outcome, cause, is_finished })

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::{Settings, settings};
 use super::{Cell, Comparison, Digest, Figure, Run, Spread};
-use crate::judge::{Buckets, RoundTrip, limit_behind};
+use crate::judge::{Buckets, RoundTrip, can_overlap_in_a_failover};
 use crate::nemesis::Nemesis;
 use crate::outcome::Outcome;
 use crate::scenario::{Scenario, ScenarioFile};
@@ -125,9 +125,7 @@ impl VariantResults {
 impl CellResults {
     fn of(cell: &Cell<'_>, file: Option<&ScenarioFile>) -> Self {
         let digests = || cell.runs.iter().filter_map(|run| run.digest());
-        let survives_failover = file.is_some_and(|it| {
-            limit_behind(&it.scenario, Property::Exclusion, Cause::Failover, None).is_none()
-        });
+        let survives_failover = file.is_some_and(|it| !can_overlap_in_a_failover(&it.scenario));
         let gaps = digests().flat_map(|digest| &digest.failovers).filter_map(|it| it.gap());
         let gap = gaps.min().filter(|_| !survives_failover);
         let mut results = Self {

@@ -18,13 +18,13 @@ pub(super) fn settings(ScenarioFile { scenario, environment, .. }: &ScenarioFile
     );
     let files = scenario.production.redis_conf.iter().chain(&scenario.production.sentinel_conf);
     settings.extend(files.flat_map(|file| file.applied.clone()));
-    let options = scenario.driver.iter().flat_map(|driver| &driver.options);
-    settings.extend(options.map(|(key, value)| (format!("driver-option {key}"), value.clone())));
+    let options = scenario.driver_options().into_iter();
+    settings.extend(options.map(|(key, value)| (format!("driver-option {key}"), value)));
     let named = [
         (if scenario.workload.is_lock() { "lock" } else { "workload" }, Some(scenario.subject())),
         ("topology", Some(Name(scenario.topology).to_string())),
-        ("driver", scenario.driver.as_ref().map(|driver| driver.name.clone())),
-        ("driver version", scenario.declared().and_then(|it| it.library_version.clone())),
+        ("driver", scenario.driver_names()),
+        ("driver version", scenario.library_versions()),
         ("server", Some(environment.server.clone())),
         ("backend", Some(environment.backend.clone())),
         ("lockstorm", Some(format!("{} ({})", environment.lockstorm, environment.profile))),

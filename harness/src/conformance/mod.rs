@@ -131,7 +131,7 @@ impl<'a> Fixture<'a> {
     }
 
     fn init(&self, lease: Duration, renew: bool) -> Init {
-        let mut init = self.scenario.init(self.db);
+        let mut init = self.scenario.init(self.db, 0);
         (init.lease_ms, init.renew) = (lease.as_millis() as u64, renew);
         init
     }

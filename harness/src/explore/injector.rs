@@ -11,7 +11,7 @@ use lockstorm_protocol::history::{ClientNote, Event, Process};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::schedule::{Fault, Phase, Point, family};
+use super::schedule::{Code, Fault, Phase, Point, family};
 use super::subject::Subject;
 use super::trace::{Change, FIRST, Flags, Names, Sent, Trace};
 use crate::db::{Contents, Db};
@@ -220,7 +220,10 @@ impl Injector {
                 let is_counted = sent.as_ref().is_some_and(is_of_the_kind);
                 *count += usize::from(is_counted);
                 let lasts = match fault {
-                    Fault::Error { lasts, .. } => *lasts && sent.is_some(),
+                    Fault::Error { code, lasts } => {
+                        let is_refused = |it: &Sent| *code != Code::ReadOnly || it.flags.may_write;
+                        *lasts && sent.as_ref().is_some_and(is_refused)
+                    }
                     other => matches!(other, Fault::ServerDown { .. }),
                 };
                 role = match (is_counted && *count == point.nth, point.servers.contains(&node)) {

@@ -136,11 +136,11 @@ impl<'a> Lane<'a> {
 
     async fn launch(&self, index: usize, scenario: &Scenario) -> Result<Hosted> {
         let _turn = STARTS.acquire().await?;
-        let (supervisor, init) = (self.supervisor.child(), scenario.init(&self.db));
+        let (supervisor, init) = (self.supervisor.child(), scenario.init(&self.db, index));
         _ = fs::remove_file(self.folder.log(&worker_name(index)));
         let launcher = Launcher::new(
             index,
-            &self.context.program,
+            self.context.program(index),
             init,
             &self.folder,
             &self.network,
@@ -252,7 +252,10 @@ impl<'a> Lane<'a> {
     ) -> Result<Played> {
         let path = self.folder.history();
         _ = fs::remove_file(&path);
-        let recorder = Recorder::create(&path, &header(&subject.scenario, &subject.driver))?;
+        let recorder = Recorder::create(
+            &path,
+            &header(&subject.scenario, std::slice::from_ref(&subject.driver)),
+        )?;
         let origin = humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string();
         let supervisor = self.supervisor.child();
         let injector = Injector::new(

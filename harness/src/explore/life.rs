@@ -6,7 +6,7 @@ use lockstorm_protocol::driver::LIVENESS_BOUND;
 
 use super::schedule::{Phase, family};
 use super::subject::Subject;
-use super::trace::{FIRST, Flags, Names, Sent, Symptom, Trace};
+use super::trace::{FIRST, Flags, NAME, Names, Sent, Symptom, Trace};
 
 /// A waiter that polls sends the same command again and again.
 const MOST_REPEATS_OF_A_WAITER: usize = 2;
@@ -84,6 +84,15 @@ impl Life {
 
     pub fn is_a_lock_key(&self, names: &Names, key: &str) -> bool {
         self.lock_keys.contains(&names.pattern(key))
+    }
+
+    /// Whether a command changed the lock, and not only something beside it, such as a heartbeat.
+    /// Where no key has the lock's name in it, any write may be the lock's.
+    pub fn is_written_by(&self, names: &Names, sent: &Sent) -> bool {
+        match self.lock_keys.iter().any(|pattern| pattern.contains(NAME)) {
+            true => sent.changes.iter().any(|it| self.is_a_lock_key(names, &it.key)),
+            false => sent.wrote(),
+        }
     }
 
     fn list(&mut self, phase: Phase, trace: &Trace, subject: &Subject) {

@@ -1,6 +1,5 @@
 //! The options of an exploration. Flags and campaign files share one parser.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -8,6 +7,7 @@ use clap::Args;
 
 use super::trace::WORKERS;
 use crate::backend::BackendOptions;
+use crate::run::OutputOptions;
 use crate::scenario::Scenario;
 use crate::setup::{Driver, Knobs, Lock, ReadyDriver, Setup, Topology};
 use crate::text::{Name, parse_duration, parse_option, typed};
@@ -41,20 +41,13 @@ pub struct ExploreOptions {
     pub time_budget: Duration,
     #[command(flatten)]
     pub backend: BackendOptions,
-    /// Where the exploration gets its folder
-    #[arg(long, value_name = "DIR", default_value = "results")]
-    pub out: PathBuf,
-    /// The name of that folder, for a campaign's exploration
-    #[arg(long, hide = true)]
-    pub folder: Option<PathBuf>,
-    /// Print one line of JSON, and nothing else
-    #[arg(long)]
-    pub json: bool,
+    #[command(flatten)]
+    pub output: OutputOptions,
 }
 
 impl ExploreOptions {
     pub fn driver(&self) -> Option<Driver> {
-        self.driver.as_ref().map(|name| Driver::new(name, &self.driver_option))
+        Driver::list(self.driver.as_slice(), &self.driver_option).pop()
     }
 
     /// The setups to offer the driver, the preferred one first. There is at least one.
@@ -120,14 +113,14 @@ pub fn validate(scenario: &Scenario, backend: &BackendOptions) -> Result<()> {
     );
     ensure!(
         (scenario.knobs.concurrency, scenario.knobs.workers) == (WORKERS, WORKERS)
+            && scenario.libraries() == 1
             && scenario.workload.is_lock(),
-        "a schedule has a lock and {WORKERS} clients, each in a worker of its own"
+        "a schedule has one lock, of one driver, and {WORKERS} clients, each in a worker of its own"
     );
     ensure!(
         backend.toxiproxy.address.is_none(),
         "schedules need Lockstorm's own proxy; leave --toxiproxy out"
     );
     scenario.validate()?;
-    let ready = scenario.driver.as_ref().and_then(|driver| ReadyDriver::named(&driver.name));
-    ready.map_or(Ok(()), |ready| ready.validate(scenario))
+    scenario.validate_drivers()
 }

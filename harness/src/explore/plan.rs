@@ -89,6 +89,10 @@ fn faults(subject: &Subject, seen: &Seen) -> Vec<(usize, Fault)> {
         (Fault::Delay { rival_leaves: true }, phase.prolongs() || phase == Phase::Reenter),
         (Fault::ServerDown { silent: false }, is_a_redlock && phase != Phase::Wait),
         (Fault::ServerDown { silent: true }, is_a_redlock && phase != Phase::Wait),
+        (
+            error(Code::ReadOnly, true),
+            is_a_redlock && phase == Phase::Acquire && seen.flags.may_write,
+        ),
         (Fault::Interleave, true),
         (Fault::Reset, true),
         (error(Code::ReadOnly, false), seen.flags.may_write),
@@ -114,7 +118,11 @@ fn places(subject: &Subject, seen: &Seen, fault: Fault) -> Vec<Vec<usize>> {
             vec![first, last, majority]
         }
         Fault::ServerDown { .. } => vec![first, last],
+        Fault::Error { lasts: true, .. } if phase == Phase::Acquire => vec![first],
         Fault::Error { lasts: true, .. } | Fault::Delay { rival_leaves: true } => vec![all],
+        // A waiter's tries repeat those of an acquire, in which each place has been met.
+        Fault::Kill | Fault::Delay { .. } | Fault::Interleave if phase.waits() => vec![all, middle],
+        _ if phase.waits() => vec![all],
         Fault::Kill | Fault::Delay { .. } | Fault::Interleave => vec![all, first, middle, last],
         _ => vec![all, first, last],
     };

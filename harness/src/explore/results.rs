@@ -94,6 +94,12 @@ impl Exploration {
         self.count(|it| !matches!(it, Ending::NotTried))
     }
 
+    /// How many schedules were played with their fault.
+    pub fn injected(&self) -> usize {
+        let is_played = |it: &&Entry| matches!(it.ending, Ending::Played(_));
+        self.entries.iter().filter(is_played).filter(|it| it.schedule.aim().is_some()).count()
+    }
+
     pub fn skipped(&self) -> usize {
         self.count(|it| matches!(it, Ending::Skipped(_) | Ending::InDoubt(_)))
     }

@@ -73,7 +73,7 @@ pub enum Fault {
     Reset,
     DropReply,
     LateReply,
-    /// One that `lasts` meets the later commands too, until a rival has the lock.
+    /// One that `lasts` meets the later commands too, until it has had its effect.
     Error {
         code: Code,
         lasts: bool,

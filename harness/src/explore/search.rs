@@ -27,7 +27,7 @@ use crate::worker::Unsupported;
 /// A schedule whose condition is unmet is played this often before it is skipped.
 const ATTEMPTS: usize = 3;
 /// All lanes together may take this much memory.
-const MEMORY: u64 = 800 << 20;
+const MEMORY: u64 = 880 << 20;
 /// A lane mostly waits for leases to end.
 const LANES_PER_CORE: usize = 4;
 const MOST_LANES: usize = 16;

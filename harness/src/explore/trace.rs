@@ -15,6 +15,8 @@ pub const THIRD: usize = 2;
 pub const WORKERS: usize = 3;
 
 const PREFIX: &str = "job";
+/// It stands for the lock's name in a key's pattern.
+pub const NAME: &str = "NAME";
 
 /// The names of one schedule's locks. No other schedule on these servers uses them.
 #[derive(Clone, Default)]
@@ -164,7 +166,7 @@ impl Names {
 
     /// A key's name as it is in every schedule.
     pub fn pattern(&self, key: &str) -> String {
-        key.replace(&self.lock, "NAME").replace(&self.other, "NAME")
+        key.replace(&self.lock, NAME).replace(&self.other, NAME)
     }
 }
 

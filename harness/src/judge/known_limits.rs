@@ -136,7 +136,7 @@ pub(super) fn known_limit(scenario: &Scenario, property: Property) -> Option<Kno
     let (knobs, workload) = (&scenario.knobs, scenario.workload);
     match property {
         Property::LostUpdates => {
-            let overruns = knobs.fixed_lease && knobs.hold > knobs.lease / 2;
+            let overruns = scenario.has_a_fixed_lease() && knobs.hold > knobs.lease / 2;
             let overrun = (overruns || !scenario.nemeses.is_empty()).then_some(KnownLimit::OVERRUN);
             overrun.or_else(|| lock_limit(scenario, Property::Exclusion))
         }
@@ -190,6 +190,11 @@ pub fn limit_behind(
         Cause::NoDeadline => Some(KnownLimit::NO_DEADLINE),
         _ => None,
     }
+}
+
+/// Whether a failover can give even a correct lock two holders.
+pub fn can_overlap_in_a_failover(scenario: &Scenario) -> bool {
+    limit_behind(scenario, Property::Exclusion, Cause::Failover, None).is_some()
 }
 
 /// Lists the effects of each fault, and of a server that is so small that it evicts by itself.

@@ -85,7 +85,8 @@ fn a_renewed_lease_without_a_deadline_promises_exclusion_only_under_short_faults
     for (capabilities, expected) in
         [(&[Renew][..], "YY NY"), (&[Renew, Deadline], "YY YY"), (&[], "YY YY")]
     {
-        let (fitted, _) = scenario.fitted_to(&Introduction::new(capabilities, &[]), false).unwrap();
+        let (fitted, _) =
+            scenario.fitted_to(&[Introduction::new(capabilities, &[])], false).unwrap();
         let found = ["reset", "pause-client"].map(|it| exclusion_and_fencing(fitted.clone(), it));
         assert_eq!(found.join(" "), expected);
     }
@@ -168,7 +169,7 @@ fn a_lock_promises_to_survive_a_failover_only_if_it_says_so_and_is_left_as_it_co
         let knobs = Knobs { replica_acks, ..Knobs::DEFAULT };
         let scenario = Scenario::new(Lock::FAIR, Sentinel, nemeses, 0, knobs).unwrap();
         let declared = Introduction::new(declares.then_some(SurvivesFailover).as_slice(), &[]);
-        let (fitted, _) = scenario.fitted_to(&declared, false).unwrap();
+        let (fitted, _) = scenario.fitted_to(&[declared], false).unwrap();
         let properties = [Exclusion, Fencing, TokenOrder, LostUpdatesFenced, Reentrancy, Fairness];
         assert_eq!(letters_for(&fitted, &properties), expected, "{nemeses} with {replica_acks}");
     }

@@ -10,6 +10,7 @@ use lockstorm_checkers::{
 use serde::{Deserialize, Serialize};
 
 use super::promises::{Promise, promise};
+use super::shares::{DriverGrants, by_driver, evenness};
 use super::{Costs, check_history};
 use crate::nemesis::Nemesis;
 use crate::outcome::{Outcome, explain};
@@ -54,6 +55,9 @@ pub struct Summary {
     /// Jain's index of the clients' grants.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evenness: Option<f64>,
+    /// It is empty unless the run has several drivers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub grants_by_driver: Vec<DriverGrants>,
     pub properties: BTreeMap<Property, Judged>,
     /// It covers the operations that succeeded, over all phases.
     pub latency: BTreeMap<Operation, Percentiles>,
@@ -150,16 +154,6 @@ impl From<&Latency> for Percentiles {
     }
 }
 
-/// Returns 1 if all clients were served alike, and 1/n if one had every grant.
-fn evenness(by_process: &BTreeMap<u64, u64>, clients: usize) -> Option<f64> {
-    let mut grants = vec![0.0; clients];
-    for (process, count) in by_process {
-        grants[(process % clients as u64) as usize] += *count as f64;
-    }
-    let (sum, squares): (f64, f64) = (grants.iter().sum(), grants.iter().map(|it| it * it).sum());
-    (sum > 0.0).then(|| (1000.0 * sum * sum / (clients as f64 * squares)).round() / 1000.0)
-}
-
 impl Summary {
     /// Judges a run from its scenario and its history alone.
     pub fn of_folder(folder: &RunFolder) -> Result<Self> {
@@ -208,8 +202,8 @@ impl Summary {
         let profile =
             file.as_ref().map_or(Environment::PROFILE, |file| &file.environment.profile).to_owned();
         let run = file.as_ref().map(|ScenarioFile { scenario, environment, .. }| RunFacts {
-            driver: scenario.driver.as_ref().map(|driver| driver.name.clone()),
-            driver_version: scenario.declared().and_then(|it| it.library_version.clone()),
+            driver: scenario.driver_names(),
+            driver_version: scenario.library_versions(),
             workload: scenario.workload,
             lock: scenario.workload.is_lock().then_some(scenario.lock),
             topology: scenario.topology,
@@ -242,6 +236,7 @@ impl Summary {
             failovers: Vec::new(),
             costs: Costs::default(),
             evenness: None,
+            grants_by_driver: Vec::new(),
             properties: BTreeMap::new(),
             latency: BTreeMap::new(),
             latency_detail: BTreeMap::new(),
@@ -270,6 +265,8 @@ impl Summary {
         self.properties = report.properties.into_iter().map(judged).collect();
         let clients = self.scenario.as_ref().map(|scenario| scenario.knobs.concurrency);
         self.evenness = clients.and_then(|clients| evenness(&report.grants_by_process, clients));
+        let shares = self.scenario.as_ref().map(|it| by_driver(&report.grants_by_process, it));
+        self.grants_by_driver = shares.unwrap_or_default();
         self.timeline = Timeline::new(&report.notes);
         (self.grants, self.doubts) = (report.grants, report.doubts);
         let early = std::mem::replace(&mut self.warnings, report.warnings);
@@ -293,17 +290,5 @@ impl Summary {
             self.outcome == Outcome::Broken && (self.timeline.is_void || self.timeline.has_ended);
         let outcome = if stands { Outcome::Broken } else { Outcome::Error };
         Self { outcome, error: Some(explain(error)), ..self }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn evenness_counts_clients_across_their_retirements_and_those_never_served() {
-        assert_eq!(evenness(&[(0, 5), (1, 2), (3, 3)].into(), 2), Some(1.0));
-        assert_eq!(evenness(&[(0, 5)].into(), 4), Some(0.25));
-        assert_eq!(evenness(&[].into(), 4), None);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lockstorm_checkers::{Cause, FailoverGrants, Property};
 
-use crate::judge::{Summary, limit_behind};
+use crate::judge::{Summary, can_overlap_in_a_failover};
 use crate::scenario::{Scenario, Step};
 use crate::text::{human, moment, roughly, typed};
 
@@ -19,7 +19,16 @@ pub(super) fn lines(summary: &Summary) -> Vec<String> {
     lines.extend(false_cure(summary, scenario));
     lines.extend(stranded(summary, scenario));
     lines.extend(rates(summary, scenario));
+    lines.extend(shares(summary));
     lines
+}
+
+fn shares(summary: &Summary) -> Option<String> {
+    let shares = summary.grants_by_driver.iter();
+    let shares =
+        shares.map(|it| format!("{} ({}) {}", it.driver, it.workers.join(", "), it.grants));
+    let shares = Vec::from_iter(shares).join("; ");
+    (!shares.is_empty()).then(|| format!("Grants by driver: {shares}."))
 }
 
 /// Returns one failover for each shape of each fault, in order of time.
@@ -49,8 +58,7 @@ fn failover(summary: &Summary, scenario: &Scenario, grants: &FailoverGrants) -> 
         None => format!("Failover at {}:", moment(grants.promoted)),
     };
     // Otherwise the new primary has every grant of the old, and their times decide nothing.
-    let can_overlap = *holds_overlapped
-        || limit_behind(scenario, Property::Exclusion, Cause::Failover, None).is_some();
+    let can_overlap = *holds_overlapped || can_overlap_in_a_failover(scenario);
     let nanos = |nanos: i128| Duration::from_nanos(nanos.unsigned_abs() as u64);
     line += &match grants.gap().zip(grants.first_by_new.map(moment)) {
         None => format!(" {old} last granted at {last}, and {new} granted nothing."),

@@ -21,17 +21,24 @@ pub struct Caller {
 
 pub struct Context<'a> {
     pub backend: Backend,
-    pub program: Program,
+    /// One for each driver, or Lockstorm's own.
+    programs: Vec<Program>,
     pub rerun: Rerun,
     pub cleanup: &'a Cleanup,
     pub interrupt: &'a CancellationToken,
+}
+
+impl Context<'_> {
+    pub fn program(&self, worker: usize) -> &Program {
+        &self.programs[worker % self.programs.len()]
+    }
 }
 
 /// `out` is where the runs will have their folders.
 pub async fn within<T>(
     Caller { lockstorm, interrupt }: &Caller,
     options: &BackendOptions,
-    driver: Option<&Driver>,
+    drivers: &[Driver],
     out: &Path,
     job: impl AsyncFnOnce(&Context<'_>) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
@@ -42,11 +49,14 @@ pub async fn within<T>(
     let connected =
         interrupt.run_until_cancelled(Cleanup::connect(options.backend, &options.toxiproxy));
     let cleanup = &connected.await.ok_or(Failure::Interrupted)??;
-    let janitor = cleanup.start_janitor(lockstorm, &options.toxiproxy, driver.is_some())?;
+    let janitor = cleanup.start_janitor(lockstorm, &options.toxiproxy, !drivers.is_empty())?;
     let prepared = interrupt.run_until_cancelled(async {
-        let program = Program::prepare(driver, lockstorm, cleanup.owner).await?;
+        let mut programs = Vec::new();
+        for index in 0..drivers.len().max(1) {
+            programs.push(Program::prepare(drivers.get(index), lockstorm, cleanup.owner).await?);
+        }
         let backend = Backend::choose(options, cleanup, out).await?;
-        Ok(Context { backend, program, rerun: Rerun::with(options.flags()), cleanup, interrupt })
+        Ok(Context { backend, programs, rerun: Rerun::with(options.flags()), cleanup, interrupt })
     });
     let result = match prepared.await.unwrap_or(Err(Failure::Interrupted)) {
         Ok(context) => {

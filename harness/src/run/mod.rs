@@ -6,6 +6,7 @@ mod director;
 mod options;
 mod overload;
 mod refusals;
+mod rehearsal;
 mod selection;
 mod single;
 mod stand_in;
@@ -14,7 +15,7 @@ use std::ops::ControlFlow;
 
 pub use changes::Changes;
 pub use context::{Caller, Context, within};
-pub use options::RunOptions;
+pub use options::{OutputOptions, RunOptions};
 pub use refusals::play_one;
 pub use selection::{Refusal, Runs, scenarios};
 pub use single::{conclude, header, progress};
@@ -41,7 +42,7 @@ pub async fn play_all(
                 ScenarioFile::new(runs.scenario(candidate, seed)?, context.backend.environment())
                     .warned(&runs.remarks);
             let folder = file
-                .create_folder(&options.out, options.folder.as_deref())
+                .create_folder(&options.output.out, options.output.folder.as_deref())
                 .map_err(if number == 1 { Failure::BadInput } else { Failure::Environment })?;
             let fit = |scenario: &_, driver: &_| runs.fit(scenario, driver);
             let progress = progress(&file.scenario, number, runs.count());
@@ -59,7 +60,7 @@ pub async fn play_all(
                     }
                 };
             // A driver that has failed would only fail again.
-            let is_last = summary.error.is_some() && runs.driver.is_some();
+            let is_last = summary.error.is_some() && !runs.drivers.is_empty();
             if finished(summary)?.is_break() || is_last || context.interrupt.is_cancelled() {
                 return Ok(());
             }

@@ -42,7 +42,7 @@ pub struct RunOptions {
     #[arg(long, ignore_case = true)]
     pub topology: Option<Topology>,
     #[arg(long, value_name = "NAME_OR_COMMAND", help = driver_help())]
-    pub driver: Option<String>,
+    pub driver: Vec<String>,
     /// A setting for the driver, or a ready driver's `version`; may be repeated
     #[arg(long, value_name = "KEY=VALUE", requires = "driver", value_parser = parse_option)]
     pub driver_option: Vec<(String, String)>,
@@ -123,13 +123,20 @@ pub struct RunOptions {
     /// Show the runs, and which imported settings are applied and ignored, but start nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Where each run gets its folder
+    #[command(flatten)]
+    pub output: OutputOptions,
+}
+
+/// Where the result of a run or an exploration goes.
+#[derive(Args)]
+pub struct OutputOptions {
+    /// Where each result gets its folder
     #[arg(long, value_name = "DIR", default_value = "results")]
     pub out: PathBuf,
-    /// The name of that folder, for a campaign's run
+    /// The name of that folder, which a campaign chooses
     #[arg(long, hide = true)]
     pub folder: Option<PathBuf>,
-    /// Print one JSON summary for each run, and nothing else
+    /// Print one line of JSON for each result, and nothing else
     #[arg(long)]
     pub json: bool,
 }
@@ -157,7 +164,8 @@ impl RunOptions {
 
 fn driver_help() -> String {
     format!(
-        "Test another lock: {}, or a command that speaks the driver protocol",
+        "Test another lock: {}, or a command that speaks the driver protocol. Repeat it to \
+         have several share the keys",
         ReadyDriver::names("")
     )
 }

@@ -32,7 +32,7 @@ pub type Candidate = (Lock, Topology);
 
 pub struct Runs<'a> {
     options: &'a RunOptions,
-    pub driver: Option<Driver>,
+    pub drivers: Vec<Driver>,
     production: Production,
     /// A lock's alternatives stand together, the preferred one first.
     candidates: Vec<Candidate>,
@@ -64,10 +64,10 @@ impl<'a> Runs<'a> {
             redis_conf: options.redis_conf.as_deref().map(import::redis_conf).transpose()?,
             sentinel_conf: sentinels.transpose()?,
         };
-        let driver = options.driver.as_ref().map(|it| Driver::new(it, &options.driver_option));
-        driver.iter().try_for_each(Driver::require_secrets)?;
+        let drivers = Driver::list(&options.driver, &options.driver_option);
+        drivers.iter().try_for_each(Driver::require_secrets)?;
         let (candidates, said, remarks) = Default::default();
-        let mut runs = Self { options, driver, production, candidates, said, remarks };
+        let mut runs = Self { options, drivers, production, candidates, said, remarks };
         let files = runs.production.redis_conf.iter().chain(&runs.production.sentinel_conf);
         // A dry run lists them in full.
         let files = files.filter(|_| !options.dry_run);
@@ -92,7 +92,7 @@ impl<'a> Runs<'a> {
         let (mut objections, named) = (Vec::new(), &self.options.lock);
         for candidate in self.list_candidates()? {
             let draft = self.draft(candidate, 0);
-            self.ready().map_or(Ok(()), |ready| ready.validate(&draft))?;
+            draft.validate_drivers()?;
             match draft.suits_its_topology() {
                 Ok(()) if self.candidates.contains(&candidate) => {}
                 Ok(()) => self.candidates.push(draft.validate().map(|()| candidate)?),
@@ -150,7 +150,7 @@ impl<'a> Runs<'a> {
             "{flag}; use --topology sentinel or cluster"
         );
         // A driver must not fall back to where the flag means nothing.
-        if self.driver.is_some() {
+        if !self.drivers.is_empty() {
             self.candidates.retain(is_replicated);
         }
         Ok(())
@@ -165,7 +165,7 @@ impl<'a> Runs<'a> {
                 "--workload {workload} has no choice of lock; leave --lock out"
             );
             ensure!(
-                self.driver.is_none(),
+                self.drivers.is_empty(),
                 "--workload {workload} tests Lockstorm's own library; leave --driver out"
             );
             return Ok(vec![(Lock::REENTRANT, topology.unwrap_or(Topology::Standalone))]);
@@ -193,7 +193,7 @@ impl<'a> Runs<'a> {
                     .map(|candidate| candidate.1)
                     .collect()
             }
-            (.., Topology::Cluster) if self.driver.is_some() => {
+            (.., Topology::Cluster) if !self.drivers.is_empty() => {
                 vec![Topology::Cluster, Topology::Sentinel, Topology::Standalone]
             }
             (.., Topology::Cluster) if cluster_is_off => vec![Topology::Sentinel],
@@ -204,7 +204,18 @@ impl<'a> Runs<'a> {
         };
         let candidates =
             locks.into_iter().flat_map(|lock| hosts(lock).into_iter().map(move |it| (lock, it)));
-        Ok(candidates.filter(is_possible).collect())
+        let mut candidates = Vec::from_iter(candidates.filter(is_possible));
+        // What the user named and a ready driver lacks is kept, so that its refusal says so.
+        let suits = |candidate: &Candidate| {
+            let ready = self.drivers.iter().filter_map(|it| ReadyDriver::named(&it.name));
+            ready.into_iter().all(|it| it.supports.contains(candidate))
+        };
+        let suitable = Vec::from_iter(candidates.iter().copied().filter(suits));
+        if !suitable.is_empty() && named.iter().all(|lock| suitable.iter().any(|it| it.0 == *lock))
+        {
+            candidates = suitable;
+        }
+        Ok(candidates)
     }
 
     /// Returns the topology that the flags or the imported files ask for.
@@ -220,8 +231,10 @@ impl<'a> Runs<'a> {
         Ok(asked.or(self.production.is("cluster-enabled", "yes").then_some(Topology::Cluster)))
     }
 
+    /// The first driver, if all of them are ready ones.
     fn ready(&self) -> Option<&'static ReadyDriver> {
-        ReadyDriver::named(&self.driver.as_ref()?.name)
+        let all = self.drivers.iter().map(|it| ReadyDriver::named(&it.name));
+        all.collect::<Option<Vec<_>>>()?.first().copied()
     }
 
     fn has(&self, lock: Lock) -> bool {
@@ -231,7 +244,7 @@ impl<'a> Runs<'a> {
     /// How many runs there will be, unless a driver may yet turn some down.
     pub fn count(&self) -> Option<u64> {
         let locks = self.candidates.chunk_by(|one, next| one.0 == next.0).count() as u64;
-        let is_known = self.driver.is_none() || self.ready().is_some() || locks == 1;
+        let is_known = self.drivers.is_empty() || self.ready().is_some() || locks == 1;
         is_known.then_some(locks * self.options.test_count)
     }
 
@@ -241,10 +254,10 @@ impl<'a> Runs<'a> {
 
     /// Drops what the driver is known to lack, so that no topology is started for it.
     pub async fn ask_the_driver(&mut self, context: &Context<'_>) -> Result<(), Failure> {
-        if self.driver.is_none() || self.ready().is_some() || self.candidates.len() < 2 {
+        if self.drivers.len() != 1 || self.ready().is_some() || self.candidates.len() < 2 {
             return Ok(());
         }
-        let lacking = with_stand_in(context, &self.options.out, async |stand_in| {
+        let lacking = with_stand_in(context, &self.options.output.out, async |stand_in| {
             let (mut lacking, mut possible) = (Vec::new(), Vec::new());
             for &candidate in &self.candidates {
                 // Once the preferred topology is certain, the others are never tried.
@@ -292,14 +305,14 @@ impl<'a> Runs<'a> {
     pub fn fit(
         &self,
         scenario: &Scenario,
-        driver: &Introduction,
+        drivers: &[Introduction],
     ) -> Result<(Scenario, Vec<String>), Refusal> {
-        if self.is_redundant(scenario.lock, driver) {
+        if drivers.iter().any(|driver| self.is_redundant(scenario.lock, driver)) {
             return Err(Refusal::Unsupported);
         }
         let wants_all = self.options.nemesis.contains(&Selection::All);
         let (fitted, mut remarks) =
-            scenario.fitted_to(driver, wants_all).map_err(Refusal::Unfit)?;
+            scenario.fitted_to(drivers, wants_all).map_err(Refusal::Unfit)?;
         let topology = Name(fitted.topology);
         let candidate =
             if fitted.workload.is_lock() { topology.to_string() } else { fitted.title() };
@@ -315,7 +328,8 @@ impl<'a> Runs<'a> {
         }
         let warnings = fitted.warnings().map(|warning| format!("Warning: {warning}"));
         remarks.extend(warnings.filter(|warning| self.is_new(warning)));
-        remarks.extend(driver.unknown_capabilities().map(|warning| format!("Warning: {warning}")));
+        let unknown = drivers.iter().filter_map(Introduction::unknown_capabilities);
+        remarks.extend(unknown.map(|warning| format!("Warning: {warning}")));
         // Each run keeps its own warnings.
         remarks.retain(|remark| self.is_new(remark) || remark.starts_with("Warning: "));
         Ok((fitted, remarks))
@@ -357,13 +371,14 @@ impl<'a> Runs<'a> {
             expect_safe: options.expect.is_some(),
             placebo: options.placebo,
         };
-        let (driver, production) = (self.driver.clone(), self.production.clone());
+        let production = self.production.clone();
         let mut scenario = Scenario {
             workload: options.workload,
             seed,
             promises: options.promise.clone(),
-            ..Setup { lock, topology, knobs, driver, production, has_safe_default: false }.into()
+            ..Setup { knobs, production, ..Setup::new(lock, topology) }.into()
         };
+        scenario.set_drivers(self.drivers.clone());
         scenario.knobs.replica_acks =
             options.replica_acks.map_or(Acks::NONE, |it| it.of(&scenario));
         let all = scenario.all_nemeses();

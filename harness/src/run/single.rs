@@ -1,18 +1,17 @@
 //! One run: start the servers and workers, play the steps, stop everything, and judge the history.
 
 use std::convert::Infallible;
-use std::future::pending;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
-use lockstorm_protocol::EventType;
 use lockstorm_protocol::driver::{Introduction, LIVENESS_BOUND};
 use lockstorm_protocol::history::{Header, Note, Params};
 
 use super::director::Director;
 use super::overload::OverloadMeter;
+use super::rehearsal::learn_key_names;
 use super::{Context, Refusal};
 use crate::db::{self, Db, Extras};
 use crate::judge::{Source, Summary, check_history};
@@ -21,18 +20,18 @@ use crate::net::{Network, Wire};
 use crate::process::{Clock, Supervisor};
 use crate::report::{self, Rerun};
 use crate::scenario::{Scenario, ScenarioFile, Step};
-use crate::setup::worker_name;
+use crate::setup::{in_common, worker_name};
 use crate::store::{Recorder, RunFolder};
 use crate::terminal::Progress;
-use crate::worker::{Ask, Launcher, Limits, SPARE_PROCESS, Unsupported, Worker};
+use crate::worker::{Launcher, Limits, Unsupported, Worker};
 use crate::workload::Clients;
 
 /// A dead child often shows first as a broken connection; its own report is the better one.
 const EXIT_REPORT_LIMIT: Duration = Duration::from_millis(500);
-const REHEARSAL_KEY: &str = "rehearsal";
 
-/// Returns the scenario that a driver can play, and remarks on what changed.
-pub type Fit<'a> = &'a dyn Fn(&Scenario, &Introduction) -> Result<(Scenario, Vec<String>), Refusal>;
+/// Returns the scenario that these drivers can play, and remarks on what changed.
+pub type Fit<'a> =
+    &'a dyn Fn(&Scenario, &[Introduction]) -> Result<(Scenario, Vec<String>), Refusal>;
 
 struct Run<'a> {
     asked: ScenarioFile,
@@ -127,20 +126,20 @@ fn extras(scenario: &Scenario) -> Extras {
     }
 }
 
-pub fn header(scenario: &Scenario, driver: &Introduction) -> Header {
+pub fn header(scenario: &Scenario, drivers: &[Introduction]) -> Header {
     let nanos = |duration: Duration| duration.as_nanos() as u64;
     let params = Params {
         faults: scenario.nemeses.iter().map(ToString::to_string).collect(),
         lease: Some(nanos(scenario.knobs.lease)),
-        renew: Some(!scenario.knobs.fixed_lease),
+        renew: Some(!scenario.has_a_fixed_lease()),
         liveness_bound: Some(nanos(LIVENESS_BOUND)),
-        waiter_timeout: nanos(driver.waiter_timeout()),
+        waiter_timeout: drivers.iter().map(Introduction::waiter_timeout).max().map_or(0, nanos),
         permits: scenario.workload.permits(),
         promotion_wait: scenario.promotion_wait().map(nanos),
         staleness: scenario.workload.staleness().map(nanos),
     };
     let mut header =
-        Header::recorded(scenario.workload.to_string(), params, driver.capabilities.clone());
+        Header::recorded(scenario.workload.to_string(), params, in_common(drivers).capabilities);
     header.deployment = Some(scenario.deployment());
     header
 }
@@ -188,19 +187,20 @@ impl Run<'_> {
             started => started?,
         };
         let workers = self.workers.get_or_init(|| workers);
+        let first = &workers[..asked.scenario.libraries()];
+        let declared = Vec::from_iter(first.iter().map(|it| it.introduction.clone()));
         let remarks = match asked.scenario.workload.is_lock() {
-            true => self.learn_key_names(&workers[0], &mut db, &network.wire).await?,
+            true => learn_key_names(&asked.scenario, first, &mut db, &network.wire).await?,
             false => Vec::new(),
         };
-        let scenario = match self.fit(&workers[0], remarks) {
+        let scenario = match self.fit(first, &declared, remarks) {
             Ok(file) => file.write(folder).map(|()| &file.scenario)?,
             Err(refusal) => return Ok(Some(refusal)),
         };
 
         network.add_delays(scenario);
         let db = Arc::new(db);
-        let recorder =
-            Recorder::create(&folder.history(), &header(scenario, &workers[0].introduction))?;
+        let recorder = Recorder::create(&folder.history(), &header(scenario, &declared))?;
         let recorder = self.recorder.get_or_init(|| recorder);
         network.wire.record_to(recorder, folder, self.traces)?;
         supervisor.spawn(Arc::clone(recorder).flush_and_note_stalls());
@@ -210,9 +210,11 @@ impl Run<'_> {
             db::watch_evictions(&db, &policy, recorder, supervisor);
         }
         let faults = scenario.steps.iter().filter(|step| step.fault().is_some());
-        let limits =
-            Limits::new(scenario, &workers[0].introduction, faults.map(Step::duration).max());
-        workers.iter().for_each(|worker| worker.record_to(recorder, limits));
+        let longest_fault = faults.map(Step::duration).max();
+        for (index, worker) in workers.iter().enumerate() {
+            let own = scenario.of_worker(index);
+            worker.record_to(recorder, Limits::new(&own, &worker.introduction, longest_fault));
+        }
 
         let clients = Clients::start(
             scenario.workload.get(),
@@ -242,9 +244,9 @@ impl Run<'_> {
         let start = async |index| {
             let jumps = scenario.has_effect(|effects| effects.moves_a_client_clock);
             let clock = jumps.then(|| Clock::install(&folder.node_home(&worker_name(index))));
-            let init = scenario.init(db);
+            let init = scenario.init(db, index);
             let launcher =
-                Launcher::new(index, &context.program, init, folder, network, supervisor);
+                Launcher::new(index, context.program(index), init, folder, network, supervisor);
             launcher.start(clock.transpose()?).await
         };
         // One goes first, so that a driver that will not do is started only once.
@@ -253,46 +255,21 @@ impl Run<'_> {
         Ok([vec![first], others].concat())
     }
 
-    fn fit(&self, worker: &Worker, mut remarks: Vec<String>) -> Result<&ScenarioFile, Refusal> {
+    fn fit(
+        &self,
+        workers: &[Arc<Worker>],
+        declared: &[Introduction],
+        mut remarks: Vec<String>,
+    ) -> Result<&ScenarioFile, Refusal> {
         let Self { asked, fit, progress, .. } = self;
-        let rehearsed = asked.scenario.with_clock(worker.clock());
-        let (scenario, more) = fit(&rehearsed, &worker.introduction)?;
+        let rehearsed = asked.scenario.with_clocks(workers.iter().map(|it| it.clock()));
+        let (scenario, more) = fit(&rehearsed, declared)?;
         remarks.extend(more);
         remarks.iter().for_each(|remark| progress.remark(remark));
         progress.replan(scenario.planned_time());
         let mut fitted = asked.clone().warned(&remarks);
         fitted.scenario = scenario;
         Ok(self.fitted.get_or_init(|| fitted))
-    }
-
-    /// Has the driver take one lock, which is not recorded, to see what it calls it in Redis.
-    /// Returns any warnings.
-    async fn learn_key_names(
-        &self,
-        worker: &Worker,
-        db: &mut Db,
-        wire: &Wire,
-    ) -> Result<Vec<String>> {
-        let mut warnings = Vec::new();
-        let (session, permanent) = (worker.session(), &worker.introduction.permanent_keys);
-        let (keys, wait) = ([REHEARSAL_KEY.to_owned()], Duration::from_secs(1));
-        let acquire =
-            session.acquire(SPARE_PROCESS, &keys, Ask { wait, ..Ask::default() }, pending());
-        let answer = wire.rehearse(REHEARSAL_KEY, acquire).await?.message;
-        db.learn_naming(REHEARSAL_KEY, permanent, self.asked.scenario.key_names()).await?;
-        if answer.kind == EventType::Ok {
-            session.release(SPARE_PROCESS, &keys, Some(answer.id)).await?;
-        } else {
-            let cause = answer.error.unwrap_or_default();
-            warnings.push(format!("Warning: the driver refused a free lock: {cause:.200?}"));
-        }
-        if !db.knows_the_keys() {
-            warnings.push(
-                "Warning: no key in database 0 has the lock's name in it, so leaks go unchecked"
-                    .to_owned(),
-            );
-        }
-        session.retire(SPARE_PROCESS, None).await.map(|()| warnings)
     }
 
     async fn show_progress(&self, clients: &Clients) -> Infallible {

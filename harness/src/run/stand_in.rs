@@ -87,7 +87,7 @@ impl StandIn<'_> {
 
     async fn introduce(&self, scenario: &Scenario, supervisor: &Supervisor) -> Result<Support> {
         let Self { context, db, network, folder } = self;
-        let (mut init, layout) = (scenario.init(db), scenario.layout());
+        let (mut init, layout) = (scenario.init(db, 0), scenario.layout());
         let entry_points =
             if layout.topology == Topology::Sentinel { SENTINELS } else { layout.data_nodes() };
         init.nodes = vec![init.nodes.pop().context("the server has no address")?; entry_points];
@@ -99,7 +99,7 @@ impl StandIn<'_> {
             let is_plain = has_only_greetings(&stats, looks.replace(looks.get() + 1));
             anyhow::Ok(!is_plain && layout.topology != Topology::Standalone)
         };
-        let launcher = Launcher::new(0, &context.program, init, folder, network, supervisor);
+        let launcher = Launcher::new(0, context.program(0), init, folder, network, supervisor);
         let mut started = std::pin::pin!(launcher.start(None));
         loop {
             // A client that has found the wrong topology might try again for a long time.

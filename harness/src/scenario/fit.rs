@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::Scenario;
 use crate::db::{Db, MASTER_NAME};
 use crate::process::Clock;
-use crate::setup::{Acks, Topology};
+use crate::setup::{Acks, Topology, in_common};
 use crate::text::Name;
 
 impl Scenario {
-    pub fn init(&self, db: &Db) -> Init {
+    pub fn init(&self, db: &Db, worker: usize) -> Init {
         let (knobs, mut init) = (&self.knobs, Init::default());
         init.version = driver::VERSION;
         init.workload = (!self.workload.is_lock()).then(|| self.workload.to_string());
@@ -21,7 +21,8 @@ impl Scenario {
         init.nodes = db.entry_points();
         init.master_name = (self.topology == Topology::Sentinel).then(|| MASTER_NAME.to_owned());
         (init.lease_ms, init.renew) = (knobs.lease.as_millis() as u64, !knobs.fixed_lease);
-        let options = self.driver.iter().flat_map(|driver| driver.options_with_secrets().clone());
+        let driver = self.of_worker(worker).driver;
+        let options = driver.iter().flat_map(|driver| driver.options_with_secrets().clone());
         init.options.extend(options.map(|(key, text)| (key, Value::from(text))));
         match knobs.replica_acks {
             Acks::NONE => {}
@@ -31,29 +32,34 @@ impl Scenario {
         init
     }
 
-    /// Notes whether the driver's clock can be moved. `clock` is that of a worker which has taken
-    /// a lock, if the run moves any.
-    pub fn with_clock(&self, clock: Option<&Clock>) -> Self {
+    /// Notes whether each driver's clock can be moved. Each of the `clocks` is that of a worker
+    /// which has taken a lock, if the run moves any.
+    pub fn with_clocks<'a>(&self, clocks: impl Iterator<Item = Option<&'a Clock>>) -> Self {
         let mut scenario = self.clone();
-        if let Some(driver) = &mut scenario.driver {
+        for (driver, clock) in scenario.drivers_mut().zip(clocks) {
             driver.has_fixed_clock = clock.is_some_and(|it| matches!(it.is_movable(), Ok(false)));
         }
         scenario
     }
 
-    /// Returns the scenario that this driver can play, and a remark on each change. With
-    /// `skips_faults`, those that cannot touch the driver are left out, not refused.
+    /// Returns the scenario that these drivers can play, and a remark on each change. With
+    /// `skips_faults`, those that cannot touch a driver are left out, not refused.
     pub fn fitted_to(
         &self,
-        declared: &Introduction,
+        introductions: &[Introduction],
         skips_faults: bool,
     ) -> Result<(Self, Vec<String>)> {
         let (mut fitted, mut remarks) = (self.clone(), Vec::new());
+        let declared = in_common(introductions);
         fitted.has_safe_default = declared.declares(Capability::SurvivesFailover);
-        let Some(driver) = &mut fitted.driver else { return Ok((fitted, remarks)) };
-        driver.declared = Some(declared.clone());
-        // One rehearsal may not show all that a driver does, so a fault that is named is tried.
-        driver.has_fixed_clock &= skips_faults;
+        if fitted.driver.is_none() {
+            return Ok((fitted, remarks));
+        }
+        for (driver, introduction) in fitted.drivers_mut().zip(introductions) {
+            driver.declared = Some(introduction.clone());
+            // One rehearsal may not show all that a driver does, so a fault that is named is tried.
+            driver.has_fixed_clock &= skips_faults;
+        }
         ensure!(
             self.knobs.replica_acks.count() == 0 || declared.declares(Capability::ReplicaAcks),
             "the driver cannot wait for replicas; leave --replica-acks out"
@@ -68,7 +74,7 @@ impl Scenario {
                 None => {}
             }
         }
-        if !self.knobs.fixed_lease && !declared.declares(Capability::Renew) {
+        if !self.knobs.fixed_lease && !fitted.has(Capability::Renew) {
             fitted.knobs.fixed_lease = true;
             remarks.push("The driver does not renew, so its lease is fixed".to_owned());
         }

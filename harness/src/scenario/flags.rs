@@ -1,7 +1,7 @@
 //! From a scenario back to the flags that make it.
 
 use super::{Override, Scenario};
-use crate::setup::{Driver, Flag, Imported, Knobs, valued};
+use crate::setup::{Flag, Imported, Knobs, valued};
 use crate::text::Name;
 
 impl Scenario {
@@ -23,7 +23,7 @@ impl Scenario {
             valued("--topology", Name(self.topology)),
             valued("--seed", self.seed),
         ];
-        flags.extend(self.driver.iter().map(|driver| valued("--driver", &driver.name)));
+        flags.extend(self.drivers().map(|driver| valued("--driver", &driver.name)));
         flags.extend(self.changed_flags());
         flags.extend(self.promises.iter().map(|it: &Override| valued("--promise", it)));
         flags
@@ -39,7 +39,7 @@ impl Scenario {
         // To give `--hold` at all limits the aimed faults' holds.
         let is_a_limit = |flag: &Flag| flag.0 == "--hold" && self.knobs.hold_limit().is_some();
         flags.retain(|flag| !usual.contains(flag) || is_a_limit(flag));
-        let options = self.driver.iter().flat_map(|Driver { options, .. }| options);
+        let options = self.driver_options().into_iter();
         flags.extend(
             options.map(|(key, value)| valued("--driver-option", format!("{key}={value}"))),
         );

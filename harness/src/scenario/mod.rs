@@ -96,7 +96,7 @@ impl Scenario {
 
     /// Such as "fair on cluster".
     pub fn title(&self) -> String {
-        let driver = self.driver.as_ref().map(|driver| format!("{}: ", driver.name));
+        let driver = self.driver_names().map(|names| format!("{names}: "));
         format!("{}{} on {}", driver.unwrap_or_default(), self.subject(), Name(self.topology))
     }
 

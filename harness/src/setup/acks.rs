@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use lockstorm_protocol::driver::Capability;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -74,7 +75,9 @@ impl Setup {
 
     /// For how long such a lock may grant nothing on a new primary, while the old one's leases end.
     pub fn promotion_wait(&self) -> Option<Duration> {
-        (self.survives_failover() && self.can_fail_over())
+        // Beside another driver it still waits, although that can no longer keep every rival out.
+        let waits = self.has_safe_default || self.has(Capability::SurvivesFailover);
+        (waits && self.knobs.replica_acks == Acks::Default && self.can_fail_over())
             .then(|| self.knobs.lease + PROMOTION_MARGIN)
     }
 }

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use lockstorm_protocol::driver::{Capability, Introduction};
+use lockstorm_protocol::driver::Introduction;
 use serde::{Deserialize, Serialize};
 
-use super::Setup;
 use crate::secrets::{REDACTED, redact, redact_option};
 use crate::text::plain;
 
@@ -100,28 +98,5 @@ impl Driver {
             plain(&flags.join(" and "))
         );
         Ok(())
-    }
-}
-
-impl Setup {
-    /// Whether a driver has answered `init` and not declared this.
-    pub fn lacks(&self, capability: Capability) -> bool {
-        self.declared().is_some_and(|declared| !declared.declares(capability))
-    }
-
-    pub fn declared(&self) -> Option<&Introduction> {
-        self.driver.as_ref()?.declared.as_ref()
-    }
-
-    /// Whether a holder has no way to know when its lease ends.
-    pub fn has_no_deadline(&self) -> bool {
-        self.lacks(Capability::Deadline) && !self.knobs.fixed_lease
-    }
-
-    /// Without a deadline the harness counts a lease from the invocation, so a long wait would
-    /// leave nothing of it.
-    pub fn longest_wait(&self) -> Option<Duration> {
-        let under_a_quarter = Duration::from_millis(self.knobs.lease.as_millis() as u64 / 4 - 1);
-        (self.lacks(Capability::Deadline) && self.knobs.fixed_lease).then_some(under_a_quarter)
     }
 }

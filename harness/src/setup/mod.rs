@@ -3,6 +3,7 @@
 mod acks;
 mod delays;
 mod driver;
+mod drivers;
 mod hold;
 pub mod import;
 mod knobs;
@@ -19,6 +20,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 pub use delays::{DelayOptions, Delays};
 pub use driver::Driver;
+pub use drivers::in_common;
 pub use hold::Hold;
 pub use knobs::{DAY, Flag, Knobs, valued};
 pub use layout::{Layout, SENTINELS};
@@ -41,6 +43,9 @@ pub struct Setup {
     /// It is `None` for Lockstorm's own locks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub driver: Option<Driver>,
+    /// The workers are dealt out among `driver` and these, in turn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_drivers: Vec<Driver>,
     /// The lock has declared that, left as it comes, it survives a failover.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_safe_default: bool,
@@ -56,6 +61,7 @@ impl Setup {
             topology,
             knobs: Knobs::DEFAULT,
             driver: None,
+            other_drivers: Vec::new(),
             has_safe_default: false,
             production: Production::default(),
         }

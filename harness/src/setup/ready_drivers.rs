@@ -82,6 +82,10 @@ impl ReadyDriver {
         names.join(", ")
     }
 
+    pub fn takes(&self, option: &str) -> bool {
+        self.options.iter().any(|it| it.name == option)
+    }
+
     /// Returns each file that it runs from, by name.
     pub fn files(&self) -> BTreeMap<String, &'static [u8]> {
         let folders = self.shared.iter().chain([&self.name]).filter_map(|it| FOLDERS.get_dir(it));

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use rustix::process::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Finished, SAMPLE, Scratch, lacks_python, signal, write_sample_with};
 
@@ -70,6 +70,63 @@ fn a_bug_is_named_beside_a_crash_and_its_replay_fails_until_it_is_fixed() {
     );
 }
 
+/// Its heartbeat is a key beside the lock, and its first error ends it.
+const WATCHDOG: &str = r#"
+def watch(lock, slot):
+    renew = RELEASE.replace("'DEL', KEYS[1]", "'PEXPIRE', KEYS[1], ARGV[2]")
+    while not time.sleep(lock.lease_ms / 2500) and held.get(slot) is lock:
+        lock.send("SET", f"beat:{uuid.uuid4().hex}", "1", "PX", str(lock.lease_ms))
+        lock.send("EVAL", renew, "1", lock.name, lock.owner, str(lock.lease_ms))
+
+def handle("#;
+
+/// Plays one fault at the script of that watchdog.
+fn replay_at_a_renewal(fault: Value, code: i32) -> Value {
+    let (scratch, slot) = (Scratch::new(), r#"request["process"], request["key"]"#);
+    let keep = format!("held[{slot}] = lock");
+    let start = format!("{keep}; threading.Thread(target=watch, args=(lock, ({slot}))).start()");
+    let forget = r#"[held.pop(it) for it in list(held) if it[0] == request["process"]] #"#;
+    write_sample_with(
+        &scratch,
+        &[
+            ("def handle(", WATCHDOG),
+            (&keep, &start),
+            ("# This lock renews nothing", forget),
+            ("\"no-subscribe\"", "\"renew\""),
+        ],
+    );
+    let mut scenario: Value =
+        serde_json::from_str(include_str!("../stored/v1/scenario.json")).unwrap();
+    let settings = json!({
+        "lock": "reentrant", "topology": "standalone", "concurrency": 3, "workers": 3, "lease": "3s",
+        "driver": {"name": "python3 driver.py"}, "nemeses": [], "steps": [],
+    });
+    scenario.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+    let mut schedule = fault;
+    (schedule["version"], schedule["schedule"]) = (1.into(), "fault".into());
+    schedule["at"] = json!({"phase": "renew", "command": "EVAL", "nth": 1, "servers": [0]});
+    scratch.write("finding/scenario.json", &scenario.to_string());
+    scratch.write("finding/schedule.json", &schedule.to_string());
+    scratch.run("replay finding --test-count 1 --json").expect_code(code).summaries().remove(0)
+}
+
+#[test]
+fn a_watchdog_that_one_error_ends_is_a_bug_although_the_next_hold_is_renewed() {
+    if !lacks_python() {
+        let fault = json!({"fault": "error", "code": "READONLY", "lasts": false});
+        assert_eq!(kinds(&replay_at_a_renewal(fault, 1)), ["renewal-stops"]);
+    }
+}
+
+#[test]
+fn a_heartbeat_beside_the_lock_is_no_renewal() {
+    if !lacks_python() {
+        let fault = json!({"fault": "delay", "rival_leaves": false});
+        let result = replay_at_a_renewal(fault, 0);
+        assert!(kinds(&result).contains(&"loss-not-reported"), "{result}");
+    }
+}
+
 #[test]
 fn an_interruption_keeps_the_findings_so_far() {
     let scratch = Scratch::new();
@@ -129,6 +186,11 @@ fn a_campaign_passes_a_correct_lock_and_its_report_fails_an_unmet_control() {
     );
     let report = scratch.run("report night --out merged").expect_code(3).prose();
     assert!(report.contains("did not find stuck"), "{report}");
+
+    let lenient = table.replace("[[", "allow-inconclusive = true\n[[");
+    scratch.write("night.toml", &format!("{lenient}time-budget = \"1ms\"\n"));
+    let report = scratch.run("campaign night.toml --out cut").expect_code(3).prose();
+    assert!(report.contains("before it had watched the lock's whole life"), "{report}");
 
     scratch.write("night.toml", &format!("{table}must-find = \"bugs\"\n"));
     assert!(scratch.run("campaign night.toml").expect_code(2).stderr.contains("line 5: must-find"));

@@ -29,6 +29,7 @@ mod reports;
 mod resuming;
 mod runs;
 mod secrets;
+mod several_drivers;
 mod stand_in;
 mod structure;
 mod support;

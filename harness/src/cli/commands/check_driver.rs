@@ -115,7 +115,7 @@ async fn try_on(
         (Network::new(supervisor.clone(), 0), context.backend.hosts(supervisor).await?);
     let mut db = Db::start(&scenarios[0], Default::default(), hosts, folder, &network).await?;
     for scenario in scenarios {
-        let bench = Fixture::new(&context.program, scenario, &mut db, folder);
+        let bench = Fixture::new(context.program(0), scenario, &mut db, folder);
         if let Some(outcome) = conformance::examine(bench).await? {
             return Ok(Some(outcome));
         }

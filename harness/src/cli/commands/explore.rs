@@ -18,19 +18,39 @@ use crate::text::Name;
 
 pub fn explore(options: &ExploreOptions) -> Result<ExitCode, Failure> {
     let candidates = options.candidates().map_err(Failure::BadInput)?;
-    files::refuse_long_path(&options.out).map_err(Failure::BadInput)?;
-    super::within(&options.backend, options.driver().as_ref(), &options.out, async |context| {
-        let exploration =
-            search(context, &candidates, Task::Explore, options.time_budget, &options.out).await?;
-        let home = home(&options.out, options.folder.as_deref(), "explore", &exploration)?;
-        let published =
-            explore::publish(&exploration, &home, context.backend.environment(), &context.rerun)?;
-        match options.json {
-            true => terminal::print_json(&published.json())?,
-            false => terminal::print(&published.text())?,
-        }
-        Ok(exploration.outcome().exit_code())
-    })
+    files::refuse_long_path(&options.output.out).map_err(Failure::BadInput)?;
+    super::within(
+        &options.backend,
+        options.driver().as_ref(),
+        &options.output.out,
+        async |context| {
+            let exploration = search(
+                context,
+                &candidates,
+                Task::Explore,
+                options.time_budget,
+                &options.output.out,
+            )
+            .await?;
+            let home = home(
+                &options.output.out,
+                options.output.folder.as_deref(),
+                "explore",
+                &exploration,
+            )?;
+            let published = explore::publish(
+                &exploration,
+                &home,
+                context.backend.environment(),
+                &context.rerun,
+            )?;
+            match options.output.json {
+                true => terminal::print_json(&published.json())?,
+                false => terminal::print(&published.text())?,
+            }
+            Ok(exploration.outcome().exit_code())
+        },
+    )
 }
 
 pub(super) fn replay(

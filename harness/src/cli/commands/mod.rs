@@ -40,15 +40,16 @@ use crate::run::{Caller, Context};
 use crate::setup::Driver;
 
 /// Surrounds a command that starts servers.
-fn within(
+fn within<'a>(
     options: &BackendOptions,
-    driver: Option<&Driver>,
+    drivers: impl IntoIterator<Item = &'a Driver>,
     out: &Path,
     job: impl AsyncFnOnce(&Context<'_>) -> Result<ExitCode, Failure>,
 ) -> Result<ExitCode, Failure> {
+    let drivers = Vec::from_iter(drivers.into_iter().cloned());
     block_on(async {
         let caller = Caller { lockstorm: Executable::this_program(), interrupt: catch_signals()? };
-        crate::run::within(&caller, options, driver, out, job).await
+        crate::run::within(&caller, options, &drivers, out, job).await
     })
 }
 

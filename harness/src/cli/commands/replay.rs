@@ -14,7 +14,7 @@ use crate::outcome::Failure;
 use crate::report::{self};
 use crate::run::{Context, Refusal};
 use crate::scenario::{Scenario, ScenarioFile, Symptom};
-use crate::setup::{Driver, ReadyDriver, import};
+use crate::setup::{ReadyDriver, import};
 use crate::store::RunFolder;
 use crate::terminal;
 use crate::terminal::Progress;
@@ -35,7 +35,7 @@ pub fn replay(arguments: &ReplayArguments) -> Result<ExitCode, Failure> {
     };
     let scenario = load().map_err(Failure::BadInput)?;
     let out = Out::claim(&arguments.out, false)?;
-    super::within(&arguments.backend, scenario.driver.as_ref(), &arguments.out, async |context| {
+    super::within(&arguments.backend, scenario.drivers(), &arguments.out, async |context| {
         let mut summaries = Vec::new();
         while (summaries.len() as u64) < arguments.test_count && !context.interrupt.is_cancelled() {
             let progress =
@@ -72,12 +72,8 @@ fn scenario_of_a_finding(arguments: &ReplayArguments) -> Result<Scenario> {
     let folder = folder_of(&arguments.path);
     folder.refuse_links()?;
     let stored = ScenarioFile::read(&folder.scenario())?.scenario;
-    let amend = || {
-        let scenario =
-            with_driver(arguments.changes.apply_to_a_schedule(&stored)?, &arguments.driver)?;
-        show_the_driver(&scenario).map(|()| scenario)
-    };
-    amend().context("cannot play this schedule")
+    let changed = arguments.changes.apply_to_a_schedule(&stored);
+    changed.and_then(|it| with_drivers(it, &arguments.driver)).context("cannot play this schedule")
 }
 
 fn tally(symptom: Option<Symptom>, summaries: &[Summary]) -> String {
@@ -121,32 +117,18 @@ pub(super) fn load(path: &Path) -> Result<(Scenario, Option<Summary>)> {
 
 /// Validates a stored scenario, since its file may have been edited or come from anyone.
 pub(super) fn playable(scenario: Scenario, given: &DriverArguments) -> Result<Scenario> {
-    let validate = || {
-        let scenario = with_driver(scenario, given)?.scripted()?;
-        show_the_driver(&scenario).map(|()| scenario)
-    };
-    validate().context("cannot play this scenario")
+    with_drivers(scenario, given).and_then(Scenario::scripted).context("cannot play this scenario")
 }
 
-fn with_driver(mut scenario: Scenario, given: &DriverArguments) -> Result<Scenario> {
-    let DriverArguments { command, options } = given;
-    ensure!(
-        scenario.driver.is_some() || command.is_none() && options.is_empty(),
-        "it has no driver; leave --driver and --driver-option out"
-    );
-    scenario.driver = scenario.driver.as_ref().map(|it| it.amended(command.as_deref(), options));
-    scenario.driver.iter().try_for_each(Driver::require_secrets)?;
-    import::validate(&scenario.production).map(|()| scenario)
-}
-
-/// A ready driver is validated instead.
-fn show_the_driver(scenario: &Scenario) -> Result<()> {
-    let Some(driver) = &scenario.driver else { return Ok(()) };
-    if let Some(ready) = ReadyDriver::named(&driver.name) {
-        return ready.validate(scenario);
+/// The user is told of each command that will be run.
+fn with_drivers(mut scenario: Scenario, given: &DriverArguments) -> Result<Scenario> {
+    scenario.amend_drivers(&given.commands, &given.options)?;
+    import::validate(&scenario.production)?;
+    scenario.validate_drivers()?;
+    for driver in scenario.drivers().filter(|it| ReadyDriver::named(&it.name).is_none()) {
+        terminal::remark(format_args!("The scenario's driver is the command {:?}", driver.name));
     }
-    terminal::remark(format_args!("The scenario's driver is the command {:?}", driver.name));
-    Ok(())
+    Ok(scenario)
 }
 
 pub(super) async fn play(

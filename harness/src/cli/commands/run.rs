@@ -13,26 +13,30 @@ pub fn run(options: &RunOptions) -> Result<ExitCode, Failure> {
     remarks.iter().for_each(terminal::remark);
     if options.dry_run {
         let scenarios = runs.scenarios(options.seed.unwrap_or(0)).map_err(Failure::BadInput)?;
-        super::dry_run::print(&scenarios, options.json)?;
+        super::dry_run::print(&scenarios, options.output.json)?;
         return Ok(ExitCode::SUCCESS);
     }
     // A campaign's run leaves the folder's comparison to the campaign.
     let will_compare = runs.count().unwrap_or(options.test_count) > 1;
-    let out =
-        options.folder.is_none().then(|| Out::claim(&options.out, will_compare)).transpose()?;
-    let driver = runs.driver.clone();
-    super::within(&options.backend, driver.as_ref(), &options.out, async |context| {
+    let out = options
+        .output
+        .folder
+        .is_none()
+        .then(|| Out::claim(&options.output.out, will_compare))
+        .transpose()?;
+    let drivers = runs.drivers.clone();
+    super::within(&options.backend, &drivers, &options.output.out, async |context| {
         let mut summaries = Vec::new();
         let played = play_all(options, runs, context, |summary| {
             summary.error.iter().for_each(terminal::complain);
-            if options.json {
+            if options.output.json {
                 terminal::print_json(&summary)?;
             }
             summaries.push(summary);
             Ok(ControlFlow::Continue(()))
         })
         .await;
-        if !options.json && !summaries.is_empty() {
+        if !options.output.json && !summaries.is_empty() {
             terminal::print(&report::results(&summaries, &summaries, &context.rerun))?;
         }
         let has_ended = played.is_ok() && !context.interrupt.is_cancelled();

@@ -98,7 +98,8 @@ impl Case<'_> {
     }
 
     fn still_renewed(&self, time: u64, since: u64) -> Option<Diagnosis> {
-        let is_late = |it: &&Sent| it.wrote() && it.arrived > since + self.subject.nanos(100);
+        let is_late =
+            |it: &&Sent| self.writes_the_lock(it) && it.arrived > since + self.subject.nanos(100);
         let renewal = self.trace.of_worker(FIRST).rfind(is_late)?;
         if let Some((first, copy)) = self.resent().filter(|(first, copy)| {
             !first.phase.releases() && copy.changes.iter().any(|it| !it.keeps_the_members())
@@ -218,7 +219,9 @@ impl Case<'_> {
             return self.finding(Kind::BlocksOnOneServer, time, title);
         }
         let removes = |it: &&Sent| it.changes.iter().any(|change| change.after.is_none());
-        let mut title = format!("acquire fails while one server of {all} is down");
+        let is_up = matches!(self.fault(), Some(Fault::Error { .. }));
+        let state = if is_up { "answers with an error" } else { "is down" };
+        let mut title = format!("acquire fails while one server of {all} {state}");
         if taken >= self.subject.quorum() {
             title += &format!(", although {taken} have granted it");
             title += if self.trace.of_worker(FIRST).any(|it| removes(&it)) {

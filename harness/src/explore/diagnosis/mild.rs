@@ -17,9 +17,7 @@ impl Case<'_> {
             .end
             .as_ref()
             .filter(|_| matches!(self.fault(), Some(Fault::Reset | Fault::DropReply)))?;
-        let is_about_the_lock = |it: &Sent| {
-            it.changes.iter().any(|it| self.life.is_a_lock_key(&self.trace.names, &it.key))
-        };
+        let is_about_the_lock = |it: &Sent| self.life.has_lock_keys() && self.writes_the_lock(it);
         let has_taken_it_again = self
             .trace
             .of_call(call)

@@ -175,6 +175,10 @@ impl Case<'_> {
         self.aim.map(|(_, fault)| fault)
     }
 
+    fn writes_the_lock(&self, sent: &Sent) -> bool {
+        self.life.is_written_by(&self.trace.names, sent)
+    }
+
     fn call_of(&self, grant: &Grant) -> Option<usize> {
         self.trace
             .calls

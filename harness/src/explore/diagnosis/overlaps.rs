@@ -160,9 +160,14 @@ impl Case<'_> {
     /// The earlier holder's keys expired by themselves, while it still trusted its lock.
     fn outlived_its_keys(&self, earlier: usize, time: u64) -> Option<Diagnosis> {
         let (holder, trace) = (&self.trace.calls[earlier], self.trace);
-        let own = || trace.of_worker(holder.worker).filter(|it| it.arrived >= holder.invoked);
+        // The renewals of the worker's next hold say nothing of this one.
+        let mut later = trace.calls[earlier + 1..].iter().filter(|it| it.worker == holder.worker);
+        let next = later.find(|it| it.phase.acquires() && it.invoked > time);
+        let held = holder.invoked..next.map_or(u64::MAX, |it| it.invoked);
+        let own = || trace.of_worker(holder.worker).filter(|it| held.contains(&it.arrived));
         let since = time.saturating_sub(self.subject.nanos(90));
-        let is_fresh = |it: &&Sent| it.wrote() && it.arrived > since && it.ran_before(time);
+        let is_fresh =
+            |it: &&Sent| self.writes_the_lock(it) && it.arrived > since && it.ran_before(time);
         if servers(own().filter(is_fresh)) >= self.subject.quorum() || holder.invoked > since {
             return None;
         }
@@ -177,7 +182,7 @@ impl Case<'_> {
             |time| own().filter(move |it| it.phase == Phase::Renew && it.arrived > time);
         let stale = trace.calls[earlier..].iter().find(|it| it.manner == Manner::Stale);
         if let Some(released) = stale.and_then(|it| it.end.as_ref())
-            && !renewals_after(released.time).any(Sent::wrote)
+            && !renewals_after(released.time).any(|it| self.writes_the_lock(it))
         {
             let title = "a stale release stops the renewal of the new holder in its process, which then loses the lock untold";
             return Some(
@@ -198,10 +203,10 @@ impl Case<'_> {
             matches!(fault, Fault::Reset | Fault::Error { lasts: false, .. } | Fault::Cancel)
                 || fault == Fault::ServerDown { silent: false }
                     && point.servers.len() < self.subject.quorum();
-        let later = trace.sprung? + self.subject.nanos(10);
+        let afterwards = trace.sprung? + self.subject.nanos(10);
         let is_told = trace.lost(holder.process, holder.invoked).is_some();
-        if is_brief && !is_told && renewals_after(later).next().is_none()
-            || is_brief && holder.invoked > later
+        if is_brief && !is_told && renewals_after(afterwards).next().is_none()
+            || is_brief && holder.invoked > afterwards
         {
             return Some(self.stopped(
                 time,
@@ -247,7 +252,8 @@ impl Case<'_> {
         let last = self.trace.of_call(later).rfind(|it| it.wrote())?;
         let is_early = self.has_kept_out_a_rival(earlier, time) || age > self.subject.nanos(10);
         let found = self.finding(Kind::LeaseEndsEarly, time, self.ends_early(age, &last.label));
-        is_early.then(|| found.by(last, "although the lease has not ended"))
+        (is_early && age < self.subject.nanos(100))
+            .then(|| found.by(last, "although the lease has not ended"))
     }
 
     /// A late renewal, extend or reentry takes the lock afresh, and its holder goes on as if it had
@@ -265,7 +271,10 @@ impl Case<'_> {
             .find_map(|it| it.granted().filter(|&it| it > aimed.arrived))?;
         let is_its_own = |it: &&Sent| (it.phase, it.call) == (aimed.phase, aimed.call);
         let retakes = || {
-            trace.of_worker(FIRST).filter(is_its_own).filter(|it| it.ran_after(rival) && it.added())
+            trace
+                .of_worker(FIRST)
+                .filter(is_its_own)
+                .filter(|it| it.ran_after(rival) && it.added() && self.writes_the_lock(it))
         };
         let culprit = retakes().next().filter(|_| servers(retakes()) >= self.subject.quorum())?;
         let is_a_renewal = |&(time, process, note): &(u64, u64, ClientNote)| {
@@ -299,7 +308,8 @@ impl Case<'_> {
             self.trace.calls.iter().filter(|it| it.worker != FIRST).filter_map(|it| it.granted());
         let rival = rivals.filter(|it| (invoked..answered).contains(it)).min()?;
         let title = "extend reports success although another client has taken the lock";
-        let has_written = self.trace.of_call(call).any(|it| it.wrote() && it.ran_before(rival));
+        let has_written =
+            self.trace.of_call(call).any(|it| self.writes_the_lock(it) && it.ran_before(rival));
         (!has_written).then(|| self.finding(Kind::FalseRenewal, answered, title).at("extend"))
     }
 }

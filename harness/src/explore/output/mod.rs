@@ -181,6 +181,7 @@ impl Published<'_> {
             "library_version": exploration.subject.driver.library_version,
             "schedules": exploration.entries.len(),
             "tried": exploration.tried(),
+            "injected": exploration.injected(),
             "skipped": exploration.skipped(),
             "complete": exploration.is_complete(),
             "duration_s": exploration.duration.as_secs_f64(),

@@ -105,14 +105,14 @@ pub(super) fn story(
             act: Act::Command(call),
         });
     }
+    let worker_of =
+        |process| trace.calls.iter().find(|it| it.process == process).map(|it| it.worker);
     for &(time, process, _) in trace.notes.iter().filter(|note| note.2 == ClientNote::Lost) {
-        let worker = trace.calls.iter().find(|it| it.process == process).map(|it| it.worker);
-        steps.push(event(time, worker, "no longer counts on its lock"));
+        steps.push(event(time, worker_of(process), "no longer counts on its lock"));
     }
-    let last_renewal = trace
-        .notes
-        .iter()
-        .rfind(|note| note.2 == ClientNote::Renew && note.0 <= end && note.1 % 3 == 0);
+    let last_renewal = trace.notes.iter().rfind(|note| {
+        note.2 == ClientNote::Renew && note.0 <= end && worker_of(note.1) == Some(FIRST)
+    });
     let renewals = last_renewal.map(|note| note.0).into_iter().chain(trace.bare_renewal);
     steps
         .extend(renewals.map(|time| event(time, Some(FIRST), "says that it has renewed the lock")));

@@ -100,17 +100,17 @@ impl Play<'_> {
                 }
                 self.let_other_connections_go_first(open.as_ref()).await;
             }
-            Fault::Error { lasts: true, .. } => self.take(RIVAL).await?,
-            Fault::Reset | Fault::Error { .. } => {
-                self.let_it_react(open.as_ref(), self.part(30)).await
-            }
-            Fault::Cancel => self.cancel(open).await?,
-            Fault::ServerDown { .. }
+            Fault::ServerDown { .. } | Fault::Error { lasts: true, .. }
                 if phase == Phase::Acquire && point.servers.len() < self.subject.quorum() =>
             {
                 self.expect_a_grant(open.take()).await?;
                 self.contend(Duration::ZERO, self.pause()).await?;
             }
+            Fault::Error { lasts: true, .. } => self.take(RIVAL).await?,
+            Fault::Reset | Fault::Error { .. } => {
+                self.let_it_react(open.as_ref(), self.part(30)).await
+            }
+            Fault::Cancel => self.cancel(open).await?,
             Fault::DropReply | Fault::ServerDown { .. } => match open {
                 None => _ = self.keep_trying(RIVAL, self.part(150), self.pause()).await?,
                 Some(open) => {

@@ -69,20 +69,20 @@ impl Nemesis {
         })
     }
 
-    /// Nothing is ruled out until the driver has answered `init`.
+    /// Nothing is ruled out until the driver has answered `init`. A fault can be aimed at any
+    /// worker, so it has to suit every driver.
     pub fn ruled_out_by_driver(self, setup: &Setup) -> Option<&'static str> {
-        let declared = setup.declared()?;
         self.needs().iter().find_map(|need| match need {
-            Need::Cancel if !declared.declares(Capability::Cancel) => {
+            Need::Cancel if setup.lacks(Capability::Cancel) => {
                 Some("the driver cannot cancel an acquire")
             }
-            Need::Subscriptions if declared.declares(Capability::NoSubscribe) => {
+            Need::Subscriptions if setup.has(Capability::NoSubscribe) => {
                 Some("the driver's lock never subscribes")
             }
-            Need::Scripts if declared.declares(Capability::NoScripts) => {
+            Need::Scripts if setup.has(Capability::NoScripts) => {
                 Some("the driver's lock uses no scripts")
             }
-            Need::MovableClock if setup.driver.as_ref().is_some_and(|it| it.has_fixed_clock) => {
+            Need::MovableClock if setup.drivers().any(|it| it.has_fixed_clock) => {
                 Some(clocks::OUT_OF_REACH)
             }
             _ => None,

@@ -220,8 +220,8 @@ fn settings(summary: &Summary, scenario: &Scenario) -> Markup {
     }
     let run = summary.run.as_ref();
     let facts = [
-        ("driver", scenario.driver.as_ref().map(|driver| driver.name.clone())),
-        ("driver's options", scenario.driver.as_ref().map(|driver| pairs(&driver.options))),
+        ("driver", scenario.driver_names()),
+        ("driver's options", scenario.driver.as_ref().map(|_| pairs(&scenario.driver_options()))),
         ("library", run.and_then(|run| run.driver_version.clone())),
         ("server", run.map(|run| run.server.clone())),
         ("backend", run.map(|run| run.backend.clone())),

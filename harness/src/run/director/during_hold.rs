@@ -167,11 +167,10 @@ impl Aimed<'_> {
 
     /// A holder that a fault has kept from renewing gets to try once more, since a lock can claim
     /// to have renewed a key that is by then another's.
-    fn time_to_renew(&self) -> Duration {
+    fn time_to_renew(&self, target: &Client) -> Duration {
         let effects = self.fault.plan.nemesis.effects(self.setup);
         let has_lapsed = effects.can_outlast_a_lease && !effects.is_aimed_at_a_server;
-        let knobs = &self.setup.knobs;
-        if has_lapsed && !knobs.fixed_lease { knobs.lease * 2 / 5 } else { Duration::ZERO }
+        if has_lapsed && target.renews { self.setup.knobs.lease * 2 / 5 } else { Duration::ZERO }
     }
 
     /// After its late release it tries once more, which succeeds if that freed the contender's lock.
@@ -186,17 +185,17 @@ impl Aimed<'_> {
         if let Some(first) = held.take_if(|_| takes_turns) {
             return self.take_turns(target, first).await;
         }
-        if is_split && self.setup.knobs.fixed_lease {
+        if is_split && !target.renews {
             held = self.reacquire_on_expiry(target, held).await?;
         }
         let Some(held) = held else {
             self.fault.reached(Phase::Healed).await;
             return Ok(());
         };
-        let end = OnceCell::new();
+        let (end, time_to_renew) = (OnceCell::new(), self.time_to_renew(target));
         let is_over = async || {
             self.fault.reached(Phase::Healed).await;
-            sleep_until(*end.get_or_init(|| Instant::now() + self.time_to_renew())).await;
+            sleep_until(*end.get_or_init(|| Instant::now() + time_to_renew)).await;
         };
         self.keep(target, held, is_over).await?;
         self.fault.reached(Phase::Healed).await;

@@ -25,9 +25,10 @@ pub(super) const LONGEST_LEASE: Duration = Duration::from_secs(120);
 
 impl Director<'_> {
     fn stranded_for(&self) -> Duration {
+        let waits = self.system.workers.iter().map(|it| it.introduction.waiter_timeout());
         match self.system.setup.knobs.lease {
             lease if lease > LONGEST_LEASE => Duration::ZERO,
-            lease => lease + self.system.workers[0].introduction.waiter_timeout(),
+            lease => lease + waits.max().unwrap_or_default(),
         }
     }
 
@@ -86,7 +87,8 @@ impl Director<'_> {
     /// Every client must be idle.
     pub(super) async fn note_residue(&self, locks: &LockClients) {
         let (keys, system) = (self.system.setup.key_names(), self.system);
-        let permanent = &system.workers[0].introduction.permanent_keys;
+        let permanent = system.workers.iter().flat_map(|it| it.introduction.permanent_keys.clone());
+        let permanent = &crate::text::distinct(permanent);
         let deadline = self.cleanup_deadline();
         loop {
             let is_last = Instant::now() >= deadline;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use lockstorm_protocol::driver::{Call, Message};
+use lockstorm_protocol::driver::{Call, Capability, Message};
 use lockstorm_protocol::history::{ClientNote, Event};
 use lockstorm_protocol::{BUSY, EventType, Mode, Share};
 use tokio::time::Instant;
@@ -20,6 +20,7 @@ pub struct Client {
     stride: u64,
     /// Whether an acquire or a hold is under way. The director can drop either when a run ends.
     is_busy: bool,
+    pub renews: bool,
     worker: Arc<Worker>,
     session: Arc<Session>,
     recorder: Arc<Recorder>,
@@ -53,8 +54,21 @@ impl Client {
         (0..stride).map(move |process| {
             let (worker, recorder) =
                 (Arc::clone(&workers[setup.worker_of(process)]), Arc::clone(recorder));
-            Self { process, stride, is_busy: false, session: worker.session(), worker, recorder }
+            let renews = !setup.of_worker(setup.worker_of(process)).knobs.fixed_lease;
+            Self {
+                process,
+                stride,
+                is_busy: false,
+                renews,
+                session: worker.session(),
+                worker,
+                recorder,
+            }
         })
+    }
+
+    pub(super) fn can_reenter(&self) -> bool {
+        self.worker.introduction.declares(Capability::Reentrant)
     }
 
     async fn await_worker(&mut self) {

@@ -10,7 +10,6 @@ use anyhow::{Result, ensure};
 use futures_util::FutureExt;
 use futures_util::future::select_all;
 use lockstorm_protocol::Share;
-use lockstorm_protocol::driver::{Capability, Introduction};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::seq::index;
@@ -52,7 +51,6 @@ pub struct LockClients {
     clients: Vec<tokio::sync::Mutex<Client>>,
     gates: Gates,
     demand: Mutex<Demand>,
-    reenters: bool,
     long_holds: Mutex<HashMap<String, Duration>>,
     pace: Pace,
     grants: AtomicU64,
@@ -66,7 +64,6 @@ impl LockClients {
         setup: &Setup,
         seed: u64,
         clients: Vec<Client>,
-        declared: &Introduction,
         supervisor: &Supervisor,
     ) -> Arc<Self> {
         let keys = setup.key_names();
@@ -75,7 +72,6 @@ impl LockClients {
             setup: setup.clone(),
             gates: Gates::new(&keys),
             demand: Mutex::new(Demand::new(&keys, setup.knobs.concurrency)),
-            reenters: declared.declares(Capability::Reentrant),
             keys,
             clients: clients.into_iter().map(Into::into).collect(),
             long_holds: Mutex::default(),
@@ -157,7 +153,7 @@ impl LockClients {
     pub fn fit_to_lease(&self, work: Duration, client: &Client, held: &Held) -> Duration {
         let knobs = &self.setup.knobs;
         match client.remaining_lease(held) {
-            Some(remaining) if knobs.fixed_lease && knobs.hold <= knobs.lease / 2 => {
+            Some(remaining) if !client.renews && knobs.hold <= knobs.lease / 2 => {
                 work.min(remaining / 2)
             }
             _ => work,
@@ -166,6 +162,7 @@ impl LockClients {
 
     async fn run_client(self: Arc<Self>, index: usize, mut rng: StdRng) -> Result<()> {
         let (mut keys, mut next_choice) = (Vec::new(), Instant::now());
+        let reenters = self.clients[index].lock().await.can_reenter();
         while let Some(due) =
             self.stopping.run_until_cancelled(self.pace.await_turn(&mut rng)).await
         {
@@ -174,7 +171,7 @@ impl LockClients {
                 next_choice = Instant::now() + KEY_AFFINITY.mul_f64(rng.random_range(0.5..1.5));
             }
             let reentries = match rng.random_range(0..10) {
-                _ if !self.reenters => 0,
+                _ if !reenters => 0,
                 0 => 2,
                 1 | 2 => 1,
                 _ => 0,

@@ -41,8 +41,7 @@ impl Clients {
         let clients = Client::all(setup, workers, recorder).collect();
         match &workload.operations {
             Operations::Locks(locks) => {
-                let declared = &workers[0].introduction;
-                Self::Locks(LockClients::start(locks, setup, seed, clients, declared, supervisor))
+                Self::Locks(LockClients::start(locks, setup, seed, clients, supervisor))
             }
             Operations::Data(data) => {
                 Self::Objects(ObjectClients::start(data, setup, seed, clients, supervisor))

@@ -3,6 +3,7 @@
 mod child;
 mod explorations;
 mod folder;
+mod job;
 mod rerun;
 
 use std::collections::HashSet;
@@ -109,21 +110,26 @@ pub fn campaign(arguments: &CampaignArguments) -> Result<ExitCode, Failure> {
 
 fn list(runs: &[Planned], as_json: bool) -> Result<()> {
     runs.iter().try_for_each(|Planned { entry, estimate, .. }| {
-        if as_json {
-            let mut line = serde_json::to_value(entry)?;
-            line["estimate_s"] = estimate.as_secs().into();
-            return terminal::print_json(&line);
-        }
         let controls = entry.must_break.iter().map(|property| format!("; {property} must break"));
         let spare = if entry.spare { "; only if it has not yet" } else { "" };
-        let line = format!(
-            "{:>7}  {}{}{spare}",
-            roughly(*estimate),
-            title(entry),
-            String::from_iter(controls)
-        );
-        terminal::print(&(plain(&line) + "\n"))
+        let words = format!("{}{}{spare}", title(entry), String::from_iter(controls));
+        list_job(entry, *estimate, &words, as_json)
     })
+}
+
+/// Prints one line of a dry run.
+fn list_job(
+    entry: &impl serde::Serialize,
+    estimate: Duration,
+    words: &str,
+    as_json: bool,
+) -> Result<()> {
+    if !as_json {
+        return terminal::print(&(plain(&format!("{:>7}  {words}", roughly(estimate))) + "\n"));
+    }
+    let mut line = serde_json::to_value(entry)?;
+    line["estimate_s"] = estimate.as_secs().into();
+    terminal::print_json(&line)
 }
 
 fn title(ListedRun { variant, fault, seed, .. }: &ListedRun) -> String {

@@ -73,7 +73,7 @@ pub fn shrink(arguments: &ShrinkArguments) -> Result<ExitCode, Failure> {
     };
     let (scenario, original, symptom, folder) = prepare().map_err(Failure::BadInput)?;
     let (out, scratch) = (&folder.path, folder.scratch());
-    super::within(&arguments.backend, scenario.driver.as_ref(), out, async |context| {
+    super::within(&arguments.backend, scenario.drivers(), out, async |context| {
         let deadline = Instant::now().checked_add(arguments.time_budget);
         let mut search = Search {
             context,
