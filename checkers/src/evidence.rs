@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::history::{EventRef, NodeSet};
 
 const LONGEST_QUOTE: usize = 200;
+pub(crate) const WAS_CANCELLED: &str = "had its acquire cancelled";
 
 /// One breach of a property. Times are the history's nanoseconds.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -197,6 +198,12 @@ impl Grant {
 }
 
 impl Violation {
+    /// Whether a stuck or leaked key was last taken by an acquire that was cancelled.
+    #[must_use]
+    pub fn follows_a_cancel(&self) -> bool {
+        self.events.iter().any(|event| event.what == WAS_CANCELLED)
+    }
+
     /// The violation's time is that of the last of `events`.
     pub(crate) fn new(kind: Kind, key: &str, events: impl IntoIterator<Item = Exhibit>) -> Self {
         let mut events = Vec::from_iter(events);

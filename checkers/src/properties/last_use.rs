@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::causes::Span;
-use crate::evidence::Exhibit;
+use crate::evidence::{Exhibit, WAS_CANCELLED};
 use crate::history::{ClientNote, Completion, EventRef, Function, Key, KeyTable, Refusal};
 use crate::replay::{Fact, Response};
 
@@ -28,7 +28,7 @@ impl Taken {
 
     pub(super) fn cite(&self) -> Option<Exhibit> {
         self.ending.map(|(at, ending)| match ending {
-            Ending::Cancelled => at.cite("had its acquire cancelled"),
+            Ending::Cancelled => at.cite(WAS_CANCELLED),
             Ending::Unknown => at.cite("never learnt what became of its acquire"),
         })
     }

@@ -209,6 +209,7 @@ fn a_stranded_key_is_blamed_on_what_stranded_it_and_not_on_the_latest_fault() {
             let violation = &report.properties[&property].evidence[0];
             assert_eq!(violation.fault.as_ref().map(|it| it.name.as_str()), fault, "{events}");
             assert!(violation.events[0].what.starts_with(cited), "{events}");
+            assert_eq!(violation.follows_a_cancel(), cited.ends_with("cancelled"), "{events}");
         }
     }
 }

@@ -15,6 +15,7 @@ use lockstorm_protocol::history::Note;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::capacity::cores;
 use super::injector::{Injector, NoteTaker};
 use super::life::Life;
 use super::play::{Stage, Stop, TOO_SLOW, play};
@@ -38,10 +39,6 @@ const MOST_LOG_BYTES: usize = 64 << 10;
 /// Starting a worker takes more of the processor than a whole schedule. With every lane at it, the
 /// others' leases would run out, and so would the time for an answer to `init`.
 static STARTS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores()));
-
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
 
 pub struct Lane<'a> {
     context: &'a Context<'a>,

@@ -12,9 +12,9 @@ use super::trace::{FIRST, Flags, NAME, Names, Sent, Symptom, Trace};
 const MOST_REPEATS_OF_A_WAITER: usize = 2;
 const MOST_COMMANDS_OF_A_PHASE: usize = 40;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Life {
-    /// In the order of the phases, and then of the commands.
+    /// Each phase's commands stand together, in their order.
     pub commands: Vec<Seen>,
     /// The text of each script, by its hash.
     pub scripts: BTreeMap<String, String>,
@@ -31,6 +31,7 @@ pub struct Life {
 }
 
 /// One command of a phase, on all the servers that had it.
+#[derive(Clone)]
 pub struct Seen {
     pub phase: Phase,
     pub name: String,
@@ -68,6 +69,27 @@ impl Life {
             }
             _ => {}
         }
+        self.find_renewals();
+    }
+
+    /// How many commands of this phase are like a renewal. One may have come there by chance.
+    pub fn like_a_renewal(&self, phase: Phase) -> usize {
+        let is_alike = |it: &&Seen| self.of(Phase::Renew).any(|renewal| renewal.shape == it.shape);
+        let own = self.commands.iter().filter(|it| it.phase.watched_in() == phase);
+        own.filter(|_| phase != Phase::Renew).filter(is_alike).count()
+    }
+
+    /// Takes a second look at a phase in place of the first, if fewer renewals strayed into it.
+    pub fn learn_again(&mut self, phase: Phase, trace: &Trace, subject: &Subject) {
+        let mut other = self.clone();
+        other.commands.retain(|it| it.phase.watched_in() != phase);
+        other.learn(phase, trace, subject);
+        if other.like_a_renewal(phase) < self.like_a_renewal(phase) {
+            *self = other;
+        }
+    }
+
+    fn find_renewals(&mut self) {
         let is_elsewhere =
             |shape| self.commands.iter().any(|it| it.phase != Phase::Renew && it.shape == shape);
         let shapes = self.of(Phase::Renew).map(|it| &*it.shape);

@@ -3,6 +3,7 @@
 //! `search` watches a quiet `life`, from which `plan` lists the schedules. A `lane` hosts each
 //! while `play` directs its clients and the `injector` its commands. `diagnosis` reads the `trace`.
 
+mod capacity;
 mod diagnosis;
 mod injector;
 mod lane;

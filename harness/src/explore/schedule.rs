@@ -111,6 +111,11 @@ impl Phase {
         matches!(self, Self::Wait | Self::Wake)
     }
 
+    /// The phase whose quiet schedule shows this one.
+    pub fn watched_in(self) -> Self {
+        if self.waits() { Self::Wait } else { self }
+    }
+
     pub fn releases(self) -> bool {
         matches!(self, Self::InnerRelease | Self::Release)
     }

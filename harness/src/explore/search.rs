@@ -10,12 +10,12 @@ use futures_util::future::{OptionFuture, try_join_all};
 use parking_lot::Mutex;
 
 use super::diagnosis::{Diagnosis, Kind, Proof, Severity, diagnose};
-use super::lane::{Lane, Played, cores};
+use super::lane::{Lane, Played};
 use super::life::Life;
-use super::plan;
 use super::results::{Ending, Exploration, Finding};
 use super::schedule::{Phase, Schedule};
 use super::subject::Subject;
+use super::{capacity, plan};
 use crate::outcome::{Failure, explain};
 use crate::process::Supervisor;
 use crate::run::Context;
@@ -26,13 +26,6 @@ use crate::worker::Unsupported;
 
 /// A schedule whose condition is unmet is played this often before it is skipped.
 const ATTEMPTS: usize = 3;
-/// All lanes together may take this much memory.
-const MEMORY: u64 = 880 << 20;
-/// A lane mostly waits for leases to end.
-const LANES_PER_CORE: usize = 4;
-const MOST_LANES: usize = 16;
-/// Containers take long to start.
-const MOST_LANES_IN_DOCKER: usize = 3;
 const MOST_FAILURES_KEPT: usize = 20;
 
 pub enum Task<'a> {
@@ -185,18 +178,9 @@ impl<'a> Search<'a> {
                 (self.scratch.join(format!("lane-{number}")), self.supervisor.child());
             work(Lane::start(self.context, &self.subject.scenario, &home, &supervisor).await?).await
         };
-        let lanes = self.lanes(memory).min(queue.lock().len());
-        tokio::try_join!(work(first), try_join_all((1..lanes).map(another))).map(drop)
-    }
-
-    fn lanes(&self, memory: u64) -> usize {
         let is_local = self.context.backend.environment().backend == "local";
-        let most = (cores() * LANES_PER_CORE).min(if is_local {
-            MOST_LANES
-        } else {
-            MOST_LANES_IN_DOCKER
-        });
-        ((MEMORY / memory.max(1)) as usize).clamp(1, most)
+        let lanes = capacity::lanes(memory, is_local).min(queue.lock().len());
+        tokio::try_join!(work(first), try_join_all((1..lanes).map(another))).map(drop)
     }
 
     /// Also returns the memory that a lane takes. A lock that cannot get through a quiet life has
@@ -228,6 +212,14 @@ impl<'a> Search<'a> {
             watched.push((schedule, played));
             if !is_alive {
                 break;
+            }
+        }
+        for phase in plan::quiet_phases(&self.subject).filter(|_| is_alive) {
+            if life.like_a_renewal(phase) > 0 {
+                let played = lane.play(&Schedule::Quiet { phase }, &self.subject, &life).await?;
+                if played.unmet.is_none() && played.failure.is_none() {
+                    life.learn_again(phase, &played.trace, &self.subject);
+                }
             }
         }
         life.scripts = lane.lockstep().scripts();

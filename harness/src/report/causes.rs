@@ -14,7 +14,10 @@ const WAIT_FOR_ALL: &str = "the lock sends WAIT already; have it wait for every 
 /// failover, not a bug in the lock." It is `None` if nothing was violated.
 pub(super) fn lead(summary: &Summary) -> Option<String> {
     let &(property, _, violation) = summary.violated().first()?;
-    let what = what_happened(property, violation.kind);
+    let what = match violation.follows_a_cancel() {
+        true => "The lock stayed taken after an acquire was cancelled.",
+        false => what_happened(property, violation.kind),
+    };
     let Some((cause, scenario)) = violation.cause.zip(summary.scenario.as_ref()) else {
         return Some(what.to_owned());
     };
@@ -94,6 +97,11 @@ pub(super) fn advice(
         Some(Cause::Overload) => (
             "The clients or servers were kept from the processor for long enough to explain it.",
             "run it on a quieter machine, with fewer clients, or with a longer --lease",
+        ),
+        Some(Cause::Lock) if violation.follows_a_cancel() => (
+            "Redis can grant an acquire just as its caller gives up. Besides the `cancel` fault, \
+             a run cancels the waits that are open at its end.",
+            "have a cancelled acquire release what it is granted, and start no renewal for it",
         ),
         Some(Cause::Lock) | None => (
             "Nothing that Redis did, and no fault, explains it.",

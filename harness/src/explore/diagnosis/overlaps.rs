@@ -99,8 +99,11 @@ impl Case<'_> {
                     format!("the lock is granted with only {taken} of {all} servers"),
                 )
             }
+            // An earlier holder that had its key did not rely on the command that was held back.
             Fault::Delay { .. } | Fault::Interleave
-                if self.subject.servers() == 1 && !aimed.ran_before(granted) =>
+                if self.subject.servers() == 1
+                    && !aimed.ran_before(granted)
+                    && (call == later || taken == 0) =>
             {
                 (
                     Kind::GrantBeforeReply,

@@ -25,7 +25,10 @@ pub(super) fn of_operation<'a>(
         others.iter().any(|other| other.lines != operation.lines && other.covers(command))
     };
     let likelihood = |command: &&StoredCommand| {
-        let is_token = |reply: &String| operation.tokens.iter().any(|it| it.to_string() == *reply);
+        let is_token = |reply: &String| {
+            let mut numbers = reply.split(|it: char| !it.is_ascii_digit());
+            numbers.any(|number| operation.tokens.iter().any(|it| it.to_string() == number))
+        };
         (
             !operation.is_ok || !(command.is_in_doubt() || command.failed),
             command.reply.as_ref().is_some_and(is_token),
