@@ -113,6 +113,11 @@ fn a_release_after_a_fault_ends_the_faults_excuse() {
     assert_eq!(liveness(&[&events, &release(1900, 0)]), "");
     let in_flight = "700 1 invoke acquire; 900 1 fail acquire error=timeout;";
     assert_eq!(liveness(&[&events, &release(2100, 0), in_flight]), "");
+    let mut header = recorded();
+    header["capabilities"] = json!(["unconfirmed-release"]);
+    assert_eq!(causes(&run(&header, &(events + &release(2100, 0))), Liveness), "");
+    let calm = grant(600, 0, "valid_until=6600") + &release(2100, 0) + &refused(2200, 5000);
+    assert_eq!(causes(&run(&header, &calm), Liveness), "lock 1");
 }
 
 #[test]

@@ -19,7 +19,7 @@ pub(super) fn by_driver(by_process: &BTreeMap<u64, u64>, setup: &Setup) -> Vec<D
     Vec::from_iter(drivers.map(|(index, driver)| {
         let own = by_process.iter().filter(|it| setup.worker_of(*it.0) % count == index);
         DriverGrants {
-            driver: driver.name.clone(),
+            driver: driver.label().to_owned(),
             workers: (index..setup.knobs.workers).step_by(count).map(worker_name).collect(),
             grants: own.map(|it| it.1).sum(),
         }

@@ -10,6 +10,7 @@ mod rehearsal;
 mod selection;
 mod single;
 mod stand_in;
+mod warm_up;
 
 use std::ops::ControlFlow;
 

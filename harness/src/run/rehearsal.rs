@@ -9,7 +9,7 @@ use lockstorm_protocol::EventType;
 
 use crate::db::Db;
 use crate::net::Wire;
-use crate::setup::Setup;
+use crate::scenario::Scenario;
 use crate::text::{distinct, listing};
 use crate::worker::{Ask, SPARE_PROCESS, Worker};
 
@@ -17,7 +17,7 @@ const KEY: &str = "rehearsal";
 
 /// `workers` has one worker of each driver. Returns any warnings.
 pub(super) async fn learn_key_names(
-    setup: &Setup,
+    scenario: &Scenario,
     workers: &[Arc<Worker>],
     db: &mut Db,
     wire: &Wire,
@@ -27,10 +27,11 @@ pub(super) async fn learn_key_names(
     // The first driver goes last, since faults are aimed by the names that are learnt last.
     for worker in workers.iter().rev() {
         let (session, keys) = (worker.session(), [KEY.to_owned()]);
-        let ask = Ask { wait: Duration::from_secs(1), ..Ask::default() };
+        let share = scenario.workload.exclusive_share().unwrap_or_default();
+        let ask = Ask { wait: Duration::from_secs(1), share, ..Ask::default() };
         let acquire = session.acquire(SPARE_PROCESS, &keys, ask, pending());
         let answer = wire.rehearse(KEY, acquire).await?.message;
-        db.learn_naming(KEY, &permanent, setup.key_names()).await?;
+        db.learn_naming(KEY, &permanent, scenario.key_names()).await?;
         names.insert(0, format!("{:?}", db.stored_name("NAME")));
         if answer.kind == EventType::Ok {
             session.release(SPARE_PROCESS, &keys, Some(answer.id)).await?;

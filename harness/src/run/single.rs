@@ -12,6 +12,7 @@ use lockstorm_protocol::history::{Header, Note, Params};
 use super::director::Director;
 use super::overload::OverloadMeter;
 use super::rehearsal::learn_key_names;
+use super::warm_up::warm_up;
 use super::{Context, Refusal};
 use crate::db::{self, Db, Extras};
 use crate::judge::{Source, Summary, check_history};
@@ -189,7 +190,8 @@ impl Run<'_> {
         let workers = self.workers.get_or_init(|| workers);
         let first = &workers[..asked.scenario.libraries()];
         let declared = Vec::from_iter(first.iter().map(|it| it.introduction.clone()));
-        let remarks = match asked.scenario.workload.is_lock() {
+        let (workload, has_a_driver) = (asked.scenario.workload, asked.scenario.driver.is_some());
+        let remarks = match workload.is_lock() || has_a_driver && workload.has_lock_keys() {
             true => learn_key_names(&asked.scenario, first, &mut db, &network.wire).await?,
             false => Vec::new(),
         };
@@ -198,6 +200,7 @@ impl Run<'_> {
             Err(refusal) => return Ok(Some(refusal)),
         };
 
+        warm_up(scenario, workers).await;
         network.add_delays(scenario);
         let db = Arc::new(db);
         let recorder = Recorder::create(&folder.history(), &header(scenario, &declared))?;

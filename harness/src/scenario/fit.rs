@@ -60,6 +60,11 @@ impl Scenario {
             // One rehearsal may not show all that a driver does, so a fault that is named is tried.
             driver.has_fixed_clock &= skips_faults;
         }
+        let workload = self.workload;
+        ensure!(
+            declared.serves(&workload.to_string()),
+            "the driver does not declare `{workload}`; leave --workload or --driver out"
+        );
         ensure!(
             self.knobs.replica_acks.count() == 0 || declared.declares(Capability::ReplicaAcks),
             "the driver cannot wait for replicas; leave --replica-acks out"
@@ -74,7 +79,8 @@ impl Scenario {
                 None => {}
             }
         }
-        if !self.knobs.fixed_lease && !fitted.has(Capability::Renew) {
+        let has_leases = workload.survives_dead_clients();
+        if has_leases && !self.knobs.fixed_lease && !fitted.has(Capability::Renew) {
             fitted.knobs.fixed_lease = true;
             remarks.push("The driver does not renew, so its lease is fixed".to_owned());
         }

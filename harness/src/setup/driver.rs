@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use lockstorm_protocol::driver::Introduction;
 use serde::{Deserialize, Serialize};
 
+use super::ReadyDriver;
 use crate::secrets::{REDACTED, redact, redact_option};
 use crate::text::plain;
 
@@ -75,6 +76,13 @@ impl Driver {
         let options = [&Vec::from_iter(self.given.options.clone()), options].concat();
         let (name, declared) = (name.unwrap_or(&self.given.name), self.declared.clone());
         Self { declared, ..Self::new(name, &options) }
+    }
+
+    /// What to call it in a heading or a table. A command is called by the library that it ran.
+    pub fn label(&self) -> &str {
+        let library = self.declared.as_ref().and_then(|it| it.library_version.as_deref());
+        let is_better = |it: &&str| !it.is_empty() && ReadyDriver::named(&self.name).is_none();
+        library.filter(is_better).unwrap_or(&self.name)
     }
 
     pub fn command_with_secrets(&self) -> &str {

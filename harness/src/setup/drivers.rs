@@ -9,8 +9,9 @@ use super::{Driver, ReadyDriver, Setup};
 
 /// The name of Lockstorm's own library among other drivers.
 const OWN: &str = "lockstorm";
-/// The checkers judge these for the clients that have them, and pass over the others.
-const JUDGED_BY_CLIENT: [Capability; 2] = [Capability::Tokens, Capability::Reentrant];
+/// The checkers have to know of these even if only some clients have them.
+const OF_ANY_DRIVER: [Capability; 3] =
+    [Capability::Tokens, Capability::Reentrant, Capability::UnconfirmedRelease];
 
 impl Driver {
     /// Returns the drivers that `--driver` and `--driver-option` ask for.
@@ -34,7 +35,7 @@ fn options_of(name: &str, names: &[String], options: &[(String, String)]) -> Vec
 /// What holds for a whole run of these drivers.
 pub fn in_common(declared: &[Introduction]) -> Introduction {
     let counts = |name: &&String| {
-        JUDGED_BY_CLIENT.iter().any(|it| it.as_str() == *name)
+        OF_ANY_DRIVER.iter().any(|it| it.as_str() == *name)
             || declared.iter().all(|it| it.capabilities.contains(name))
     };
     let mut common = Introduction::default();
@@ -87,7 +88,7 @@ impl Setup {
     pub fn of_worker(&self, worker: usize) -> Self {
         let mut own = self.clone();
         own.set_drivers(Vec::from_iter(self.drivers().nth(worker % self.libraries()).cloned()));
-        own.knobs.fixed_lease = own.has_a_fixed_lease();
+        own.knobs.fixed_lease |= self.has_a_fixed_lease() && own.lacks(Capability::Renew);
         own
     }
 
@@ -108,6 +109,11 @@ impl Setup {
     /// Such as "redisson + lockstorm".
     pub fn driver_names(&self) -> Option<String> {
         joined(self.drivers().map(|it| it.name.clone()))
+    }
+
+    /// The same, with each command's library in its place.
+    pub fn driver_labels(&self) -> Option<String> {
+        joined(self.drivers().map(|it| it.label().to_owned()))
     }
 
     pub fn library_versions(&self) -> Option<String> {
@@ -140,7 +146,7 @@ impl Setup {
 
     /// Whether some holders do not renew.
     pub fn has_a_fixed_lease(&self) -> bool {
-        self.knobs.fixed_lease || self.lacks(Capability::Renew)
+        self.knobs.fixed_lease || self.has(Capability::Renew) && self.lacks(Capability::Renew)
     }
 
     /// Whether some holders have no way to know when their lease ends.
@@ -154,7 +160,11 @@ impl Setup {
     /// Without a deadline the harness counts a lease from the invocation, so a long wait would
     /// leave nothing of it.
     pub fn longest_wait(&self) -> Option<Duration> {
-        let under_a_quarter = Duration::from_millis(self.knobs.lease.as_millis() as u64 / 4 - 1);
+        let mut under_a_quarter =
+            Duration::from_millis(self.knobs.lease.as_millis() as u64 / 4 - 1);
+        if self.has(Capability::WaitsInSeconds) {
+            under_a_quarter = Duration::from_secs(under_a_quarter.as_secs());
+        }
         (self.lacks(Capability::Deadline) && self.knobs.fixed_lease).then_some(under_a_quarter)
     }
 }

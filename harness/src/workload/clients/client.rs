@@ -160,6 +160,10 @@ impl Client {
         Ok(())
     }
 
+    pub(super) fn can_downgrade(&self) -> bool {
+        self.worker.introduction.declares(Capability::Downgrade)
+    }
+
     pub(super) async fn downgrade(&mut self, held: &mut Held) -> Result<()> {
         match self.session.downgrade(self.process, &held.keys[0]).await?.message.kind {
             EventType::Ok => held.share.mode = Some(Mode::Read),
