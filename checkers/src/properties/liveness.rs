@@ -33,6 +33,8 @@ pub(crate) struct Liveness {
     /// This is `None` if the header lacks it, or the lease.
     bound: Option<u64>,
     has_independent_servers: bool,
+    /// The library may keep the error of a release to itself.
+    has_unconfirmed_releases: bool,
     free: FreeKeys,
     waits: Waits,
     last_use: LastUse,
@@ -51,6 +53,7 @@ impl Liveness {
         Self {
             bound,
             has_independent_servers: header.has_independent_servers(),
+            has_unconfirmed_releases: header.declares("unconfirmed-release"),
             free: FreeKeys::new(header),
             waits: Waits::new(bound.unwrap_or(0)),
             progress: Progress::new(header),
@@ -111,6 +114,15 @@ impl Liveness {
                     if call.is_waiter() {
                         self.excuse(key, call.at.time);
                     }
+                }
+                (Completion::Ok, Function::Release)
+                    if self.has_unconfirmed_releases
+                        && !self
+                            .free
+                            .faults
+                            .is_calm_from(call.at.time, self.free.stranded_for()) =>
+                {
+                    self.doubt(key, at.time);
                 }
                 (Completion::Ok, Function::Release) if !call.nested => {
                     self.waits.not_free_before(key, self.free.free_from(key).min(at.time));

@@ -113,6 +113,11 @@ fn a_release_after_a_fault_ends_the_faults_excuse() {
     assert_eq!(liveness(&[&events, &release(1900, 0)]), "");
     let in_flight = "700 1 invoke acquire; 900 1 fail acquire error=timeout;";
     assert_eq!(liveness(&[&events, &release(2100, 0), in_flight]), "");
+    let mut header = recorded();
+    header["capabilities"] = json!(["unconfirmed-release"]);
+    assert_eq!(causes(&run(&header, &(events + &release(2100, 0))), Liveness), "");
+    let calm = grant(600, 0, "valid_until=6600") + &release(2100, 0) + &refused(2200, 5000);
+    assert_eq!(causes(&run(&header, &calm), Liveness), "lock 1");
 }
 
 #[test]
@@ -209,6 +214,7 @@ fn a_stranded_key_is_blamed_on_what_stranded_it_and_not_on_the_latest_fault() {
             let violation = &report.properties[&property].evidence[0];
             assert_eq!(violation.fault.as_ref().map(|it| it.name.as_str()), fault, "{events}");
             assert!(violation.events[0].what.starts_with(cited), "{events}");
+            assert_eq!(violation.follows_a_cancel(), cited.ends_with("cancelled"), "{events}");
         }
     }
 }

@@ -15,6 +15,7 @@ use lockstorm_protocol::history::Note;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::capacity::cores;
 use super::injector::{Injector, NoteTaker};
 use super::life::Life;
 use super::play::{Stage, Stop, TOO_SLOW, play};
@@ -38,10 +39,6 @@ const MOST_LOG_BYTES: usize = 64 << 10;
 /// Starting a worker takes more of the processor than a whole schedule. With every lane at it, the
 /// others' leases would run out, and so would the time for an answer to `init`.
 static STARTS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores()));
-
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
 
 pub struct Lane<'a> {
     context: &'a Context<'a>,
@@ -136,11 +133,11 @@ impl<'a> Lane<'a> {
 
     async fn launch(&self, index: usize, scenario: &Scenario) -> Result<Hosted> {
         let _turn = STARTS.acquire().await?;
-        let (supervisor, init) = (self.supervisor.child(), scenario.init(&self.db));
+        let (supervisor, init) = (self.supervisor.child(), scenario.init(&self.db, index));
         _ = fs::remove_file(self.folder.log(&worker_name(index)));
         let launcher = Launcher::new(
             index,
-            &self.context.program,
+            self.context.program(index),
             init,
             &self.folder,
             &self.network,
@@ -252,7 +249,10 @@ impl<'a> Lane<'a> {
     ) -> Result<Played> {
         let path = self.folder.history();
         _ = fs::remove_file(&path);
-        let recorder = Recorder::create(&path, &header(&subject.scenario, &subject.driver))?;
+        let recorder = Recorder::create(
+            &path,
+            &header(&subject.scenario, std::slice::from_ref(&subject.driver)),
+        )?;
         let origin = humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string();
         let supervisor = self.supervisor.child();
         let injector = Injector::new(

@@ -73,7 +73,7 @@ pub enum Fault {
     Reset,
     DropReply,
     LateReply,
-    /// One that `lasts` meets the later commands too, until a rival has the lock.
+    /// One that `lasts` meets the later commands too, until it has had its effect.
     Error {
         code: Code,
         lasts: bool,
@@ -109,6 +109,11 @@ impl Phase {
 
     pub fn waits(self) -> bool {
         matches!(self, Self::Wait | Self::Wake)
+    }
+
+    /// The phase whose quiet schedule shows this one.
+    pub fn watched_in(self) -> Self {
+        if self.waits() { Self::Wait } else { self }
     }
 
     pub fn releases(self) -> bool {

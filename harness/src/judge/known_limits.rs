@@ -136,7 +136,7 @@ pub(super) fn known_limit(scenario: &Scenario, property: Property) -> Option<Kno
     let (knobs, workload) = (&scenario.knobs, scenario.workload);
     match property {
         Property::LostUpdates => {
-            let overruns = knobs.fixed_lease && knobs.hold > knobs.lease / 2;
+            let overruns = scenario.has_a_fixed_lease() && knobs.hold > knobs.lease / 2;
             let overrun = (overruns || !scenario.nemeses.is_empty()).then_some(KnownLimit::OVERRUN);
             overrun.or_else(|| lock_limit(scenario, Property::Exclusion))
         }
@@ -192,6 +192,11 @@ pub fn limit_behind(
     }
 }
 
+/// Whether a failover can give even a correct lock two holders.
+pub fn can_overlap_in_a_failover(scenario: &Scenario) -> bool {
+    limit_behind(scenario, Property::Exclusion, Cause::Failover, None).is_some()
+}
+
 /// Lists the effects of each fault, and of a server that is so small that it evicts by itself.
 fn effects(scenario: &Scenario) -> impl Iterator<Item = Effects> {
     let faults = scenario.nemeses.iter().map(|it| it.effects(scenario));
@@ -205,9 +210,7 @@ pub(super) fn effects_of_low_memory(scenario: &Scenario) -> Option<Effects> {
 }
 
 fn lock_limit(scenario: &Scenario, property: Property) -> Option<KnownLimit> {
-    let is_unaware = scenario.has_no_deadline()
-        && scenario.workload.survives_dead_clients()
-        && scenario.has_effect(|it| it.can_outlast_a_lease);
+    let is_unaware = scenario.has_no_deadline() && scenario.has_effect(|it| it.can_outlast_a_lease);
     effects(scenario)
         .flat_map(|effects| lock_limits_of(scenario, effects, property))
         .chain(is_unaware.then_some(KnownLimit::NO_DEADLINE))

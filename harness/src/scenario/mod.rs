@@ -96,13 +96,13 @@ impl Scenario {
 
     /// Such as "fair on cluster".
     pub fn title(&self) -> String {
-        let driver = self.driver.as_ref().map(|driver| format!("{}: ", driver.name));
+        let driver = self.driver_names().map(|names| format!("{names}: "));
         format!("{}{} on {}", driver.unwrap_or_default(), self.subject(), Name(self.topology))
     }
 
     /// The title for a reader, in which a driver's command gives way to its library's name.
     pub fn heading(&self) -> String {
-        let driver = self.driver.as_ref().map(|driver| format!("{}: ", driver.label()));
+        let driver = self.driver_labels().map(|labels| format!("{labels}: "));
         format!("{}{} on {}", driver.unwrap_or_default(), self.subject(), Name(self.topology))
     }
 
@@ -122,8 +122,8 @@ impl Scenario {
                 self.driver.is_none() || !workload.is_data(),
                 "--workload {workload} tests Lockstorm's own library; leave --driver out"
             );
-            let ready = self.driver.as_ref().and_then(|driver| ReadyDriver::named(&driver.name));
-            ready.map_or(Ok(()), |ready| ready.require_workload(&workload.to_string()))?;
+            let mut ready = self.drivers().filter_map(|driver| ReadyDriver::named(&driver.name));
+            ready.try_for_each(|ready| ready.require_workload(&workload.to_string()))?;
             ensure!(
                 self.topology != Topology::Independent,
                 "--workload {workload} cannot run on --topology independent; use standalone, sentinel or cluster"

@@ -4,6 +4,7 @@ mod acks;
 mod delays;
 mod driver;
 mod driver_files;
+mod drivers;
 mod hold;
 pub mod import;
 mod knobs;
@@ -21,6 +22,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 pub use delays::{DelayOptions, Delays};
 pub use driver::Driver;
+pub use drivers::in_common;
 pub use hold::Hold;
 pub use knobs::{DAY, Flag, Knobs, valued};
 pub use languages::Language;
@@ -44,6 +46,9 @@ pub struct Setup {
     /// It is `None` for Lockstorm's own locks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub driver: Option<Driver>,
+    /// The workers are dealt out among `driver` and these, in turn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_drivers: Vec<Driver>,
     /// The lock has declared that, left as it comes, it survives a failover.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_safe_default: bool,
@@ -59,6 +64,7 @@ impl Setup {
             topology,
             knobs: Knobs::DEFAULT,
             driver: None,
+            other_drivers: Vec::new(),
             has_safe_default: false,
             production: Production::default(),
         }

@@ -81,6 +81,10 @@ impl ReadyDriver {
         names.join(", ")
     }
 
+    pub fn takes(&self, option: &str) -> bool {
+        self.options.iter().any(|it| it.name == option)
+    }
+
     /// Returns each file that it runs from, by name.
     pub fn files(&self) -> BTreeMap<String, &'static [u8]> {
         self.language.iter().chain([&self.name]).flat_map(|folder| files_in(folder)).collect()
