@@ -122,5 +122,6 @@ pub fn validate(scenario: &Scenario, backend: &BackendOptions) -> Result<()> {
         "schedules need Lockstorm's own proxy; leave --toxiproxy out"
     );
     scenario.validate()?;
+    scenario.require_fitness_for_faults()?;
     scenario.validate_drivers()
 }

@@ -130,6 +130,9 @@ impl Scenario {
             );
         }
         self.setup.validate()?;
+        if !self.nemeses.is_empty() {
+            self.require_fitness_for_faults()?;
+        }
         ensure!(
             self.knobs.workers >= 2 || self.nemeses.is_empty(),
             "a fault needs a client on each side; use --workers and --concurrency of at least 2"

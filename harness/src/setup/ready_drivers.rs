@@ -42,8 +42,12 @@ pub struct ReadyDriver {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
 struct DriverOption {
     name: String,
+    /// With it, the lock is no longer the one that faults and promises assume.
+    #[serde(default)]
+    forbids_faults: bool,
     #[serde(flatten)]
     takes: OptionType,
 }
@@ -111,7 +115,7 @@ impl ReadyDriver {
     pub fn requirements(&self, given: &BTreeMap<String, String>) -> Vec<String> {
         let mut versions: Vec<(&str, Option<&String>)> = Vec::new();
         versions.extend(self.pip.as_deref().map(|package| (package, None)));
-        for DriverOption { name, takes } in &self.options {
+        for DriverOption { name, takes, .. } in &self.options {
             if let (OptionType::Version { of }, Some(version)) = (takes, given.get(name)) {
                 match versions.iter_mut().find(|(package, _)| package == of) {
                     Some((_, pinned)) => *pinned = Some(version),
@@ -146,6 +150,22 @@ impl ReadyDriver {
                 format!("{name} has no option {key:?}; choose from {}", known.join(", "))
             })?;
             option.validate(name, value)?;
+        }
+        Ok(())
+    }
+}
+
+impl Setup {
+    /// Refuses an option of a ready driver's under which a fault would give a false alarm.
+    pub fn require_fitness_for_faults(&self) -> Result<()> {
+        for driver in self.drivers() {
+            let known = ReadyDriver::named(&driver.name).into_iter().flat_map(|it| &it.options);
+            for DriverOption { name, .. } in known.filter(|option| option.forbids_faults) {
+                ensure!(
+                    !driver.options.contains_key(name),
+                    "the option {name} is only for a run with --nemesis none; leave it out"
+                );
+            }
         }
         Ok(())
     }

@@ -76,7 +76,7 @@ async fn compiled(
 ) -> Result<OsString, Failure> {
     let given = options.get("classpath").map(OsString::from);
     let project = given.or_else(|| std::env::var_os("CLASSPATH")).filter(|it| !it.is_empty());
-    let project = project.ok_or_else(|| lacks_library(ready, &anyhow!("neither is set")))?;
+    let project = project.ok_or_else(|| lacks_library(ready, &anyhow!("no class path is set")))?;
     let files = ready.files();
     let (sources, classes) = (install::files(&files)?, install::classes(&files, &project).await?);
     if !classes.is_complete() {

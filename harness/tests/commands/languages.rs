@@ -146,6 +146,15 @@ fn a_missing_runtime_or_library_is_exit_2_with_the_command_that_supplies_it() {
 }
 
 #[test]
+fn an_option_that_changes_the_quorum_is_refused_under_faults() {
+    for command in ["--nemesis pause-server", "explore"] {
+        let flags = format!("{command} --driver-option servers=4");
+        let said = run(&Scratch::new(), "node-redlock", &flags).expect_code(2).stderr;
+        assert!(said.contains("--nemesis none"), "{said}");
+    }
+}
+
+#[test]
 fn a_driver_runs_only_the_workloads_that_it_declares() {
     let scratch = Scratch::new();
     let refused = run(&scratch, "rslock", "--nemesis none --workload semaphore").expect_code(2);
