@@ -95,7 +95,7 @@ impl Setup {
     /// Refuses, before anything starts, what a ready driver would refuse or misread.
     pub fn validate_drivers(&self) -> Result<()> {
         ensure!(
-            self.libraries() <= self.knobs.workers,
+            self.other_drivers.is_empty() || self.libraries() <= self.knobs.workers,
             "each driver needs a worker; use --workers and --concurrency of at least {}",
             self.libraries()
         );

@@ -172,7 +172,9 @@ fn a_driver_runs_only_the_workloads_that_it_declares() {
         let mut check = scratch.command(&format!("check-driver --workload {workload}"));
         let report = Finished::from(check.arg(&worker).output().unwrap()).expect_code(0).stdout;
         assert!(report.contains(rule), "{report}");
-        let flags = format!("{BRIEF} --workload {workload} --json");
+        // A valid verdict needs enough contention to take every permit, and to meet a downgrade.
+        let load = "--time-limit 3 --concurrency 16 --workers 2 --keys 1 --rate 300 --hold 20ms";
+        let flags = format!("--nemesis none {load} --seed 1 --workload {workload} --json");
         assert_eq!(
             run(&scratch, &worker, &flags).expect_code(0).summaries()[0]["verdict"],
             "valid"
