@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use lockstorm_protocol::history::APP;
 
 use crate::history::{Completion, HarnessNote, Header, Key, NodeSet, Note, Schema};
 use crate::replay::{Fact, Response};
@@ -16,6 +17,8 @@ pub const NO_CONTENTION: &str = "no two clients ever wanted the same";
 pub(crate) struct Coverage {
     recorded: bool,
     is_data: bool,
+    /// Its grants are not in the history.
+    pub(crate) is_an_app: bool,
     planned_faults: Vec<String>,
     acquired: bool,
     lease: u64,
@@ -47,6 +50,7 @@ impl Coverage {
         Self {
             recorded: header.is_recorded(),
             is_data: matches!(schema, Schema::Data(_)),
+            is_an_app: header.model.as_deref() == Some(APP),
             lease: header.params.lease.unwrap_or(0),
             planned_faults: header.params.faults.clone(),
             ..Self::default()
@@ -211,11 +215,11 @@ impl Coverage {
         if !self.ended {
             doubts.push("the run did not reach its end".to_owned());
         }
-        if self.grants < FEWEST_GRANTS {
+        if self.grants < FEWEST_GRANTS && !self.is_an_app {
             doubts
                 .push(format!("only {} {successes}, and {FEWEST_GRANTS} are needed", self.grants));
         }
-        if !self.contended {
+        if !self.contended && !self.is_an_app {
             doubts.push(format!("{NO_CONTENTION} {thing}"));
         }
         for planned in &self.planned_faults {

@@ -16,7 +16,7 @@ pub struct Violation {
     pub id: String,
     /// How the property was broken.
     pub kind: Kind,
-    /// What explains it. Only a violation of one of Jepsen's models has none.
+    /// What explains it. A violation of one of Jepsen's models has none, nor has an app's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
     /// The key; empty if the history has none.
@@ -103,6 +103,8 @@ pub enum Kind {
     ReleaseFailed,
     /// A worker could not get a fresh key, or its calls kept failing with no fault in force.
     NoProgress,
+    /// An app's own check found its data invalid.
+    CheckFailed,
 }
 
 /// What explains a violation.

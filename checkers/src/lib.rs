@@ -132,7 +132,8 @@ pub fn check_with(history: impl BufRead, setup: &Setup) -> Result<Report, Histor
         (property, tally.into_finding(property, &doubts))
     });
     let (unavailable, outages) = availability.finish(&stalls);
-    Ok(Report {
+    let is_an_app = coverage.is_an_app;
+    let mut report = Report {
         properties: findings.collect(),
         grants: coverage.grants(),
         reached_a_server: coverage.reached_a_server,
@@ -157,5 +158,9 @@ pub fn check_with(history: impl BufRead, setup: &Setup) -> Result<Report, Histor
             .chain(stalls.warning())
             .collect(),
         grants_by_process: coverage.grants_by_process,
-    })
+    };
+    if is_an_app {
+        workloads::judge_an_app(&mut report);
+    }
+    Ok(report)
 }

@@ -107,6 +107,8 @@ pub enum Property {
     Queue,
     /// Each item arrives once, and never early.
     DelayedQueue,
+    /// An app's own check passes.
+    Invariant,
 }
 
 /// What a history says of one property.

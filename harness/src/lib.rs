@@ -17,11 +17,13 @@ compile_error!(
     "the Lockstorm harness runs on Linux only; use a Linux container or virtual machine"
 );
 
+mod app;
 mod backend;
 mod builder;
 mod campaign;
 mod cli;
 mod comparison;
+mod config;
 mod conformance;
 mod db;
 pub mod driver;

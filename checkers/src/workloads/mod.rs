@@ -31,7 +31,10 @@ registry! {
     list,
     queue,
     delayed_queue,
+    app,
 }
+
+pub(crate) use app::judge as judge_an_app;
 
 pub(crate) struct Workload {
     /// The header's `model` or `workload`.
@@ -121,6 +124,6 @@ impl Property {
     /// [`Model`](crate::Model). The others are the properties of an exclusive lock.
     #[must_use]
     pub fn is_workloads_own(self) -> bool {
-        self == Self::Linearizable || named(&self.to_string()).is_some()
+        matches!(self, Self::Linearizable | Self::Invariant) || named(&self.to_string()).is_some()
     }
 }

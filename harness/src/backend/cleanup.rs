@@ -73,9 +73,8 @@ impl Cleanup {
         &self,
         lockstorm: &Executable,
         toxiproxy: &ToxiproxyOption,
-        has_driver: bool,
     ) -> Result<Janitor> {
-        if self.engine.is_err() && self.toxiproxy.is_none() && !has_driver || !lockstorm.exists() {
+        if !lockstorm.exists() {
             return Ok(Janitor(None));
         }
         let mut command = lockstorm.command()?;

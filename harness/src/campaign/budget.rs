@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::source::{Item, Value};
 use crate::comparison::Limit;
+use crate::config::source::{Item, Value};
 use crate::text::parse_duration;
 
 pub(super) fn limits(item: &Item) -> Result<Vec<Limit>> {

@@ -4,13 +4,15 @@
 //! then in no run at all is a mistake, and so is a promise that applies to none.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use lockstorm_checkers::Property;
 
 use super::file::{Campaign, Demand, Matrix, Rule};
-use super::settings::{Axis, Choice};
+use crate::config::app;
+use crate::config::settings::{APP, Axis, Choice};
 use crate::nemesis::Selection;
 use crate::run::RunOptions;
 use crate::scenario::{Override, Scenario, Strength};
@@ -20,7 +22,7 @@ use crate::text::Name;
 
 pub(super) const MOST_RUNS: usize = 10_000;
 /// A scenario's title shows these.
-const IN_THE_TITLE: [&str; 4] = ["driver", "workload", "lock", "topology"];
+const IN_THE_TITLE: [&str; 5] = [APP, "driver", "workload", "lock", "topology"];
 
 pub(super) struct Cell<'a> {
     pub(super) matrix: &'a Matrix,
@@ -123,6 +125,10 @@ fn cells_of<'a>(
 
 fn scenarios(picks: &Picks<'_>) -> Result<Vec<Scenario>> {
     let flags = picks.iter().flat_map(|(_, choice)| &choice.flags);
+    if let Some((_, file)) = picks.iter().find(|(axis, _)| axis.key == APP) {
+        let given = Vec::from_iter(flags.filter(|flag| **flag != file.flags[0]).cloned());
+        return crate::run::scenarios(&app::options(Path::new(&file.flags[0]), &given)?);
+    }
     let arguments = RunOptions::parse(flags)?;
     ensure!(
         arguments.driver.iter().all(|driver| ReadyDriver::named(driver).is_some())
@@ -147,7 +153,8 @@ impl<'a> Cell<'a> {
         let mut shown = BTreeMap::from_iter(
             picks.iter().map(|(axis, choice)| (axis.key.clone(), choice.shown.clone())),
         );
-        for (key, value) in chosen {
+        // An app has no lock to choose.
+        for (key, value) in chosen.into_iter().skip(usize::from(scenario.app.is_some())) {
             shown.insert(key.to_owned(), value.clone());
             flags.push(format!("--{key}={value}"));
             settings.insert(key.to_owned(), value);
@@ -167,7 +174,7 @@ impl<'a> Cell<'a> {
             });
         let name = matrix.name.iter().map(|name| format!("{name}: "));
         let variant = name.chain([scenario.title()]).chain(details).collect();
-        let fault = settings.get("nemesis").cloned().unwrap_or_default();
+        let fault = settings.get("nemesis").cloned().unwrap_or_else(|| scenario.nemesis_list());
         Self { matrix, variant, fault, scenario, settings, shown, flags, must_break: Vec::new() }
     }
 
@@ -188,7 +195,12 @@ impl<'a> Cell<'a> {
     }
 
     fn is_subject_to(&self, rule: &Rule) -> bool {
-        rule.filter.iter().all(|(key, values)| values.iter().any(|value| self.has(key, value)))
+        // An app's one property always has to hold.
+        self.scenario.app.is_none()
+            && rule
+                .filter
+                .iter()
+                .all(|(key, values)| values.iter().any(|value| self.has(key, value)))
     }
 
     fn obey(&mut self, rule: &Rule) {

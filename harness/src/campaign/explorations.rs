@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, Command, FromArgMatches};
 
-use super::settings::Axis;
-use super::source::Item;
 use crate::comparison::ListedExploration;
+use crate::config::settings::Axis;
+use crate::config::source::Item;
 use crate::explore::{ExploreOptions, Kind};
 use crate::text::parse_duration;
 

@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use lockstorm_checkers::Property;
 
-use super::settings::Axis;
-use super::source::{self, Item, Value};
 use super::{PlannedExploration, budget, explorations};
 use crate::comparison::Limit;
+use crate::config::app;
+use crate::config::settings::{APP, Axis};
+use crate::config::source::{self, Item, Value};
 use crate::scenario::property_named;
 use crate::text::parse_duration;
 
@@ -73,10 +74,7 @@ impl Campaign {
     pub(super) fn parse(text: &str, path: &Path) -> Result<Self> {
         let (items, home) = (source::parse(text)?, path.parent().unwrap_or(Path::new("")));
         let version = items.iter().find(|item| item.key == "version");
-        if let Some(item) = version.filter(|item| item.text().ok() != Some(VERSION)) {
-            return Err(item
-                .error(format_args!("must be {VERSION}, the only one that this Lockstorm knows")));
-        }
+        version.iter().try_for_each(|item| item.require_version(VERSION))?;
         let mut campaign = Self {
             name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
             time_budget: None,
@@ -184,8 +182,14 @@ fn matrix(
             }
         }
     }
+    let has =
+        |matrix: &Matrix, key| matrix.own.iter().chain(&matrix.inherited).any(|it| it.key == key);
+    // What the top of the file says of locks and their clients is for the other matrices.
+    if has(&matrix, APP) {
+        matrix.inherited.retain(|axis| axis.key == APP || app::takes(&axis.key));
+    }
     ensure!(
-        matrix.own.iter().chain(&matrix.inherited).any(|axis| axis.key == "nemesis"),
+        has(&matrix, "nemesis") || has(&matrix, APP),
         "line {}: no fault is named; add one, as in `nemesis = \"partition\"`",
         matrix.line
     );

@@ -6,8 +6,6 @@ mod cells;
 mod explorations;
 mod file;
 mod plan;
-mod settings;
-mod source;
 
 pub use explorations::PlannedExploration;
 pub use file::Campaign;

@@ -1,10 +1,12 @@
 //! The command line: its subcommands, and their examples.
 
+mod app_arguments;
 mod arguments;
 mod commands;
 
 use std::process::ExitCode;
 
+use app_arguments::AppArguments;
 use arguments::*;
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -24,6 +26,7 @@ Examples:
   lockstorm --redis-conf configmap.yaml --sentinel-conf configmap.yaml --dry-run
   lockstorm --nemesis partition --workload queue --topology sentinel
   lockstorm explore --driver redis-py
+  lockstorm app examples/payouts/pays-twice.toml
   lockstorm campaign campaigns/smoke.toml
   lockstorm shrink results/RUN
   lockstorm check-driver 'node driver.js'
@@ -38,6 +41,13 @@ Examples:
   lockstorm explore --driver 'node driver.js'
   lockstorm explore --lock redlock --time-budget 2m
   lockstorm replay results/EXPLORATION/01-release-not-atomic";
+
+const APP_EXAMPLES: &str = "\
+Examples:
+  lockstorm app examples/payouts/pays-twice.toml
+  lockstorm app examples/payouts/repaired.toml --nemesis partition --topology sentinel
+
+A flag replaces the file's setting of the same name.";
 
 const CAMPAIGN_EXAMPLES: &str = "\
 Examples:
@@ -92,6 +102,9 @@ enum Command {
     /// Try a fault at each of a lock's commands, and name the bugs that show
     #[command(after_help = EXPLORE_EXAMPLES)]
     Explore(ExploreOptions),
+    /// Run copies of your own service under faults, and judge them by your own check
+    #[command(after_help = APP_EXAMPLES)]
+    App(AppArguments),
     /// Play every run of a campaign file, and compare them
     #[command(after_help = CAMPAIGN_EXAMPLES)]
     Campaign(CampaignArguments),
@@ -149,6 +162,7 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().into_command() {
         Command::Run(arguments) => commands::run(&arguments),
         Command::Explore(arguments) => commands::explore(&arguments),
+        Command::App(arguments) => commands::app(&arguments),
         Command::Campaign(arguments) => commands::campaign(&arguments),
         Command::Report(arguments) => commands::report(&arguments),
         Command::Replay(arguments) => commands::replay(&arguments),

@@ -96,11 +96,13 @@ impl Digest {
     }
 
     /// A lock that grants nothing has no violation and no slow acquire, and must not look best. But
-    /// a run that only lacked contention has timed the lock well enough.
+    /// a run that only lacked contention has timed the lock well enough. An app's acquires are not timed.
     pub fn has_figures(&self) -> bool {
         let lacks_contention =
             matches!(&self.doubts[..], [only] if only.starts_with(NO_CONTENTION));
-        self.is_conclusive() || self.outcome == Outcome::Inconclusive && lacks_contention
+        let is_timed = !self.properties.contains_key(&Property::Invariant);
+        is_timed
+            && (self.is_conclusive() || self.outcome == Outcome::Inconclusive && lacks_contention)
     }
 
     pub(super) fn must_hold(&self) -> impl Iterator<Item = Property> {

@@ -6,6 +6,7 @@ mod control;
 mod evictions;
 mod formation;
 mod health;
+mod keyspace;
 mod naming;
 mod node;
 mod residue;

@@ -37,6 +37,9 @@ fn override_of(scenario: &Scenario, property: Property) -> Option<&Override> {
 
 pub fn promise(scenario: &Scenario, property: Property) -> Promise {
     use Property::*;
+    if property == Invariant {
+        return Promise::must_hold("it is the app's own check");
+    }
     if let Some(asked) = override_of(scenario, property) {
         return Promise { strength: asked.strength, reason: asked.reason.clone().into() };
     }

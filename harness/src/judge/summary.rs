@@ -15,7 +15,7 @@ use super::{Costs, check_history};
 use crate::nemesis::Nemesis;
 use crate::outcome::{Outcome, explain};
 use crate::scenario::{Scenario, ScenarioFile, Symptom};
-use crate::setup::{Lock, Production, Topology};
+use crate::setup::{App, Lock, Production, Topology};
 use crate::store::{Environment, RunFolder, SUMMARY_VERSION, Timeline};
 use crate::workload::Workload;
 
@@ -91,13 +91,15 @@ impl Source {
 #[derive(Serialize)]
 pub struct RunFacts {
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub app: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub driver: Option<String>,
     /// The library's version, as the driver told it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub driver_version: Option<String>,
     #[serde(skip_serializing_if = "Workload::is_lock")]
     pub workload: Workload,
-    /// It is absent for any other workload.
+    /// It is absent for any other workload, and for an app.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lock: Option<Lock>,
     pub topology: Topology,
@@ -177,6 +179,11 @@ impl Summary {
         violated
     }
 
+    pub fn is_of_an_app(&self) -> bool {
+        self.properties.contains_key(&Property::Invariant)
+            || self.run.as_ref().is_some_and(|run| run.app.is_some())
+    }
+
     /// What `grants` counts, in the singular.
     pub fn success(&self) -> &'static str {
         if self.scenario.as_ref().is_some_and(|it| it.workload.is_data()) {
@@ -202,10 +209,11 @@ impl Summary {
         let profile =
             file.as_ref().map_or(Environment::PROFILE, |file| &file.environment.profile).to_owned();
         let run = file.as_ref().map(|ScenarioFile { scenario, environment, .. }| RunFacts {
+            app: scenario.app.as_ref().map(App::name),
             driver: scenario.driver_names(),
             driver_version: scenario.library_versions(),
             workload: scenario.workload,
-            lock: scenario.workload.is_lock().then_some(scenario.lock),
+            lock: (scenario.workload.is_lock() && scenario.app.is_none()).then_some(scenario.lock),
             topology: scenario.topology,
             replicas: scenario.layout().replicas,
             production: scenario.production.clone(),

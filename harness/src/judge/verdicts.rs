@@ -102,6 +102,9 @@ fn is_broken(
     Judged { finding, promise, .. }: &Judged,
     had_unplanned_failover: bool,
 ) -> bool {
+    if property == Property::Invariant {
+        return finding.verdict == Verdict::Invalid;
+    }
     let Some((scenario, promise)) = scenario.zip(promise.as_ref()) else {
         return finding.violations > finding.causes.get(&Cause::Overload).copied().unwrap_or(0);
     };

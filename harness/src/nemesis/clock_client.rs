@@ -66,7 +66,7 @@ impl Package for ClockClient {
 
     async fn inject(&self, fault: &ActiveFault<'_>) -> Result<()> {
         let (worker, name) = (fault.workers()[0], fault.workers_by_name());
-        let clock = fault.system.workers[worker].clock().context(clocks::NO_CLOCK)?;
+        let clock = fault.host().clock().context(clocks::NO_CLOCK)?;
         let ((millis, mut description), mut rules) = (clocks::jump(fault, &name), Rules::default());
         // Only a holder that cannot renew has to judge for itself when its lease ends.
         if fault.plan.is_aimed() {

@@ -58,7 +58,7 @@ impl Package for KillHolder {
 
     async fn inject(&self, fault: &ActiveFault<'_>) -> Result<()> {
         fault.await_target().await;
-        let holds = fault.await_moment(|| fault.session().holds() > 0).await;
+        let holds = fault.await_moment(|| fault.host().holds_a_lock()).await;
         kill::worker(fault, holds, fault.words().held_any).await
     }
 }

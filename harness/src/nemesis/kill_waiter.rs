@@ -31,7 +31,7 @@ impl Package for KillWaiter {
     }
 
     fn needs(&self) -> &'static [Need] {
-        &[Need::Acquires, Need::Leases]
+        &[Need::Acquires, Need::Leases, Need::Waiters]
     }
 
     fn effects(&self, _: &Setup) -> Effects {
@@ -59,7 +59,7 @@ impl Package for KillWaiter {
     async fn inject(&self, fault: &ActiveFault<'_>) -> Result<()> {
         fault.await_target().await;
         sleep(TIME_TO_QUEUE.min(fault.system.setup.knobs.lease / 4)).await;
-        let waits = fault.await_moment(|| fault.session().waiters(fault.key()) > 0).await;
+        let waits = fault.await_moment(|| fault.host().waits_for(fault.key())).await;
         kill::worker(fault, waits, "waited for a lock").await
     }
 }

@@ -7,7 +7,7 @@
 mod shared;
 
 pub use shared::{
-    ActiveFault, Effects, Fault, Loss, Need, Outage, Package, Phase, RandomTargets, Script,
+    ActiveFault, Effects, Fault, Host, Loss, Need, Outage, Package, Phase, RandomTargets, Script,
     Selection, Shape, System,
 };
 

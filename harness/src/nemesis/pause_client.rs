@@ -54,21 +54,21 @@ impl Package for PauseClient {
     }
 
     async fn inject(&self, fault: &ActiveFault<'_>) -> Result<()> {
-        let (session, name) = (fault.session(), fault.workers_by_name());
+        let (host, name) = (fault.host(), fault.workers_by_name());
         let least = fault.system.setup.knobs.past_the_lease();
         let held = fault.words().held_any;
         fault.await_target().await;
-        let holds = fault.await_moment(|| session.holds() > 0).await;
+        let holds = fault.await_moment(|| host.holds_a_lock()).await;
         fault.announce(format!("froze {name} for more than a lease as it {held}"));
-        fault.act_now(|| session.pause()).await?;
+        fault.act_now(|| host.pause()).await?;
         sleep(least).await;
         fault.await_heal().await;
         fault.prove(
-            session.is_stopped(),
+            host.is_stopped(),
             format!("{name} was stopped"),
             format!("{name} kept running"),
         );
         fault.prove(holds, format!("it {held}"), format!("{name} never {held}"));
-        fault.act_now(|| session.resume()).await
+        fault.act_now(|| host.resume()).await
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use lockstorm_servers::cluster::shard_of_slot;
 
 use super::shared::{ActiveFault, Effects, Need, Outage, Package, RandomTargets, Script, Shape};
 use crate::db::{Migration, SETTLE_LIMIT};
@@ -68,13 +69,12 @@ async fn move_held_key(fault: &ActiveFault<'_>, key: &str) -> Result<String> {
     let (system, held) = (fault.system, fault.as_the_target_held());
     fault.announce(format!("migrated a slot to another primary and back{held}"));
     let is_awaited = || system.workers.iter().any(|it| it.session().waiters(Some(key)) > 0);
-    ensure!(
-        system.workload.is_data() || fault.await_moment(is_awaited).await,
-        "nobody waited for key {key}"
-    );
+    // Only a lock's own clients can be made to hold and to wait.
+    let is_unscripted = system.workload.is_data() || system.setup.app.is_some();
+    ensure!(is_unscripted || fault.await_moment(is_awaited).await, "nobody waited for key {key}");
     let (Migration { slot, from, to }, keys) =
         there_and_back(fault, key, fault.await_heal()).await?;
-    ensure!(keys > 0 || system.workload.is_data(), "slot {slot} had no key in it");
+    ensure!(keys > 0 || is_unscripted, "slot {slot} had no key in it");
     let name = |node: usize| &system.db.nodes[node].name;
     let keys = count(keys as u64, "key");
     Ok(format!("slot {slot} went from {} to {} with {keys}, and back", name(from), name(to)))
@@ -103,11 +103,12 @@ async fn there_and_back(
 ) -> Result<(Migration, usize)> {
     let db = fault.system.db;
     ensure!(db.knows_the_keys(), "the driver's key was not found, so nobody knows its slot");
-    let home = db.shards_of(key)[0];
+    let slot = db.slot_of(key).await?;
+    let home = shard_of_slot(slot, db.layout.shards());
     let mut shards = fault.plan.order.iter().map(|&node| db.layout.shard_of(node));
     let away = shards.find(|shard| *shard != home).context("there is no other shard")?;
     let there = Migration {
-        slot: db.slot_of(key).await?,
+        slot,
         from: db.await_primary(home, SETTLE_LIMIT).await?,
         to: db.await_primary(away, SETTLE_LIMIT).await?,
     };

@@ -5,6 +5,7 @@
 //! any client library.
 
 mod delays;
+mod key_name;
 mod peers;
 mod proxy;
 mod rules;
@@ -22,6 +23,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+pub use key_name::KeyName;
 use parking_lot::Mutex;
 use proxy::Port;
 pub use rules::{Effect, Endpoint, Link, Rules, Service};
@@ -31,7 +33,7 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use toxiproxy::Routes;
 pub use toxiproxy::Toxiproxy;
 pub use trap::{Trap, TrapAction};
-pub use wire::{Command, Interceptor, Lockstep, Turn, Verb, Wire};
+pub use wire::{Command, Interceptor, Lockstep, Monitor, Sighting, Turn, Verb, Wire};
 
 use crate::process::Supervisor;
 use crate::setup::Setup;
@@ -46,6 +48,8 @@ pub struct Network {
     supervisor: Supervisor,
     ports: Mutex<Vec<Port>>,
     workers: Mutex<HashMap<i32, usize>>,
+    /// Whose connection the proxy last passed on to each node from each port.
+    callers: Mutex<HashMap<(usize, u16), Endpoint>>,
     rules: watch::Sender<Rules>,
     /// No heal lifts these.
     delays: OnceLock<Rules>,
@@ -71,6 +75,7 @@ impl Network {
             supervisor,
             ports: Mutex::default(),
             workers: Mutex::default(),
+            callers: Mutex::default(),
             rules: watch::Sender::default(),
             delays: OnceLock::new(),
             touched: Mutex::default(),
@@ -226,7 +231,18 @@ impl Network {
             return Err(io::ErrorKind::ConnectionRefused.into());
         }
         let routes = self.routes.get().and_then(|routes| routes.listener(caller, port.node));
-        timeout(DIAL_LIMIT, TcpStream::connect(routes.unwrap_or(port.upstream))).await?
+        let server =
+            timeout(DIAL_LIMIT, TcpStream::connect(routes.unwrap_or(port.upstream))).await??;
+        self.callers.lock().insert((port.node, server.local_addr()?.port()), caller);
+        Ok(server)
+    }
+
+    /// The worker behind the client that `node` knows by this `port`.
+    pub fn worker_behind(&self, node: usize, port: u16) -> Option<usize> {
+        match self.callers.lock().get(&(node, port))? {
+            Endpoint::Worker(worker) => Some(*worker),
+            _ => None,
+        }
     }
 
     /// Returns `None` for a caller on another machine, which is refused since the servers have no

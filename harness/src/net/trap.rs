@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::wire::{Command, Exchange, Verb};
-use super::{Endpoint, Link};
+use super::{Endpoint, KeyName, Link};
 
 /// Some locks read their key before they try to take it.
 const READS: [&str; 5] = ["GET", "EXISTS", "TTL", "PTTL", "WATCH"];
@@ -36,7 +36,7 @@ impl TrapAction {
 pub struct Trap {
     pub(super) action: TrapAction,
     workers: Vec<usize>,
-    key: Option<String>,
+    key: Option<KeyName>,
     /// Commands that were sent before this are left alone.
     made: Instant,
     /// It takes at most one reply on each link, so that a resend gets through.
@@ -50,7 +50,7 @@ impl Trap {
         Arc::new(Self {
             action,
             workers: workers.to_vec(),
-            key: key.map(str::to_owned),
+            key: key.map(KeyName::new),
             made: Instant::now(),
             sprung_on: watch::Sender::default(),
             lifted: CancellationToken::new(),
@@ -90,7 +90,7 @@ impl Trap {
     }
 
     fn is_aimed_at(&self, link: Link, command: &Command) -> bool {
-        let has_key = |key: &String| command.arguments().any(|it| names(it, key.as_bytes()));
+        let has_key = |key: &KeyName| command.arguments().any(|it| key.is_in(it));
         !self.lifted.is_cancelled()
             && matches!(link.0, Endpoint::Worker(worker) if self.workers.contains(&worker))
             && command.sent >= self.made
@@ -104,14 +104,6 @@ impl Trap {
             true
         }
     }
-}
-
-/// Libraries add prefixes and hash tags to a lock's name.
-fn names(argument: &[u8], key: &[u8]) -> bool {
-    (0..argument.len()).any(|start| {
-        let (before, after) = (argument[..start].last(), argument[start..].strip_prefix(key));
-        matches!((before, after), (None | Some(b':' | b'{'), Some([] | [b'}', ..])))
-    })
 }
 
 #[cfg(test)]

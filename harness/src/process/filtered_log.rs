@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, Read, Write};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ struct Filter {
 }
 
 /// Returns the end to write to. A thread copies from it until every writer has gone.
-pub(super) fn start(log: &Path, file: File) -> io::Result<Stdio> {
+pub(super) fn start(log: &Path, file: File) -> io::Result<OwnedFd> {
     let (pipe, writer) = io::pipe()?;
     rustix::io::ioctl_fionbio(&pipe, true)?;
     let filter = Arc::new(Mutex::new(Filter { pipe, file, held: Vec::new() }));

@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::process::Stdio;
 
 use anyhow::{Context, Result};
 
@@ -20,12 +20,20 @@ pub fn open_log(log: &Path) -> Result<File> {
 }
 
 /// A driver that has been given a secret may well print it.
-pub fn open_driver_log(log: &Path) -> Result<Stdio> {
+pub fn open_driver_log(log: &Path) -> Result<OwnedFd> {
     let file = open_log(log)?;
     if !secrets::are_known() {
         return Ok(file.into());
     }
     filtered_log::start(log, file).with_context(|| format!("cannot write {}", log.display()))
+}
+
+/// Returns up to `most` bytes from the start of a log.
+pub fn log_start(log: &Path, most: u64) -> Result<String> {
+    filtered_log::catch_up(log);
+    let mut bytes = Vec::new();
+    File::open(log)?.take(most).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 pub fn log_tail(log: &Path) -> String {

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 pub use clock::Clock;
-pub use log::{log_tail, open_driver_log, open_log};
+pub use log::{log_start, log_tail, open_driver_log, open_log};
 pub use owner::Owner;
 pub use supervisor::{Process, Supervisor, die_with_harness, spawn_in_group};
 use tokio::process::Command;

@@ -2,7 +2,9 @@
 
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::process::ExitStatus;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow};
 use futures_util::FutureExt;
@@ -10,6 +12,7 @@ use parking_lot::Mutex;
 use rustix::process::{self, Pid, Signal};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::Notify;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -27,7 +30,9 @@ pub struct Supervisor {
 pub struct Process {
     group: Pid,
     to_be_killed: CancellationToken,
+    may_exit: CancellationToken,
     gone: CancellationToken,
+    status: Arc<OnceLock<ExitStatus>>,
 }
 
 pub type Pipes = Option<(ChildStdin, ChildStdout)>;
@@ -50,6 +55,21 @@ impl Process {
 
     pub fn is_gone(&self) -> bool {
         self.gone.is_cancelled()
+    }
+
+    /// Asks it to end, and kills it if it has not within `grace`. Its exit does not fail the run.
+    pub async fn terminate(&self, grace: Duration) {
+        self.may_exit.cancel();
+        self.signal(Signal::TERM);
+        self.signal(Signal::CONT);
+        _ = timeout(grace, self.gone.cancelled()).await;
+        self.kill().await;
+    }
+
+    /// Returns once it is gone. It has no status if it was killed on purpose.
+    pub async fn exit(&self) -> Option<ExitStatus> {
+        self.gone.cancelled().await;
+        self.status.get().copied()
     }
 
     /// Kills it on purpose, so its exit does not fail the run.
@@ -96,22 +116,42 @@ impl Supervisor {
     /// Starts a child that lives until the run stops. If it exits before, the run fails with the
     /// end of `log`.
     pub fn start(&self, name: String, command: Command, log: PathBuf) -> Result<(Process, Pipes)> {
+        self.start_child(name, command, Some(log))
+    }
+
+    /// Starts a child that may exit by itself.
+    pub fn start_job(&self, name: String, command: Command) -> Result<Process> {
+        Ok(self.start_child(name, command, None)?.0)
+    }
+
+    fn start_child(
+        &self,
+        name: String,
+        command: Command,
+        log: Option<PathBuf>,
+    ) -> Result<(Process, Pipes)> {
         let (mut child, group) =
             spawn_in_group(command).with_context(|| format!("cannot start {name}"))?;
         let process = Process {
             group,
             to_be_killed: self.stopping.child_token(),
+            may_exit: CancellationToken::new(),
             gone: CancellationToken::new(),
+            status: Arc::default(),
         };
         let pipes = child.stdin.take().zip(child.stdout.take());
         self.tasks.spawn(self.clone().watch(name, child, process.clone(), log));
         Ok((process, pipes))
     }
 
-    async fn watch(self, name: String, mut child: Child, process: Process, log: PathBuf) {
+    async fn watch(self, name: String, mut child: Child, process: Process, log: Option<PathBuf>) {
         if let Some(status) = process.to_be_killed.run_until_cancelled(child.wait()).await {
-            let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
-            self.fail(anyhow!("{name} ended unexpectedly ({status}). {}", log_tail(&log)));
+            let status = status.inspect(|status| _ = process.status.set(*status));
+            if let Some(log) = log.filter(|_| !process.may_exit.is_cancelled()) {
+                let status =
+                    status.map_or_else(|error| error.to_string(), |status| status.to_string());
+                self.fail(anyhow!("{name} ended unexpectedly ({status}). {}", log_tail(&log)));
+            }
         }
         process.signal(Signal::KILL);
         _ = child.wait().await;

@@ -36,6 +36,7 @@ pub(super) fn lead(summary: &Summary) -> Option<String> {
 pub(super) fn what_happened(property: Property, kind: Kind) -> &'static str {
     match (property, kind) {
         (_, Kind::FalseRenewal) => "A client was told that it still held a lock that it had lost.",
+        (Property::Invariant, _) => "The app's own check failed.",
         (Property::Exclusion, _) => "Two clients held the lock at once.",
         (Property::LostUpdates | Property::LostUpdatesFenced, _) => {
             "An update that was made under the lock was lost."

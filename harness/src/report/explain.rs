@@ -3,7 +3,7 @@
 use console::style;
 use lockstorm_checkers::{Cause, Errors, Property, Violation};
 
-use super::{Rerun, causes, evidence, measured};
+use super::{Rerun, app, causes, evidence, measured};
 use crate::judge::{Judged, Summary};
 use crate::outcome::Outcome;
 use crate::store::RunFolder;
@@ -15,7 +15,7 @@ pub(super) fn title(summary: &Summary) -> String {
 }
 
 pub(super) fn render(summary: &Summary, rerun_with: &Rerun) -> String {
-    let mut lines = findings(summary);
+    let mut lines = if summary.is_of_an_app() { app::lines(summary) } else { findings(summary) };
     lines.extend(measured::lines(summary));
     lines.extend(errors(&summary.errors));
     lines.extend(notes(summary));
@@ -54,7 +54,7 @@ pub(super) fn errors(errors: &Errors) -> Option<String> {
 
 pub(super) fn rerun(summary: &Summary, rerun_with: &Rerun) -> Option<String> {
     let (scenario, path) = (summary.scenario.as_ref()?, summary.source.path());
-    let job = match scenario.is_planned() {
+    let job = match scenario.app.is_none() && scenario.is_planned() {
         true => [rerun_with.backend.clone(), scenario.flags()].concat(),
         false => [vec!["replay".to_owned(), path.to_owned()], rerun_with.backend.clone()].concat(),
     };

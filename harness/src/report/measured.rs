@@ -138,8 +138,9 @@ fn rates(summary: &Summary, scenario: &Scenario) -> Option<String> {
 pub(super) fn holds(summaries: &[Summary]) -> Option<String> {
     let scenarios = summaries.iter().filter_map(|summary| summary.scenario.as_ref());
     let is_scripted = |step: &Step| step.key().is_some();
-    let mut scripted =
-        scenarios.filter(|it| !it.workload.is_data() && it.steps.iter().any(is_scripted));
+    let mut scripted = scenarios.filter(|it| {
+        !it.workload.is_data() && it.app.is_none() && it.steps.iter().any(is_scripted)
+    });
     let knobs = &scripted.next()?.knobs;
     Some(match knobs.hold_limit() {
         Some(_) => format!(

@@ -1,5 +1,6 @@
 //! Results for people: on the terminal, and as files.
 
+mod app;
 mod causes;
 mod comparison;
 mod document;
@@ -15,10 +16,11 @@ pub use comparison::folder::{refuse_foreign_files, remove_comparison};
 pub use comparison::{as_it_ended, print_comparison, remark_on_the_gate, write_comparison};
 use console::style;
 pub use html::{page, run_report, sequence, write_run_report};
-pub use steps::{Act, Step, Story, call, kept_violations, terminal_lines};
+pub use steps::{Act, Step, Story, call, terminal_lines};
 
 use crate::judge::Summary;
 use crate::outcome::Outcome;
+use crate::store::Excerpt;
 use crate::terminal::wrap;
 
 /// How the user starts the harness, with the flags that no scenario records.
@@ -44,6 +46,15 @@ impl Rerun {
         let backend = self.backend.iter().map(String::as_str);
         let words = self.words.iter().chain(arguments).copied().chain(backend);
         crate::text::plain(&shlex::try_join(words).unwrap_or_default())
+    }
+}
+
+/// Picks the commands that a run's report will need.
+pub fn excerpt(summary: &Summary) -> Excerpt {
+    match &summary.scenario {
+        Some(scenario) if scenario.app.is_some() => app::Account::read(summary).excerpt(),
+        Some(scenario) => Excerpt::around(&steps::kept_violations(summary), scenario),
+        None => Excerpt::default(),
     }
 }
 

@@ -9,7 +9,7 @@ use lockstorm_checkers::{Operation, Property, Verdict};
 use crate::judge::{Judged, Percentiles, Summary};
 use crate::outcome::Outcome;
 use crate::terminal::{width, wrap};
-use crate::text::{Name, human};
+use crate::text::{Name, human, plain};
 
 struct Column {
     title: String,
@@ -44,7 +44,7 @@ pub(super) fn render(summaries: &[Summary]) -> String {
     let shown = shown_properties(summaries);
     let hidden = properties(summaries).into_iter().filter(|property| !shown.contains(property));
     let hidden = Vec::from_iter(hidden.map(|property| property.to_string()));
-    if summaries.iter().any(|summary| summary.model.is_none()) {
+    if summaries.iter().any(is_timed) {
         text += "\n";
         if !hidden.is_empty() {
             text += &format!("Also held, wherever they apply: {}.\n", hidden.join(", "));
@@ -77,6 +77,10 @@ pub(super) fn render(summaries: &[Summary]) -> String {
         text += &format!("The driver ran {}.\n", version.escape_debug());
     }
     lay_out(&columns(summaries), width()) + &String::from_iter(text.lines().map(wrap))
+}
+
+fn is_timed(summary: &Summary) -> bool {
+    summary.model.is_none() && !summary.is_of_an_app()
 }
 
 fn is_allowed(summary: &Summary) -> bool {
@@ -138,11 +142,12 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
         if summaries.iter().any(|summary| cell(summary).is_some()) {
             let cells =
                 summaries.iter().map(|summary| cell(summary).unwrap_or_else(|| "-".to_owned()));
-            let is_label = ["lock", "workload", "topology", "seed"].contains(&title);
+            let is_label = ["app", "lock", "workload", "topology", "seed"].contains(&title);
             let cells = cells.collect();
             columns.push(Column { title: title.to_owned(), alignment, cells, is_label });
         }
     };
+    add("app", Alignment::Left, &|summary| Some(plain(summary.run.as_ref()?.app.as_ref()?)));
     add("driver", Alignment::Left, &|summary| {
         let name = summary.scenario.as_ref()?.driver_labels()?.escape_debug().to_string();
         Some(truncate_str(&name, 24, "...").into_owned())
@@ -152,7 +157,7 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
         summary
             .run
             .as_ref()
-            .filter(|run| run.lock.is_none())
+            .filter(|run| !run.workload.is_lock())
             .map(|run| Name(run.workload).to_string())
     });
     add("topology", Alignment::Left, &|summary| {
@@ -187,7 +192,7 @@ fn columns(summaries: &[Summary]) -> Vec<Column> {
         counted.or(is_of_data(summary).then_some(&summary.grants)).map(u64::to_string)
     });
     add("unavailable", Alignment::Right, &|summary| {
-        summary.model.is_none().then(|| format!("{:.1} s", summary.unavailable_s))
+        is_timed(summary).then(|| format!("{:.1} s", summary.unavailable_s))
     });
     let latency = |summary: &Summary, pick: fn(&Percentiles) -> u64| {
         summary

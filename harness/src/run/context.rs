@@ -49,7 +49,7 @@ pub async fn within<T>(
     let connected =
         interrupt.run_until_cancelled(Cleanup::connect(options.backend, &options.toxiproxy));
     let cleanup = &connected.await.ok_or(Failure::Interrupted)??;
-    let janitor = cleanup.start_janitor(lockstorm, &options.toxiproxy, !drivers.is_empty())?;
+    let janitor = cleanup.start_janitor(lockstorm, &options.toxiproxy)?;
     let prepared = interrupt.run_until_cancelled(async {
         let mut programs = Vec::new();
         for index in 0..drivers.len().max(1) {

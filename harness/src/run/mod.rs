@@ -1,5 +1,6 @@
 //! Plays runs: from their options, to servers and workers, to a judged folder for each.
 
+mod app;
 mod changes;
 mod context;
 mod director;
@@ -60,8 +61,9 @@ pub async fn play_all(
                         continue;
                     }
                 };
-            // A driver that has failed would only fail again.
-            let is_last = summary.error.is_some() && !runs.drivers.is_empty();
+            // A driver or an app that has failed would only fail again.
+            let is_last =
+                summary.error.is_some() && (!runs.drivers.is_empty() || options.app.is_some());
             if finished(summary)?.is_break() || is_last || context.interrupt.is_cancelled() {
                 return Ok(());
             }

@@ -11,7 +11,7 @@ use clap::{Arg, Args, Command, FromArgMatches, ValueEnum};
 use crate::backend::BackendOptions;
 use crate::nemesis::Selection;
 use crate::scenario::Override;
-use crate::setup::{Acks, DelayOptions, Hold, Knobs, Lock, ReadyDriver, Setup, Topology};
+use crate::setup::{Acks, App, DelayOptions, Hold, Knobs, Lock, ReadyDriver, Setup, Topology};
 use crate::text::{parse_duration, parse_option};
 use crate::workload::Workload;
 
@@ -125,6 +125,10 @@ pub struct RunOptions {
     pub dry_run: bool,
     #[command(flatten)]
     pub output: OutputOptions,
+
+    /// Only an app's file sets this.
+    #[arg(skip)]
+    pub app: Option<App>,
 }
 
 /// Where the result of a run or an exploration goes.

@@ -383,7 +383,8 @@ impl<'a> Runs<'a> {
             workload: options.workload,
             seed,
             promises: options.promise.clone(),
-            ..Setup { knobs, production, ..Setup::new(lock, topology) }.into()
+            ..Setup { knobs, production, app: options.app.clone(), ..Setup::new(lock, topology) }
+                .into()
         };
         scenario.set_drivers(self.drivers.clone());
         scenario.knobs.replica_acks =

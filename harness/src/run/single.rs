@@ -34,15 +34,15 @@ const EXIT_REPORT_LIMIT: Duration = Duration::from_millis(500);
 pub type Fit<'a> =
     &'a dyn Fn(&Scenario, &[Introduction]) -> Result<(Scenario, Vec<String>), Refusal>;
 
-struct Run<'a> {
-    asked: ScenarioFile,
+pub(super) struct Run<'a> {
+    pub(super) asked: ScenarioFile,
     /// What was asked for, as the driver can play it.
     fitted: OnceLock<ScenarioFile>,
     fit: Fit<'a>,
-    context: &'a Context<'a>,
-    folder: &'a RunFolder,
-    progress: Progress,
-    supervisor: Supervisor,
+    pub(super) context: &'a Context<'a>,
+    pub(super) folder: &'a RunFolder,
+    pub(super) progress: Progress,
+    pub(super) supervisor: Supervisor,
     recorder: OnceLock<Arc<Recorder>>,
     workers: OnceLock<Vec<Arc<Worker>>>,
     wire: OnceLock<Arc<Wire>>,
@@ -90,7 +90,7 @@ pub async fn play_one(
         }
     }
     if let Some(wire) = run.wire.get() {
-        result = result.and(wire.store(&report::kept_violations(&summary)));
+        result = result.and(wire.store(report::excerpt(&summary)));
     }
     if let Err(error) = result {
         summary = summary.with_error(&error);
@@ -180,6 +180,9 @@ impl Run<'_> {
         let hosts = context.backend.hosts(supervisor).await?;
         let mut db =
             Db::start(&asked.scenario, extras(&asked.scenario), hosts, folder, &network).await?;
+        if let Some(app) = &asked.scenario.app {
+            return self.play_app(app, &Arc::new(db), &network).await;
+        }
         if let Some(toxiproxy) = &context.backend.toxiproxy {
             network.route_through(toxiproxy).await?;
         }
@@ -195,7 +198,8 @@ impl Run<'_> {
             true => learn_key_names(&asked.scenario, first, &mut db, &network.wire).await?,
             false => Vec::new(),
         };
-        let scenario = match self.fit(first, &declared, remarks) {
+        let rehearsed = asked.scenario.with_clocks(first.iter().map(|it| it.clock()));
+        let scenario = match self.fit(&rehearsed, &declared, remarks) {
             Ok(file) => file.write(folder).map(|()| &file.scenario)?,
             Err(refusal) => return Ok(Some(refusal)),
         };
@@ -203,15 +207,9 @@ impl Run<'_> {
         warm_up(scenario, workers).await;
         network.add_delays(scenario);
         let db = Arc::new(db);
-        let recorder = Recorder::create(&folder.history(), &header(scenario, &declared))?;
-        let recorder = self.recorder.get_or_init(|| recorder);
-        network.wire.record_to(recorder, folder, self.traces)?;
-        supervisor.spawn(Arc::clone(recorder).flush_and_note_stalls());
-        db::watch_roles(&db, recorder, &scenario.key_names(), supervisor).await;
+        let recorder = self.begin_history(&header(scenario, &declared), &db, &network).await?;
         supervisor.spawn(OverloadMeter::new(&db, workers, recorder).run());
-        if let Some(policy) = scenario.production.eviction_policy() {
-            db::watch_evictions(&db, &policy, recorder, supervisor);
-        }
+
         let faults = scenario.steps.iter().filter(|step| step.fault().is_some());
         let longest_fault = faults.map(Step::duration).max();
         for (index, worker) in workers.iter().enumerate() {
@@ -233,13 +231,32 @@ impl Run<'_> {
             db: &db,
             network: &network,
             workers,
+            copies: &[],
             recorder,
         };
         let director = Director { system, steps: &scenario.steps, clients: &clients, progress };
         tokio::select! {
             result = director.play() => result.map(|()| None),
-            never = self.show_progress(&clients) => match never {},
+            never = self.show_progress(|| clients.successes()) => match never {},
         }
+    }
+
+    pub(super) async fn begin_history(
+        &self,
+        header: &Header,
+        db: &Arc<Db>,
+        network: &Network,
+    ) -> Result<&Arc<Recorder>> {
+        let Self { asked: ScenarioFile { scenario, .. }, folder, supervisor, .. } = self;
+        let recorder = Recorder::create(&folder.history(), header)?;
+        let recorder = self.recorder.get_or_init(|| recorder);
+        network.wire.record_to(recorder, folder, self.traces)?;
+        supervisor.spawn(Arc::clone(recorder).flush_and_note_stalls());
+        db::watch_roles(db, recorder, &scenario.key_names(), supervisor).await;
+        if let Some(policy) = scenario.production.eviction_policy() {
+            db::watch_evictions(db, &policy, recorder, supervisor);
+        }
+        Ok(recorder)
     }
 
     async fn start_workers(&self, db: &Db, network: &Arc<Network>) -> Result<Vec<Arc<Worker>>> {
@@ -258,15 +275,14 @@ impl Run<'_> {
         Ok([vec![first], others].concat())
     }
 
-    fn fit(
+    pub(super) fn fit(
         &self,
-        workers: &[Arc<Worker>],
+        rehearsed: &Scenario,
         declared: &[Introduction],
         mut remarks: Vec<String>,
     ) -> Result<&ScenarioFile, Refusal> {
         let Self { asked, fit, progress, .. } = self;
-        let rehearsed = asked.scenario.with_clocks(workers.iter().map(|it| it.clock()));
-        let (scenario, more) = fit(&rehearsed, declared)?;
+        let (scenario, more) = fit(rehearsed, declared)?;
         remarks.extend(more);
         remarks.iter().for_each(|remark| progress.remark(remark));
         progress.replan(scenario.planned_time());
@@ -275,9 +291,9 @@ impl Run<'_> {
         Ok(self.fitted.get_or_init(|| fitted))
     }
 
-    async fn show_progress(&self, clients: &Clients) -> Infallible {
+    pub(super) async fn show_progress(&self, successes: impl Fn() -> u64) -> Infallible {
         loop {
-            self.progress.redraw(clients.successes());
+            self.progress.redraw(successes());
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }

@@ -52,6 +52,13 @@ impl Scenario {
         let (mut fitted, mut remarks) = (self.clone(), Vec::new());
         let declared = in_common(introductions);
         fitted.has_safe_default = declared.declares(Capability::SurvivesFailover);
+        if fitted.app.is_some() && skips_faults {
+            let causes =
+                self.nemeses.iter().filter_map(|it| Some((it, it.ruled_out_by_driver(self)?)));
+            remarks.extend(causes.map(|(nemesis, cause)| format!("Skipping {nemesis}: {cause}")));
+            fitted.nemeses = self.all_nemeses();
+            fitted = fitted.planned()?;
+        }
         if fitted.driver.is_none() {
             return Ok((fitted, remarks));
         }

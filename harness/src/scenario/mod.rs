@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 pub use file::ScenarioFile;
+use lockstorm_protocol::history::APP;
 pub use overrides::{Override, Strength, property_named};
 pub use script::Symptom;
 use serde::{Deserialize, Serialize};
@@ -96,19 +97,26 @@ impl Scenario {
 
     /// Such as "fair on cluster".
     pub fn title(&self) -> String {
+        if let Some(app) = &self.app {
+            return format!("{} on {}", app.name(), Name(self.topology));
+        }
         let driver = self.driver_names().map(|names| format!("{names}: "));
         format!("{}{} on {}", driver.unwrap_or_default(), self.subject(), Name(self.topology))
     }
 
     /// The title for a reader, in which a driver's command gives way to its library's name.
     pub fn heading(&self) -> String {
-        let driver = self.driver_labels().map(|labels| format!("{labels}: "));
-        format!("{}{} on {}", driver.unwrap_or_default(), self.subject(), Name(self.topology))
+        let labelled = |labels| format!("{labels}: {} on {}", self.subject(), Name(self.topology));
+        self.driver_labels().map_or_else(|| self.title(), labelled)
     }
 
     /// What is tested, in one word.
     pub fn subject(&self) -> String {
-        if self.workload.is_lock() { self.lock.to_string() } else { self.workload.to_string() }
+        match self.app {
+            Some(_) => APP.to_owned(),
+            None if self.workload.is_lock() => self.lock.to_string(),
+            None => self.workload.to_string(),
+        }
     }
 
     pub fn validate(&self) -> Result<()> {

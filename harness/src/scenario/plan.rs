@@ -11,7 +11,7 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::{Scenario, Step};
-use crate::nemesis::{Fault, Nemesis, RandomTargets, Shape};
+use crate::nemesis::{Fault, Nemesis, RandomTargets, Script, Shape};
 use crate::setup::key_name;
 
 struct Planner<'a> {
@@ -30,9 +30,11 @@ pub(super) fn steps(scenario: &Scenario) -> Vec<Step> {
     let calm = (interval * 2 / 5).min(limit / 5);
     let mut lead = calm;
     'rounds: for round in 0.. {
-        for (nemesis, spared_replicas) in planner.next_round(round % 2 == 0) {
+        // An app's holds cannot be scripted, so it takes several aims to hit their weakest moment.
+        let is_aimed = if scenario.app.is_some() { round % 4 != 3 } else { round % 2 == 0 };
+        for (nemesis, spared_replicas) in planner.next_round(is_aimed) {
             let target = planner.rng.random_range(0..scenario.knobs.keys);
-            let aimed_at = (round % 2 == 0).then_some(target);
+            let aimed_at = nemesis.is_some_and(|it| planner.aims(it, is_aimed)).then_some(target);
             let fault = nemesis.map(|it| Fault { spared_replicas, ..planner.fault(it, aimed_at) });
             let least = fault
                 .as_ref()
@@ -92,7 +94,8 @@ impl<'a> Planner<'a> {
     fn long_hold(&mut self, key: usize) {
         let knobs = &self.scenario.knobs;
         let duration = knobs.past_the_lease();
-        let renews = !knobs.fixed_lease && !self.scenario.workload.is_data();
+        let renews =
+            !knobs.fixed_lease && !self.scenario.workload.is_data() && self.scenario.app.is_none();
         let is_allowed = knobs.hold_limit().is_none_or(|limit| duration <= limit);
         if renews && is_allowed && (duration..=self.long_hold_due).contains(&self.remaining) {
             self.steps.push(Step::LongHold { key: key_name(key), duration });
@@ -111,6 +114,15 @@ impl<'a> Planner<'a> {
         }
         round.resize(round.len().max(1), (None, 0));
         round
+    }
+
+    fn aims(&self, nemesis: Nemesis, in_an_aimed_round: bool) -> bool {
+        if self.scenario.app.is_none() {
+            return in_an_aimed_round;
+        }
+        // No copy can be made to wait. A sweep of the servers would rarely meet a short hold.
+        let sweeps = random_shapes(self.scenario, nemesis) == [Shape::Servers];
+        nemesis.script(self.scenario) != Script::Wait && (in_an_aimed_round || sweeps)
     }
 
     fn fault(&mut self, nemesis: Nemesis, aimed_at: Option<usize>) -> Fault {

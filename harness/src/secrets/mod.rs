@@ -18,6 +18,9 @@ pub const REDACTED: &str = "<redacted>";
 /// A part of a secret that is shorter than this would match ordinary text.
 const SHORTEST_PART: usize = 4;
 
+/// A shorter value, such as `true` or `8080`, is hidden only under the name of a secret.
+const SHORTEST_VARIABLE: usize = 6;
+
 /// Every spelling of every secret that this process has been given.
 static KNOWN: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
@@ -28,6 +31,13 @@ pub fn redact_option(name: &str, value: &str) -> String {
         return REDACTED.to_owned();
     }
     redact(value)
+}
+
+/// Hides a variable of an app's environment from now on, whatever its name.
+pub fn remember_variable(name: &str, value: &str) {
+    if redact_option(name, value) == value && value.len() >= SHORTEST_VARIABLE {
+        remember(value);
+    }
 }
 
 /// Returns a command, or any other text with settings in it, as it may be shown.

@@ -1,6 +1,7 @@
 //! What a run tests, and on what: the lock, the topology, the driver and the settings.
 
 mod acks;
+mod app;
 mod delays;
 mod driver;
 mod driver_files;
@@ -19,6 +20,7 @@ use std::ops::RangeInclusive;
 
 pub use acks::Acks;
 use anyhow::{Result, ensure};
+pub use app::{App, AppCommands, Habits};
 use clap::ValueEnum;
 pub use delays::{DelayOptions, Delays};
 pub use driver::Driver;
@@ -49,6 +51,9 @@ pub struct Setup {
     /// The workers are dealt out among `driver` and these, in turn.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_drivers: Vec<Driver>,
+    /// Its copies take the workers' places. `lock` then says only whether a grant takes a majority.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub app: Option<App>,
     /// The lock has declared that, left as it comes, it survives a failover.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_safe_default: bool,
@@ -65,6 +70,7 @@ impl Setup {
             knobs: Knobs::DEFAULT,
             driver: None,
             other_drivers: Vec::new(),
+            app: None,
             has_safe_default: false,
             production: Production::default(),
         }
@@ -98,6 +104,11 @@ impl Setup {
             "--lock {lock} cannot wait for replicas; leave --replica-acks out"
         );
         Ok(())
+    }
+
+    /// What a fault's description calls one of the processes under test, and several of them.
+    pub fn worker_nouns(&self) -> (&'static str, &'static str) {
+        if self.app.is_some() { ("copy", "copies") } else { ("worker", "workers") }
     }
 
     pub fn key_names(&self) -> Vec<String> {

@@ -88,7 +88,7 @@ impl Excerpt {
         excerpt
     }
 
-    fn add_moment(&mut self, name: &str, time: u64, worker: Option<String>) {
+    pub fn add_moment(&mut self, name: &str, time: u64, worker: Option<String>) {
         let tracks = self.tracks.entry(name.to_owned()).or_default();
         let general =
             [Selection::Writes, Selection::Deletions, Selection::Dropped, Selection::Unanswered];

@@ -82,6 +82,16 @@ impl RunFolder {
         self.0.join("commands.jsonl")
     }
 
+    /// Only an app's run has one.
+    pub fn holds(&self) -> PathBuf {
+        self.0.join("holds.jsonl")
+    }
+
+    /// An app keeps its own files here.
+    pub fn app_home(&self) -> PathBuf {
+        self.0.join("app")
+    }
+
     pub fn report(&self) -> PathBuf {
         self.0.join("report.html")
     }
@@ -107,7 +117,7 @@ impl RunFolder {
     pub fn has_part_named(path: &Path) -> bool {
         let run = Self::at(path.parent().unwrap_or(path));
         let others = [SUMMARY, "histograms", "logs", "nodes"].map(|name| run.0.join(name));
-        [run.scenario(), run.history(), run.commands(), run.report()]
+        [run.scenario(), run.history(), run.commands(), run.holds(), run.report()]
             .iter()
             .chain(&others)
             .any(|it| it == path)

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod aiming;
+mod apps;
 mod arguments;
 mod bad_drivers;
 mod browser;

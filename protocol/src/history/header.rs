@@ -6,6 +6,8 @@ use super::lenient;
 
 /// The header's `format`.
 pub const FORMAT: &str = "lockstorm-history";
+/// The `model` of an app's history, which has only the harness's notes.
+pub const APP: &str = "app";
 /// The header's `version`.
 pub const VERSION: u64 = 1;
 

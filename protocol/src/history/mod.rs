@@ -10,8 +10,10 @@ mod notes;
 
 pub use event::{ClientNote, Event, KeyName, Process};
 pub use faults::{Effects, FaultNote, Loss};
-pub use header::{Deployment, FORMAT, Header, Params, VERSION};
-pub use notes::{Eviction, Hang, Leftover, Note, Overload, Probe, Role, RoleNote};
+pub use header::{APP, Deployment, FORMAT, Header, Params, VERSION};
+pub use notes::{
+    AppNote, CheckNote, Eviction, Hang, Leftover, Note, Overload, Probe, Role, RoleNote,
+};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};

@@ -93,6 +93,10 @@ pub enum Note {
         /// whole history.
         from: Option<u64>,
     },
+    /// What the copies of an app did with Redis, over the whole run.
+    App(AppNote),
+    /// The app's own check has run, after the last fault.
+    Check(CheckNote),
     /// The last event of a run that finished.
     End,
 }
@@ -181,6 +185,34 @@ pub struct Hang {
     pub since: u64,
 }
 
+/// What an app was seen to do.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct AppNote {
+    /// How many commands its copies sent to the servers.
+    pub commands: u64,
+    /// How often one of them took a lock.
+    pub holds: u64,
+    /// How many of those holds outlived their keys.
+    pub outlived: u64,
+    /// Whether two copies ever wanted the same lock.
+    pub contended: bool,
+    /// Why else the run proves nothing, such as a load that failed.
+    pub doubts: Vec<String>,
+    /// What else a reader should know.
+    pub warnings: Vec<String>,
+}
+
+/// The result of an app's own check.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct CheckNote {
+    /// Its exit code: 0 for valid, and 1 for invalid. It is `None` if it hung or was killed.
+    pub code: Option<i32>,
+    /// How it ended, such as "exited with 2".
+    pub ending: String,
+    /// What it printed.
+    pub output: String,
+}
+
 /// A node's part in replication.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(from = "Value", rename_all = "kebab-case")]
@@ -258,6 +290,8 @@ impl Note {
             Self::Hung(note) => ("hung", json!(note)),
             Self::Void { from: None } => ("void", Value::Null),
             Self::Void { from } => ("void", json!({"from": from})),
+            Self::App(note) => ("app", json!(note)),
+            Self::Check(note) => ("check", json!(note)),
             Self::End => ("end", Value::Null),
         };
         (f.to_owned(), Some(value).filter(|value| !value.is_null()))
@@ -307,6 +341,8 @@ impl Note {
             }
             "hung" => Self::Hung(Hang::deserialize(value).ok()?),
             "void" => Self::Void { from: field(value, "from") },
+            "app" => Self::App(AppNote::deserialize(value).ok()?),
+            "check" => Self::Check(CheckNote::deserialize(value).ok()?),
             "end" => Self::End,
             _ => return None,
         })

@@ -29,7 +29,7 @@ pub use export::export;
 pub use new_driver::new_driver;
 pub use replay::replay;
 pub use report::report;
-pub use run::run;
+pub use run::{app, run};
 pub use shrink::shrink;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;

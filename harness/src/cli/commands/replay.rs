@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 
 use super::out::Out;
 use crate::cli::{DriverArguments, ReplayArguments};
+use crate::config::app::AppFile;
 use crate::explore::ScheduleFile;
 use crate::judge::Summary;
 use crate::outcome::Failure;
@@ -18,7 +19,7 @@ use crate::setup::{ReadyDriver, import};
 use crate::store::RunFolder;
 use crate::terminal;
 use crate::terminal::Progress;
-use crate::text::Name;
+use crate::text::{Name, plain};
 
 pub fn replay(arguments: &ReplayArguments) -> Result<ExitCode, Failure> {
     if let Some(stored) =
@@ -30,6 +31,7 @@ pub fn replay(arguments: &ReplayArguments) -> Result<ExitCode, Failure> {
     let load = || {
         let (mut scenario, original) = load(&arguments.path)?;
         scenario.reproduces = scenario.reproduces.or(original.and_then(|it| it.symptom()));
+        read_the_app_again(&mut scenario)?;
         let scenario = arguments.changes.apply(&scenario).context("cannot play this scenario")?;
         playable(scenario, &arguments.driver)
     };
@@ -62,6 +64,22 @@ pub fn replay(arguments: &ReplayArguments) -> Result<ExitCode, Failure> {
         out.compare(&summaries, false, !context.interrupt.is_cancelled())?;
         Ok(super::exit_code(&summaries))
     })
+}
+
+/// A scenario has only the path of an app's file.
+fn read_the_app_again(scenario: &mut Scenario) -> Result<()> {
+    let Some(stored) = &scenario.app else { return Ok(()) };
+    let path = plain(&stored.file.display().to_string());
+    ensure!(
+        stored.file.is_file(),
+        "the run's app was in {path}, which is gone; put it back, or correct `file` in scenario.json"
+    );
+    terminal::remark(format_args!("The scenario's app is {path}. {}", super::run::AN_APPS_OWN));
+    let (AppFile { app, lease, .. }, earlier) =
+        (AppFile::read(&stored.file)?, scenario.setup.clone());
+    (scenario.app, scenario.knobs.lease) = (Some(app), lease);
+    scenario.adapt_steps(&earlier);
+    Ok(())
 }
 
 fn folder_of(path: &Path) -> RunFolder {

@@ -1,12 +1,22 @@
-//! `lockstorm run`: plays the runs that the flags ask for, and prints the results.
+//! `lockstorm run` and `lockstorm app`: they play the runs that are asked for, and print the results.
 
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use super::out::Out;
+use crate::cli::AppArguments;
 use crate::outcome::Failure;
 use crate::run::{RunOptions, Runs, play_all};
-use crate::{report, terminal};
+use crate::{config, report, terminal};
+
+pub(super) const AN_APPS_OWN: &str = "Only the app's Redis is Lockstorm's. Its other connections, \
+    such as its database, are its own: no fault touches them, and the app really writes to them.";
+
+pub fn app(AppArguments { file, flags }: &AppArguments) -> Result<ExitCode, Failure> {
+    let options = config::app::options(file, flags).map_err(Failure::BadInput)?;
+    terminal::remark(terminal::wrap(AN_APPS_OWN).trim_end());
+    run(&options)
+}
 
 pub fn run(options: &RunOptions) -> Result<ExitCode, Failure> {
     let (runs, remarks) = Runs::new(options).map_err(Failure::BadInput)?;

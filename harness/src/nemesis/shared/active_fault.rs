@@ -11,8 +11,10 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{Fault, Shape, grudge};
+use crate::app::AppCopy;
 use crate::db::Db;
 use crate::net::{Network, Rules};
+use crate::secrets::hide;
 use crate::setup::{Setup, worker_name};
 use crate::store::Recorder;
 use crate::worker::Worker;
@@ -25,7 +27,9 @@ pub struct System<'a> {
     pub workload: Workload,
     pub db: &'a Db,
     pub network: &'a Network,
+    /// A run has either these, or an app's `copies`.
     pub workers: &'a [Arc<Worker>],
+    pub copies: &'a [AppCopy],
     pub recorder: &'a Arc<Recorder>,
 }
 
@@ -136,6 +140,8 @@ impl<'a> ActiveFault<'a> {
     pub fn announce_cuts(&self, description: String, rules: &Rules) {
         let (nemesis, setup) = (self.plan.nemesis, self.system.setup);
         let workers = self.only_affected_workers();
+        // An app's keys may have a value of its `env` in them.
+        let description = if setup.app.is_some() { hide(&description) } else { description };
         self.system.recorder.note(&Note::Start(FaultNote {
             fault: nemesis.to_string(),
             shape: self.plan.shape_name(),

@@ -10,11 +10,13 @@ pub struct Grudge<'a> {
     workers: usize,
     order: &'a [usize],
     pub rules: Rules,
+    /// What to call one worker, and several.
+    pub nouns: (&'static str, &'static str),
 }
 
 impl<'a> Grudge<'a> {
     pub fn new(layout: Layout, workers: usize, order: &'a [usize]) -> Self {
-        Self { layout, workers, order, rules: Rules::default() }
+        Self { layout, workers, order, rules: Rules::default(), nouns: ("worker", "workers") }
     }
 
     /// One worker sees only the primary; no other sees it. Where fewer than all replicas have to
@@ -42,7 +44,8 @@ impl<'a> Grudge<'a> {
             self.rules.cut(Endpoint::Worker(other), [primary]);
         }
         let (primary, target) = (self.names(&[primary]), worker_name(target));
-        let alone = format!("left {primary}, the primary of key {key}, alone with worker {target}");
+        let noun = self.nouns.0;
+        let alone = format!("left {primary}, the primary of key {key}, alone with {noun} {target}");
         match companions[..] {
             [] => alone,
             _ => format!("{alone} and, until the failover, {}", self.names(&companions)),
@@ -60,8 +63,9 @@ impl<'a> Grudge<'a> {
                 if worker == target { far } else { near }.iter().copied(),
             );
         }
+        let (one, several) = self.nouns;
         format!(
-            "gave worker {} one majority and the other workers another, sharing only {}",
+            "gave {one} {} one majority and the other {several} another, sharing only {}",
             worker_name(target),
             self.names(bridge)
         )

@@ -12,18 +12,18 @@ use crate::poll::eventually;
 
 /// `was_caught` says whether the worker was seen at this `activity`.
 pub async fn worker(fault: &ActiveFault<'_>, was_caught: bool, activity: &str) -> Result<()> {
-    let (session, name) = (fault.session(), fault.workers_by_name());
+    let (host, name) = (fault.host(), fault.workers_by_name());
     fault.announce(format!("killed {name} as it {activity}"));
     fault
         .act(async {
-            session.kill().await;
+            host.kill().await;
             Ok(())
         })
         .await?;
-    fault.prove(session.is_gone(), format!("{name} died"), format!("{name} lived on"));
+    fault.prove(host.is_gone(), format!("{name} died"), format!("{name} lived on"));
     fault.prove(was_caught, format!("it {activity}"), format!("{name} never {activity}"));
     fault.await_heal().await;
-    fault.act(fault.system.workers[fault.workers()[0]].restart()).await
+    fault.act(host.restart()).await
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]

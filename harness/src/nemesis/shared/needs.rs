@@ -4,7 +4,7 @@ use lockstorm_protocol::driver::Capability;
 
 use super::clocks;
 use crate::nemesis::Nemesis;
-use crate::setup::{Setup, Topology};
+use crate::setup::{Habits, Setup, Topology};
 use crate::text::Name;
 use crate::workload::Workload;
 
@@ -33,6 +33,8 @@ pub enum Need {
     Scripts,
     /// A driver that reads the time through the C library.
     MovableClock,
+    /// Clients that ask for a lock which is held.
+    Waiters,
 }
 
 impl Nemesis {
@@ -62,6 +64,9 @@ impl Nemesis {
             Need::SentinelEpochs if setup.topology != Topology::Sentinel => {
                 Some("Sentinels; use --topology sentinel".to_owned())
             }
+            Need::Cancel if setup.app.is_some() => {
+                Some("a driver, since nothing can cancel an app's acquire".to_owned())
+            }
             Need::Slots if setup.topology != Topology::Cluster => {
                 Some("slots to migrate; use --topology cluster".to_owned())
             }
@@ -72,6 +77,9 @@ impl Nemesis {
     /// Nothing is ruled out until the driver has answered `init`. A fault can be aimed at any
     /// worker, so it has to suit every driver.
     pub fn ruled_out_by_driver(self, setup: &Setup) -> Option<&'static str> {
+        if let Some(habits) = setup.app.as_ref().and_then(|app| app.habits) {
+            return self.ruled_out_by(habits);
+        }
         self.needs().iter().find_map(|need| match need {
             Need::Cancel if setup.lacks(Capability::Cancel) => {
                 Some("the driver cannot cancel an acquire")
@@ -84,6 +92,25 @@ impl Nemesis {
             }
             Need::MovableClock if setup.drivers().any(|it| it.has_fixed_clock) => {
                 Some(clocks::OUT_OF_REACH)
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether it can be ruled out once an app has been watched.
+    pub fn depends_on_habits(self) -> bool {
+        self.ruled_out_by(Habits { has_fixed_clock: true, ..Habits::default() }).is_some()
+    }
+
+    fn ruled_out_by(self, habits: Habits) -> Option<&'static str> {
+        self.needs().iter().find_map(|need| match need {
+            Need::Subscriptions if !habits.subscribes => {
+                Some("the app was not seen to subscribe to a lock")
+            }
+            Need::Scripts if !habits.runs_scripts => Some("the app was not seen to run a script"),
+            Need::Waiters if !habits.waits => Some("no copy was seen to wait for a lock"),
+            Need::MovableClock if habits.has_fixed_clock => {
+                Some("the app reads no time through a shared C library")
             }
             _ => None,
         })

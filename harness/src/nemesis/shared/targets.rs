@@ -1,17 +1,16 @@
 //! Which workers and servers a fault hits, and how an aimed one makes a grant fragile.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use tokio::time::{Instant, sleep};
 
 use super::grudge::Grudge;
-use super::{ActiveFault, Phase};
+use super::{ActiveFault, Host, Phase};
 use crate::db::SETTLE_LIMIT;
 use crate::net::{Effect, Endpoint, Rules, Service};
 use crate::setup::{Topology, worker_name};
-use crate::worker::Session;
+
 use crate::workload::Words;
 
 /// How an aimed fault on a server is to lose a grant.
@@ -74,11 +73,17 @@ impl ActiveFault<'_> {
     /// Such as "worker w2" or "workers w1, w3".
     pub fn workers_by_name(&self) -> String {
         let names = Vec::from_iter(self.workers().iter().map(|&index| worker_name(index)));
-        format!("worker{} {}", if names.len() == 1 { "" } else { "s" }, names.join(", "))
+        let (one, several) = self.system.setup.worker_nouns();
+        format!("{} {}", if names.len() == 1 { one } else { several }, names.join(", "))
     }
 
-    pub fn session(&self) -> Arc<Session> {
-        self.system.workers[self.workers()[0]].session()
+    /// The first process that it hits.
+    pub fn host(&self) -> &dyn Host {
+        let index = self.workers()[0];
+        match self.system.copies.get(index) {
+            Some(copy) => copy,
+            None => &*self.system.workers[index],
+        }
     }
 
     pub fn words(&self) -> Words {
@@ -142,7 +147,9 @@ impl ActiveFault<'_> {
 
     pub fn grudge(&self) -> Grudge<'_> {
         let setup = self.system.setup;
-        Grudge::new(setup.layout(), setup.knobs.workers, &self.plan.order)
+        let mut grudge = Grudge::new(setup.layout(), setup.knobs.workers, &self.plan.order);
+        grudge.nouns = setup.worker_nouns();
+        grudge
     }
 
     /// Announces a fault on [`Self::server`], and returns when it is to be injected.

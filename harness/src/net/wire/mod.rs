@@ -4,6 +4,7 @@ mod command;
 mod conversation;
 mod frames;
 mod lockstep;
+mod monitor;
 mod names;
 mod recording;
 mod spool;
@@ -19,15 +20,16 @@ pub use command::{Command, Exchange, Verb};
 pub use conversation::Conversation;
 use frames::Items;
 pub use lockstep::{Interceptor, Lockstep, Turn};
-use lockstorm_checkers::Violation;
+
 use lockstorm_protocol::history::{Event, Process};
+pub use monitor::{Monitor, Sighting};
 use parking_lot::Mutex;
 use recording::{Recording, Reply};
 use witness::Witness;
 
 use super::{Endpoint, Link};
 use crate::setup::Setup;
-use crate::store::{Observer, Recorder, RunFolder};
+use crate::store::{Excerpt, Observer, Recorder, RunFolder};
 
 /// What all connections of a run have shown. It sees nothing until it is told what to watch.
 #[derive(Default)]
@@ -82,11 +84,16 @@ impl Wire {
         self.state.lock().recording.start(folder, recorder.origin(), traces)
     }
 
-    /// Stores the commands around `violations`, once every connection has ended.
-    pub fn store(&self, violations: &[&Violation]) -> Result<()> {
+    /// Keeps the commands around this moment, however long the run goes on.
+    pub fn pin(&self) {
+        self.state.lock().recording.pin();
+    }
+
+    /// Stores the commands that `excerpt` picks, once every connection has ended.
+    pub fn store(&self, excerpt: Excerpt) -> Result<()> {
         let Some(Watched { setup, .. }) = self.watched.get() else { return Ok(()) };
         let State { witness, recording, .. } = std::mem::take(&mut *self.state.lock());
-        recording.store(violations, setup, &witness.names)
+        recording.store(excerpt, setup, &witness.names)
     }
 
     /// Returns the worker, if it is known, and the node of a link that is watched.
@@ -109,7 +116,7 @@ impl Wire {
             if let Some(name) = rehearsed {
                 witness.hides_names &= !witness.names.learn(&exchange.command, name.as_bytes());
             }
-            if !dropped {
+            if !dropped && self.watched.get().is_some_and(|it| it.setup.app.is_none()) {
                 witness.see_exchange(worker, node, exchange);
             }
             let (items, failed) = (Items(&exchange.reply), !exchange.succeeded);

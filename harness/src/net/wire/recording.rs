@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
-use lockstorm_checkers::Violation;
+
 use lockstorm_protocol::history::Event;
 
 use super::Verb;
@@ -14,6 +14,7 @@ use super::names::Names;
 use super::spool::{Record, Spool};
 use super::suspicion::Suspicion;
 use super::transcript::{Scripts, redacted, reply_text};
+use crate::secrets::hide;
 use crate::setup::{Setup, worker_name};
 use crate::store::{CommandsHeader, Excerpt, RunFolder, StoredCommand, write_commands};
 
@@ -92,11 +93,15 @@ impl Recording {
         }
     }
 
-    pub fn store(self, violations: &[&Violation], setup: &Setup, names: &Names) -> Result<()> {
+    pub fn pin(&mut self) {
+        self.started.iter_mut().for_each(|started| started.spool.pin());
+    }
+
+    pub fn store(self, mut excerpt: Excerpt, setup: &Setup, names: &Names) -> Result<()> {
         let Some(Started { folder, origin, wall_origin, traces, spool }) = self.started else {
             return Ok(());
         };
-        let mut excerpt = Excerpt::around(violations, setup);
+
         let mut header = CommandsHeader::new(&wall_origin);
         (header.complete, header.wait) = (traces && !spool.has_failed(), Some(self.has_waited));
         if !traces && excerpt.is_empty() {
@@ -107,13 +112,20 @@ impl Recording {
         let (locks, layout) = (HashSet::<String>::from_iter(setup.key_names()), setup.layout());
         let stored = |record: Record<Vec<u8>>, excerpt: &Excerpt| {
             let (command, mut keys) = (Command::new(Items(&record.command), false, origin), vec![]);
-            names.find(&command, usize::MAX, |name| {
+            let mut add = |name: &[u8]| {
                 let name = str::from_utf8(name).unwrap_or_default();
                 let is_traced = traces && (locks.contains(name) || name.starts_with('{'));
                 if (is_traced || excerpt.wants(name)) && keys.iter().all(|known| known != name) {
                     keys.push(name.to_owned());
                 }
-            });
+            };
+            match setup.app {
+                // An app's lock goes by its whole key, which is stored with its secrets hidden.
+                Some(_) => command
+                    .arguments()
+                    .for_each(|it| add(hide(&String::from_utf8_lossy(it)).as_bytes())),
+                None => names.find(&command, usize::MAX, add),
+            }
             (traces || !keys.is_empty()).then(|| StoredCommand {
                 sent: record.sent,
                 answered: record.answered,

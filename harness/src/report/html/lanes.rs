@@ -106,7 +106,7 @@ fn role_changes(changes: &[Change], window: Window, bottom: f64) -> Markup {
     } }
 }
 
-fn lane(Lane(columns): &Lane, name: &str, y: f64, pitch: f64) -> Markup {
+pub(super) fn lane(Lane(columns): &Lane, name: &str, y: f64, pitch: f64) -> Markup {
     let strokes = |mark: Mark| {
         let (mut path, mut x) = (String::new(), LEFT);
         for run in columns.chunk_by(|one, next| one == next) {

@@ -1,5 +1,6 @@
 //! Pages that work offline and read with scripts off: their charts are SVG, drawn here.
 
+mod app;
 mod charts;
 mod clients;
 mod lanes;

@@ -17,6 +17,17 @@ use crate::store::{RunFolder, files};
 use crate::text::{Name, count, micros, moment, plain};
 
 const MOST_FAULTS_LISTED: usize = 200;
+/// How the flags begin that mean something for an app.
+const OF_AN_APP: [&str; 8] = [
+    "--time",
+    "--lease",
+    "--nemesis",
+    "--client",
+    "--replica-delay",
+    "--replicas",
+    "--fault",
+    "--placebo",
+];
 
 pub fn write_run_report(summary: &Summary, folder: &RunFolder, rerun_with: &Rerun) -> Result<()> {
     files::write(&folder.report(), run_report(summary, &folder.history(), rerun_with)?)
@@ -24,6 +35,12 @@ pub fn write_run_report(summary: &Summary, folder: &RunFolder, rerun_with: &Reru
 
 /// A bare history gets the same page, less what only a scenario can tell.
 pub fn run_report(summary: &Summary, history: &Path, rerun_with: &Rerun) -> Result<String> {
+    let title = summary.scenario.as_ref().map_or(summary.source.path().to_owned(), |scenario| {
+        format!("{} under {}", scenario.heading(), scenario.nemesis_list().replace(',', ", "))
+    });
+    if summary.is_of_an_app() {
+        return Ok(super::page(&title, super::app::page(summary, rerun_with)));
+    }
     let has_events = !summary.properties.is_empty();
     let series = has_events.then(|| Series::read(history, summary)).transpose()?;
     let [verdict, event, advice] = statement(summary);
@@ -57,9 +74,6 @@ pub fn run_report(summary: &Summary, history: &Path, rerun_with: &Rerun) -> Resu
             p.key { "The seed fixes the steps but not their timing. " code { "lockstorm replay" } " on this run's folder counts how often it fails again." }
         }
     };
-    let title = summary.scenario.as_ref().map_or(summary.source.path().to_owned(), |scenario| {
-        format!("{} under {}", scenario.heading(), scenario.nemesis_list().replace(',', ", "))
-    });
     Ok(super::page_with(&title, body, has_events.then_some(timeline::SCRIPT)))
 }
 
@@ -182,7 +196,7 @@ fn measures(series: &Series<'_>, summary: &Summary) -> Markup {
     }
 }
 
-fn faults(summary: &Summary) -> Markup {
+pub(super) fn faults(summary: &Summary) -> Markup {
     let spans = &summary.timeline.faults;
     let notes = explain::errors(&summary.errors).into_iter().chain(explain::notes(summary));
     let notes = Vec::from_iter(notes.take(MOST_FAULTS_LISTED));
@@ -201,11 +215,17 @@ fn faults(summary: &Summary) -> Markup {
     }
 }
 
-fn settings(summary: &Summary, scenario: &Scenario) -> Markup {
+pub(super) fn settings(summary: &Summary, scenario: &Scenario) -> Markup {
     let mut rows = vec![("seed".to_owned(), scenario.seed.to_string())];
-    let knobs = scenario
-        .knobs
-        .flags()
+    let mut knobs = scenario.knobs.flags();
+    if let Some(app) = &scenario.app {
+        knobs.retain(|(flag, _)| OF_AN_APP.iter().any(|start| flag.starts_with(start)));
+        rows.push((
+            "app".to_owned(),
+            format!("{}, in {} copies", app.file.display(), scenario.knobs.workers),
+        ));
+    }
+    let knobs = knobs
         .into_iter()
         .map(|(flag, value)| format!("{} {}", &flag[2..], value.unwrap_or_default()));
     rows.push((

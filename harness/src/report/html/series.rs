@@ -28,11 +28,11 @@ pub(super) enum Mark {
 pub(super) struct Lane(pub(super) Vec<Mark>);
 
 impl Lane {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self(vec![Mark::Blank; COLUMNS])
     }
 
-    fn add(&mut self, window: Window, start: u64, end: u64) {
+    pub(super) fn add(&mut self, window: Window, start: u64, end: u64) {
         let (first, last) = (window.column(start), window.column(end));
         let mark = if last - first < 2 { Mark::Short } else { Mark::Long };
         self.0[first..=last].iter_mut().for_each(|column| *column = mark.max(*column));

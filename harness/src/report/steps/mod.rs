@@ -11,8 +11,8 @@ mod words;
 use anyhow::Result;
 use lockstorm_checkers::Violation;
 use operations::Operation;
-pub(super) use story::Change;
 pub use story::Story;
+pub(super) use story::{Change, role_step};
 pub(super) use words::client;
 pub use words::{call, terminal_lines};
 
@@ -53,16 +53,16 @@ pub struct Call {
 /// What a run folder has on its violations.
 #[derive(Default)]
 pub(super) struct Sources {
-    header: CommandsHeader,
+    pub(super) header: CommandsHeader,
     /// In order of time.
-    commands: Vec<StoredCommand>,
+    pub(super) commands: Vec<StoredCommand>,
     operations: Vec<Operation>,
     /// Why a file could not be used.
     problem: Option<String>,
 }
 
 /// The violations that have evidence: the first of each property, then the second, and so on.
-pub fn kept_violations(summary: &Summary) -> Vec<&Violation> {
+pub(super) fn kept_violations(summary: &Summary) -> Vec<&Violation> {
     let lists = summary.properties.values().map(|judged| &judged.finding.evidence);
     let mut ranked = Vec::from_iter(lists.flat_map(|list| list.iter().enumerate()));
     ranked.sort_by_key(|(rank, _)| *rank);
@@ -90,7 +90,7 @@ impl Sources {
         sources
     }
 
-    fn read_commands(&mut self, folder: &RunFolder, mut excerpt: Excerpt) -> Result<()> {
+    pub(super) fn read_commands(&mut self, folder: &RunFolder, mut excerpt: Excerpt) -> Result<()> {
         let Some(mut reader) = CommandsReader::open(folder)? else { return Ok(()) };
         while let Some(command) = reader.next_command()? {
             excerpt.offer(command);

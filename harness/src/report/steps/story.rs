@@ -327,7 +327,7 @@ impl Change {
     }
 }
 
-fn role_step(change: &Change) -> Step {
+pub(in crate::report) fn role_step(change: &Change) -> Step {
     let (time, actor) = (Some(change.by), Some(change.node.clone()));
     Step { time, actor, act: Act::Role(change.sentence()) }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::aimed::{Aimed, Borrowed, WAIT};
-use super::{Director, Next, landing};
+use super::{Director, Next, inject_and_heal, landing};
 use crate::nemesis::{ActiveFault, Fault, Phase, Script, System};
 use crate::poll::Stopwatch;
 use crate::worker::progress_limit;
@@ -97,7 +97,7 @@ impl Director<'_> {
                 Script::Wait => aimed.during_wait(borrowed).await,
             }
         };
-        let (next, ()) = tokio::try_join!(self.inject_and_heal(&fault, duration), play)?;
+        let (next, ()) = tokio::try_join!(inject_and_heal(&fault, self.progress), play)?;
         sleep_until(aimed.planned_end).await;
         Ok(Try {
             next,

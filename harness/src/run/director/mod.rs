@@ -36,7 +36,7 @@ pub struct Director<'a> {
 
 /// Whether a run goes on after a fault.
 #[derive(Clone, Copy, Eq, PartialEq)]
-enum Next {
+pub(super) enum Next {
     Continue,
     /// The lock no longer works, so further faults would only take time.
     Finish,
@@ -121,25 +121,25 @@ impl Director<'_> {
             heal_at(&fault, end).await;
             Ok(())
         };
-        Ok(tokio::try_join!(self.inject_and_heal(&fault, duration), timing)?.0)
+        Ok(tokio::try_join!(inject_and_heal(&fault, self.progress), timing)?.0)
     }
+}
 
-    async fn inject_and_heal(&self, fault: &ActiveFault<'_>, duration: Duration) -> Result<Next> {
-        let (plan, recorder) = (fault.plan, self.system.recorder);
-        self.progress.stage(&format!("{} ({})", plan.nemesis, plan.shape_name()), duration);
-        fault.run().await?;
-        recorder.note(&landing(plan, fault.landing()));
-        recorder.note(&Note::Stop { fault: plan.nemesis.to_string() });
-        fault.advance(Phase::Healed);
+pub(super) async fn inject_and_heal(fault: &ActiveFault<'_>, progress: &Progress) -> Result<Next> {
+    let (plan, recorder) = (fault.plan, fault.system.recorder);
+    progress.stage(&format!("{} ({})", plan.nemesis, plan.shape_name()), fault.duration);
+    fault.run().await?;
+    recorder.note(&landing(plan, fault.landing()));
+    recorder.note(&Note::Stop { fault: plan.nemesis.to_string() });
+    fault.advance(Phase::Healed);
 
-        self.progress.stage("recovering", Duration::ZERO);
-        let settled = self.system.db.settle().await;
-        match &settled {
-            Ok(()) => recorder.note(&Note::Healed),
-            Err(error) => recorder.note(&Note::NotHealed { reason: format!("{error:#}") }),
-        }
-        Ok(if settled.is_ok() { Next::Continue } else { Next::Abandon })
+    progress.stage("recovering", Duration::ZERO);
+    let settled = fault.system.db.settle().await;
+    match &settled {
+        Ok(()) => recorder.note(&Note::Healed),
+        Err(error) => recorder.note(&Note::NotHealed { reason: format!("{error:#}") }),
     }
+    Ok(if settled.is_ok() { Next::Continue } else { Next::Abandon })
 }
 
 /// A fault that the lock claims to survive also lasts until that claim has been tested.
@@ -149,7 +149,7 @@ async fn heal_at(fault: &ActiveFault<'_>, end: Instant) {
     fault.advance(Phase::Heal);
 }
 
-fn landing(plan: &Fault, proof: Result<String, String>) -> Note {
+pub(super) fn landing(plan: &Fault, proof: Result<String, String>) -> Note {
     let (fault, shape) = (plan.nemesis.to_string(), plan.shape_name());
     match proof {
         Ok(proof) => Note::Landed { fault, shape, proof },

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Director, Next};
+use super::{Director, Next, inject_and_heal};
 use crate::nemesis::{ActiveFault, Fault, Phase, Shape};
 use crate::workload::ObjectClients;
 
@@ -42,7 +42,7 @@ impl Director<'_> {
             fault.advance(Phase::Heal);
             Ok(())
         };
-        let (next, ()) = tokio::try_join!(self.inject_and_heal(&fault, duration), timing)?;
+        let (next, ()) = tokio::try_join!(inject_and_heal(&fault, self.progress), timing)?;
         objects.end_fault();
         Ok(next)
     }

@@ -54,7 +54,7 @@ async fn attempt(
 ) -> Result<(RunFolder, Option<String>)> {
     let folder = RunFolder::at(out.join(&run.entry.folder));
     let job = Job {
-        verb: "run",
+        verb: if run.scenario.app.is_some() { "app" } else { "run" },
         flags: &run.flags,
         backend,
         out,

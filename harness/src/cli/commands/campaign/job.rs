@@ -24,7 +24,7 @@ const SLACK: Duration = Duration::from_secs(15 * 60);
 pub(super) const NO_RESULT: &str = "ended with no result";
 
 pub(super) struct Job<'a> {
-    /// `run` or `explore`.
+    /// `run`, `app` or `explore`.
     pub(super) verb: &'a str,
     pub(super) flags: &'a [String],
     pub(super) backend: &'a BackendOptions,

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use folder::ShrinkFolder;
 
 use super::replay;
@@ -53,6 +53,10 @@ pub fn shrink(arguments: &ShrinkArguments) -> Result<ExitCode, Failure> {
     let prepare = || {
         let path = arguments.path.display();
         let (scenario, original) = replay::load(&arguments.path)?;
+        ensure!(
+            scenario.app.is_none(),
+            "{path} is an app's run, whose clients and keys are its own; use `lockstorm replay`"
+        );
         let original = original.with_context(|| {
             format!("{path} has no history; replay it, and shrink a run that fails")
         })?;

@@ -9,7 +9,7 @@ use toml::de::{DeTable, DeValue};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
-pub(super) enum Value {
+pub enum Value {
     Switch(bool),
     /// A string or a number.
     Text(String),
@@ -17,47 +17,52 @@ pub(super) enum Value {
     Table(Vec<Item>),
 }
 
-pub(super) struct Item {
+pub struct Item {
     /// The key, as the file spells it.
-    pub(super) written: String,
+    pub written: String,
     /// The key in lower case, with hyphens for underscores.
-    pub(super) key: String,
-    pub(super) line: usize,
-    pub(super) value: Value,
+    pub key: String,
+    pub line: usize,
+    pub value: Value,
 }
 
-pub(super) fn read(path: &Path) -> Result<String> {
+pub fn read(path: &Path) -> Result<String> {
     let mut text = String::new();
     File::open(path)?
         .take(LARGEST_FILE + 1)
         .read_to_string(&mut text)
-        .context("a campaign is a TOML file in UTF-8")?;
-    ensure!(text.len() as u64 <= LARGEST_FILE, "it is over 1 MiB; split the campaign");
+        .context("it must be a TOML file in UTF-8")?;
+    ensure!(text.len() as u64 <= LARGEST_FILE, "it is over the limit of 1 MiB; split it");
     Ok(text)
 }
 
-pub(super) fn parse(text: &str) -> Result<Vec<Item>> {
+pub fn parse(text: &str) -> Result<Vec<Item>> {
     let line_starts = Vec::from_iter(text.match_indices('\n').map(|(offset, _)| offset));
     let line_at = |offset: usize| 1 + line_starts.partition_point(|&end| end < offset);
     let table = DeTable::parse(text).map_err(|error| {
         let line = line_at(error.span().unwrap_or_default().start);
         anyhow!("line {line} is not TOML: {}", error.message())
     })?;
-    items(table.into_inner(), &line_at)
+    items(table.into_inner(), false, &line_at)
 }
 
-fn items(table: DeTable<'_>, line_at: &dyn Fn(usize) -> usize) -> Result<Vec<Item>> {
+fn items(table: DeTable<'_>, is_env: bool, line_at: &dyn Fn(usize) -> usize) -> Result<Vec<Item>> {
     let (mut items, mut keys) = (Vec::new(), std::collections::HashSet::new());
     for (written, found) in table {
         let (line, written) = (line_at(written.span().start), written.into_inner().into_owned());
         let key = written.to_lowercase().replace('_', "-");
-        ensure!(keys.insert(key.clone()), "line {line}: {key:?} is given twice; remove one");
-        items.push(Item { written, key, line, value: value(found.into_inner(), line_at)? });
+        // The names of variables are not spelt freely.
+        ensure!(
+            keys.insert(key.clone()) || is_env,
+            "line {line}: {key:?} is given twice; remove one"
+        );
+        let value = value(found.into_inner(), key == "env", line_at)?;
+        items.push(Item { written, key, line, value });
     }
     Ok(items)
 }
 
-fn value(found: DeValue<'_>, line_at: &dyn Fn(usize) -> usize) -> Result<Value> {
+fn value(found: DeValue<'_>, is_env: bool, line_at: &dyn Fn(usize) -> usize) -> Result<Value> {
     Ok(match found {
         DeValue::Boolean(on) => Value::Switch(on),
         DeValue::String(text) => Value::Text(text.into_owned()),
@@ -65,18 +70,29 @@ fn value(found: DeValue<'_>, line_at: &dyn Fn(usize) -> usize) -> Result<Value> 
         DeValue::Float(number) => Value::Text(number.to_string()),
         DeValue::Datetime(time) => Value::Text(time.to_string()),
         DeValue::Array(list) => Value::List(
-            list.into_iter().map(|it| value(it.into_inner(), line_at)).collect::<Result<_>>()?,
+            list.into_iter()
+                .map(|it| value(it.into_inner(), false, line_at))
+                .collect::<Result<_>>()?,
         ),
-        DeValue::Table(table) => Value::Table(items(table, line_at)?),
+        DeValue::Table(table) => Value::Table(items(table, is_env, line_at)?),
     })
 }
 
 impl Item {
-    pub(super) fn error(&self, cause: impl std::fmt::Display) -> Error {
+    /// Refuses any `version` but `known`.
+    pub fn require_version(&self, known: &str) -> Result<()> {
+        ensure!(
+            self.text().ok() == Some(known),
+            self.error(format_args!("must be {known}, the only one that this Lockstorm knows"))
+        );
+        Ok(())
+    }
+
+    pub fn error(&self, cause: impl std::fmt::Display) -> Error {
         anyhow!("line {}: {} {cause}", self.line, self.key)
     }
 
-    pub(super) fn unknown<'a>(&self, known: impl IntoIterator<Item = &'a str>) -> Error {
+    pub fn unknown<'a>(&self, known: impl IntoIterator<Item = &'a str>) -> Error {
         let likeness = |name: &&str| strsim::jaro_winkler(name, &self.key);
         let nearest =
             known.into_iter().max_by(|one, other| likeness(one).total_cmp(&likeness(other)));
@@ -88,11 +104,11 @@ impl Item {
         )
     }
 
-    pub(super) fn text(&self) -> Result<&str> {
+    pub fn text(&self) -> Result<&str> {
         self.text_of(&self.value)
     }
 
-    pub(super) fn text_of<'a>(&self, value: &'a Value) -> Result<&'a str> {
+    pub fn text_of<'a>(&self, value: &'a Value) -> Result<&'a str> {
         match value {
             Value::Text(text) => Ok(text.trim()),
             _ => Err(self.error("takes a number, or text in quotes")),
@@ -100,7 +116,7 @@ impl Item {
     }
 
     /// One value stands for a list of one.
-    pub(super) fn values(&self) -> Result<&[Value]> {
+    pub fn values(&self) -> Result<&[Value]> {
         match &self.value {
             Value::List(values) if values.is_empty() => {
                 Err(self.error("is empty; list something, or leave it out"))
@@ -110,11 +126,11 @@ impl Item {
         }
     }
 
-    pub(super) fn texts(&self) -> Result<Vec<&str>> {
+    pub fn texts(&self) -> Result<Vec<&str>> {
         self.values()?.iter().map(|value| self.text_of(value)).collect()
     }
 
-    pub(super) fn tables(&self) -> Result<Vec<&[Self]>> {
+    pub fn tables(&self) -> Result<Vec<&[Self]>> {
         let advice = || format!("is a table; write [[{}]] on a line of its own", self.key);
         let tables = self.values()?.iter().map(|value| match value {
             Value::Table(items) => Ok(&items[..]),

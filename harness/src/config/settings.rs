@@ -1,4 +1,4 @@
-//! The keys of a campaign that stand for flags of `lockstorm run`.
+//! The keys of a file that stand for flags of `lockstorm run`.
 
 use std::path::Path;
 
@@ -11,33 +11,36 @@ use crate::secrets::{redact, redact_option};
 /// The campaign itself gives these.
 const NO_SETTINGS: [&str; 7] =
     ["seed", "test-count", "out", "folder", "json", "promise", "dry-run"];
+/// The key that names an app's file. It stands for `lockstorm app FILE`.
+pub const APP: &str = "app";
 const NAMES: [&str; 6] = ["nemesis", "lock", "topology", "workload", "backend", "expect"];
 
 /// One setting, with each value that it is to take.
 #[derive(Clone)]
-pub(super) struct Axis {
-    pub(super) key: String,
-    pub(super) line: usize,
-    pub(super) choices: Vec<Choice>,
+pub struct Axis {
+    pub key: String,
+    pub line: usize,
+    pub choices: Vec<Choice>,
 }
 
 #[derive(Clone)]
-pub(super) struct Choice {
-    pub(super) text: String,
+pub struct Choice {
+    pub text: String,
     /// The text with no secret in it. It differs from that of the axis's other choices.
-    pub(super) shown: String,
+    pub shown: String,
     /// Only a secret tells it from an earlier choice, so it is shown with a number.
-    pub(super) is_numbered: bool,
-    pub(super) flags: Vec<String>,
+    pub is_numbered: bool,
+    pub flags: Vec<String>,
 }
 
-pub(super) fn keys() -> impl Iterator<Item = &'static str> {
-    RunOptions::flags().filter_map(|flag| flag.get_long()).filter(|key| !NO_SETTINGS.contains(key))
+pub fn keys() -> impl Iterator<Item = &'static str> {
+    let flags = RunOptions::flags().filter_map(|flag| flag.get_long());
+    flags.filter(|key| !NO_SETTINGS.contains(key)).chain([APP])
 }
 
 impl Axis {
     /// `others` are the keys that could stand there besides. Files are found from `home`.
-    pub(super) fn read(item: &Item, others: &[&'static str], home: &Path) -> Result<Self> {
+    pub fn read(item: &Item, others: &[&'static str], home: &Path) -> Result<Self> {
         if !keys().any(|key| key == item.key) {
             return Err(item.unknown(keys().chain(others.iter().copied())));
         }
@@ -60,7 +63,7 @@ impl Axis {
     }
 }
 
-fn choice(item: &Item, value: &Value, home: &Path) -> Result<Choice> {
+pub fn choice(item: &Item, value: &Value, home: &Path) -> Result<Choice> {
     let key = item.key.as_str();
     let is_switch = RunOptions::flags()
         .any(|flag| flag.get_long() == Some(key) && !flag.get_action().takes_values());
@@ -97,6 +100,7 @@ fn choice(item: &Item, value: &Value, home: &Path) -> Result<Choice> {
         {
             vec![format!("--{key}={}", home.join(&text).display())]
         }
+        APP => vec![Path::new(".").join(home).join(&text).display().to_string()],
         _ => vec![format!("--{key}={text}")],
     };
     let shown = match key {
