@@ -180,6 +180,9 @@ impl Coverage {
     }
 
     pub(crate) fn doubts(&self) -> Vec<String> {
+        if self.is_void && self.is_an_app {
+            return vec!["the run failed".to_owned()];
+        }
         if self.is_void {
             return vec!["the run failed, so nothing that its driver said from then on is held against the lock".to_owned()];
         }

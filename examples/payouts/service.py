@@ -10,7 +10,8 @@ from contextlib import closing
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from redis import Redis, RedisError
+from redis import Redis, RedisCluster, RedisError
+from redis.exceptions import RedisClusterException
 from redis.sentinel import Sentinel
 
 LEASE_S = 2
@@ -25,9 +26,12 @@ def wait_for_the_bank() -> None:
     time.sleep(BANK_DELAY_S)
 
 
-def connect() -> Redis:
+def connect() -> Redis | RedisCluster:
     if "REDIS_URL" in os.environ:
         return Redis.from_url(os.environ["REDIS_URL"], socket_timeout=1)
+    if "REDIS_NODES" in os.environ:
+        first = os.environ["REDIS_NODES"].split(",")[0]
+        return RedisCluster.from_url(f"redis://{first}", socket_timeout=1)
     addresses = (address.split(":") for address in os.environ["REDIS_SENTINELS"].split(","))
     sentinel = Sentinel([(host, int(port)) for host, port in addresses], socket_timeout=1)
     primary: Redis = sentinel.master_for(os.environ["REDIS_MASTER"])
@@ -45,7 +49,7 @@ def serve(pay: Callable[[sqlite3.Connection, int], None]) -> None:
             try:
                 with lock, closing(database()) as db:
                     pay(db, payout)
-            except RedisError:
+            except (RedisError, RedisClusterException):
                 status = HTTPStatus.SERVICE_UNAVAILABLE
             self.send_response(status)
             self.end_headers()

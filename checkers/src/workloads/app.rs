@@ -54,7 +54,8 @@ pub(crate) fn judge(report: &mut Report) {
         Some((_, _, CheckNote { ending, .. })) => doubts.push(format!(
             "the check {ending}; it must exit with 0 if the data is valid, and with 1 if it is not"
         )),
-        None => doubts.push("the check never ran".to_owned()),
+        None if report.doubts.is_empty() => doubts.push("the check never ran".to_owned()),
+        None => {}
     }
     report.doubts.splice(..0, doubts);
     let verdict = match (&evidence[..], &report.doubts[..]) {

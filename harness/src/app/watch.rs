@@ -135,15 +135,17 @@ impl Watch {
             }
             let mut lost = Vec::new();
             for claim in self.oldest_on(index) {
-                if matches!(node.lease_of(claim.database, &claim.key).await, Ok(-2)) {
-                    lost.push(claim);
+                match node.lease_of(claim.database, &claim.key).await {
+                    Ok(Some(-2)) => lost.push((claim, Ending::Lost)),
+                    Ok(None) => lost.push((claim, Ending::Moved)),
+                    _ => {}
                 }
             }
             sleep(LAG).await;
             let mut ledger = self.ledger();
-            for Claim { key, hold, .. } in lost {
+            for (Claim { key, hold, .. }, ending) in lost {
                 if ledger.held().any(|it| it.key == key && it.hold.taking == hold.taking) {
-                    ledger.see_gone(index, &key, Ending::Lost);
+                    ledger.see_gone(index, &key, ending);
                 }
             }
         }

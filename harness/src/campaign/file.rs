@@ -8,10 +8,10 @@ use lockstorm_checkers::Property;
 
 use super::{PlannedExploration, budget, explorations};
 use crate::comparison::Limit;
-use crate::config::app;
 use crate::config::settings::{APP, Axis};
 use crate::config::source::{self, Item, Value};
 use crate::scenario::property_named;
+use crate::setup::App;
 use crate::text::parse_duration;
 
 const VERSION: &str = "1";
@@ -186,7 +186,7 @@ fn matrix(
         |matrix: &Matrix, key| matrix.own.iter().chain(&matrix.inherited).any(|it| it.key == key);
     // What the top of the file says of locks and their clients is for the other matrices.
     if has(&matrix, APP) {
-        matrix.inherited.retain(|axis| axis.key == APP || app::takes(&axis.key));
+        matrix.inherited.retain(|axis| axis.key == APP || App::takes(&axis.key));
     }
     ensure!(
         has(&matrix, "nemesis") || has(&matrix, APP),

@@ -6,8 +6,8 @@ use clap::builder::Resettable;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
 
-use crate::config::app;
 use crate::run::RunOptions;
+use crate::setup::App;
 
 pub struct AppArguments {
     pub file: PathBuf,
@@ -18,7 +18,7 @@ pub struct AppArguments {
 fn flags() -> impl Iterator<Item = (&'static str, &'static Arg)> {
     RunOptions::flags()
         .filter_map(|flag| Some((flag.get_long()?, flag)))
-        .filter(|it| app::takes(it.0))
+        .filter(|it| App::takes(it.0))
 }
 
 impl Args for AppArguments {

@@ -89,7 +89,12 @@ impl Comparison {
         let held = Vec::from_iter(held.into_iter().filter(|it| rivals(&it.results)));
         let Some((&best, others)) = held.split_first() else {
             let is_open = variants.iter().any(|it| it.safety.standing == Standing::Unproven);
+            let has_only_apps =
+                !variants.is_empty() && variants.iter().all(|it| it.results.is_an_app());
             let sentence = match is_open || variants.is_empty() {
+                _ if has_only_apps => {
+                    "Each app is judged by its own check, so none is ranked by cost."
+                }
                 true => {
                     "No variant was shown to hold under every fault, so none can be recommended."
                 }
@@ -112,13 +117,14 @@ impl Comparison {
     }
 }
 
-/// A queue is no alternative to a lock. The choice is among the locks, or else among the first workload's variants.
+/// A queue or an app is no alternative to a lock. The choice is among the locks, or else among the first workload's variants.
 fn rivals<'a, All: Iterator<Item = &'a VariantResults>>(
     all: All,
 ) -> impl Fn(&VariantResults) -> bool + use<All> {
     let workload = |variant: &VariantResults| variant.scenario.as_ref().map(|it| it.workload);
-    let chosen = all.filter_map(workload).min_by_key(|it| !it.is_lock());
-    move |variant| workload(variant).is_none_or(|it| Some(it) == chosen)
+    let chosen =
+        all.filter(|it| !it.is_an_app()).filter_map(workload).min_by_key(|it| !it.is_lock());
+    move |variant| !variant.is_an_app() && workload(variant).is_none_or(|it| Some(it) == chosen)
 }
 
 fn ranked(results: Vec<VariantResults>) -> Vec<Variant> {

@@ -113,6 +113,10 @@ impl Comparison {
 }
 
 impl VariantResults {
+    pub fn is_an_app(&self) -> bool {
+        self.scenario.as_ref().is_some_and(|it| it.app.is_some())
+    }
+
     pub fn under(&self, fault: &str) -> Option<&CellResults> {
         self.faults.iter().find(|cell| cell.fault == fault)
     }

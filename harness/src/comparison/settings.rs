@@ -12,7 +12,7 @@ pub type Settings = BTreeMap<String, String>;
 const MOST_VALUES: usize = 4;
 
 pub(super) fn settings(ScenarioFile { scenario, environment, .. }: &ScenarioFile) -> Settings {
-    let flags = scenario.knobs.flags().into_iter();
+    let flags = scenario.knobs_in_use().into_iter();
     let mut settings = Settings::from_iter(
         flags.map(|(flag, value)| (flag[2..].to_owned(), value.unwrap_or("true".to_owned()))),
     );
@@ -46,7 +46,7 @@ pub(super) fn differences(then: &Settings, now: &Settings) -> Vec<String> {
 
 /// Says what the clients did, in two sentences. It is empty if no run has started.
 pub(super) fn workload(variants: &[VariantResults]) -> String {
-    let cells = || variants.iter().flat_map(|variant| &variant.faults);
+    let cells = || variants.iter().filter(|it| !it.is_an_app()).flat_map(|variant| &variant.faults);
     let either = |mut values: Vec<String>| {
         if values.len() > MOST_VALUES {
             values.splice(MOST_VALUES.., ["others".to_owned()]);

@@ -29,36 +29,11 @@ const OWN_KEYS: [&str; 10] = [
     "lease",
     "env",
 ];
-/// These flags of a run say what Lockstorm's own clients do and promise, so an app has none of them.
-const NOT_FOR_APPS: [&str; 17] = [
-    "workload",
-    "lock",
-    "driver",
-    "driver-option",
-    "concurrency",
-    "workers",
-    "keys",
-    "keys-per-acquire",
-    "rate",
-    "lease",
-    "fixed-lease",
-    "wait",
-    "hold",
-    "replica-acks",
-    "expect",
-    "promise",
-    "toxiproxy",
-];
 const ONLY_FLAGS: [&str; 4] = ["out", "folder", "json", "dry-run"];
-
-/// Whether `lockstorm app` has this flag of `lockstorm run`.
-pub fn takes(key: &str) -> bool {
-    !NOT_FOR_APPS.contains(&key)
-}
 
 fn settings() -> impl Iterator<Item = &'static str> {
     let flags = RunOptions::flags().filter_map(|flag| flag.get_long());
-    flags.filter(|key| takes(key) && !ONLY_FLAGS.contains(key))
+    flags.filter(|key| App::takes(key) && !ONLY_FLAGS.contains(key))
 }
 
 fn key_of(flag: &str) -> &str {
@@ -116,7 +91,7 @@ impl AppFile {
     }
 
     fn options(self, given: &[String]) -> Result<RunOptions> {
-        if let Some(flag) = given.iter().find(|flag| !takes(key_of(flag))) {
+        if let Some(flag) = given.iter().find(|flag| !App::takes(key_of(flag))) {
             bail!("--{} does not apply to an app; leave it out", key_of(flag));
         }
         let has = |flags: &[String], key: &str| flags.iter().any(|flag| key_of(flag) == key);
@@ -149,7 +124,7 @@ impl AppFile {
 }
 
 fn flags_of(item: &Item, home: &Path) -> Result<Vec<String>> {
-    if !takes(&item.key) {
+    if !App::takes(&item.key) {
         return Err(
             item.error("is a setting of Lockstorm's own clients, and an app has none; remove it")
         );

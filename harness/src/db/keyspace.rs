@@ -28,14 +28,18 @@ impl Node {
     }
 
     /// The key's `PTTL`: -2 if there is no such key, and -1 if it has no lease.
-    pub async fn lease_of(&self, database: u32, key: &[u8]) -> Result<i64> {
-        Ok(match database {
-            0 => self.send(cmd("PTTL").arg(key)).await?,
+    /// It is `None` if the key's slot is another node's.
+    pub async fn lease_of(&self, database: u32, key: &[u8]) -> Result<Option<i64>> {
+        let reply = match database {
+            0 => self.send(cmd("PTTL").arg(key)).await,
             // The connection is shared, and a script's SELECT ends with the script.
             _ => {
-                self.send(cmd("EVAL").arg(LEASE_IN_A_DATABASE).arg(1).arg(key).arg(database))
-                    .await?
+                self.send(cmd("EVAL").arg(LEASE_IN_A_DATABASE).arg(1).arg(key).arg(database)).await
             }
-        })
+        };
+        match reply {
+            Err(error) if error.code() == Some("MOVED") => Ok(None),
+            reply => Ok(Some(reply?)),
+        }
     }
 }

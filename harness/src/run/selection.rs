@@ -321,8 +321,11 @@ impl<'a> Runs<'a> {
         let (fitted, mut remarks) =
             scenario.fitted_to(drivers, wants_all).map_err(Refusal::Unfit)?;
         let topology = Name(fitted.topology);
-        let candidate =
-            if fitted.workload.is_lock() { topology.to_string() } else { fitted.title() };
+        let candidate = if fitted.workload.is_lock() && fitted.app.is_none() {
+            topology.to_string()
+        } else {
+            fitted.title()
+        };
         let skipped = Nemesis::all().filter(|it| wants_all && !fitted.admits(*it));
         remarks.extend(
             skipped.map(|it| format!("Skipping {}, which does not apply to {candidate}", Name(it))),

@@ -7,6 +7,27 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// These flags of a run say what Lockstorm's own clients do and promise, so an app has none of them.
+const NOT_FOR_APPS: [&str; 17] = [
+    "workload",
+    "lock",
+    "driver",
+    "driver-option",
+    "concurrency",
+    "workers",
+    "keys",
+    "keys-per-acquire",
+    "rate",
+    "lease",
+    "fixed-lease",
+    "wait",
+    "hold",
+    "replica-acks",
+    "expect",
+    "promise",
+    "toxiproxy",
+];
+
 /// Only its file's path is stored, since the rest may have secrets in it.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct App {
@@ -49,6 +70,11 @@ impl fmt::Debug for AppCommands {
 }
 
 impl App {
+    /// Whether `lockstorm app` has this flag of `lockstorm run`.
+    pub fn takes(key: &str) -> bool {
+        !NOT_FOR_APPS.contains(&key)
+    }
+
     /// Its commands run here.
     pub fn folder(&self) -> &Path {
         self.file.parent().unwrap_or(&self.file)

@@ -111,6 +111,16 @@ impl Setup {
         if self.app.is_some() { ("copy", "copies") } else { ("worker", "workers") }
     }
 
+    /// The knobs as flags, less those that mean nothing for an app.
+    pub fn knobs_in_use(&self) -> Vec<Flag> {
+        let mut flags = self.knobs.flags();
+        if self.app.is_some() {
+            flags.retain(|(flag, _)| App::takes(&flag[2..]) || *flag == "--lease");
+            flags.insert(0, valued("--copies", self.knobs.workers));
+        }
+        flags
+    }
+
     pub fn key_names(&self) -> Vec<String> {
         (0..self.knobs.keys).map(key_name).collect()
     }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Stdio;
 
 use lockstorm_testbed::eventually;
 use procfs::process::all_processes;
@@ -122,7 +123,8 @@ fn an_app_that_tests_nothing_never_passes_and_leaves_no_process() {
         return;
     }
     let (start, check) = ("python3 counter.py work", "python3 counter.py check");
-    let hangs = "check-timeout = 2\ncheck = \"cd $LOCKSTORM_DIR; test ! -e once || sleep 600; touch once; touch numbers\"\n#";
+    let hangs = "check-timeout = 2\ncheck = 'test ! -e once || sleep 600; touch once; \
+        touch \"$LOCKSTORM_DIR/numbers\"'\n#";
     let refuses = |old: &str, new: &str, code: i32, cause: &str| {
         let scratch = counter(&[(old, new), ("pause-client", "none"), ("4s", "1s")]);
         let told = scratch.run("app shop/app.toml").expect_code(code);
@@ -152,7 +154,7 @@ async fn a_killed_harness_leaves_no_copy_nor_its_children() {
         return;
     }
     let scratch = counter(&[("start = \"", "start = \"setsid sleep 600 & "), ("4s", "10m")]);
-    let mut harness = scratch.command("app shop/app.toml").spawn().unwrap();
+    let mut harness = scratch.command("app shop/app.toml").stderr(Stdio::null()).spawn().unwrap();
     let holds = || fs::read_to_string(scratch.run_folders().first()?.join("holds.jsonl")).ok();
     eventually("a copy has had the lock", || holds().is_some_and(|it| it.contains("released")))
         .await;
@@ -178,4 +180,6 @@ fn a_campaign_plays_an_app_under_its_own_faults() {
         junit.contains("shop/app on standalone") && junit.contains("invariant must hold"),
         "{junit}"
     );
+    let page = scratch.read("night/report.md");
+    assert!(page.contains("not judged") && !page.contains("clients ask"), "{page}");
 }

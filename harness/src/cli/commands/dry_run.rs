@@ -32,7 +32,7 @@ pub(super) fn print(scenarios: &[Scenario], as_json: bool) -> Result<()> {
 }
 
 fn account(scenario: &Scenario) -> [String; 3] {
-    let flags = scenario.knobs.flags().into_iter();
+    let flags = scenario.knobs_in_use().into_iter();
     let settings =
         flags.map(|(flag, value)| value.map_or(flag.to_owned(), |it| format!("{flag}={it}")));
     let mut faults = Vec::new();

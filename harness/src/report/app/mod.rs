@@ -2,7 +2,7 @@
 
 mod story;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use lockstorm_checkers::Property;
 pub(super) use story::{headline, stories};
@@ -34,12 +34,21 @@ fn met_a_rival(hold: &AppHold) -> bool {
 impl Account {
     pub(super) fn read(summary: &Summary) -> Self {
         let mut account = Self::default();
+        // A check that says "order 17" most likely speaks of the lock whose name ends in 17.
+        let is_a_gap = |letter: char| !letter.is_alphanumeric();
+        let said =
+            HashSet::<&str>::from_iter(complaint(summary).unwrap_or_default().split(is_a_gap));
+        let is_named = |hold: &AppHold| {
+            hold.key.rsplit(is_a_gap).find(|it| !it.is_empty()).is_some_and(|it| said.contains(it))
+        };
         let read = read_holds(&RunFolder::at(summary.source.path()), |hold| {
             *account.endings.entry(hold.ending).or_default() += 1;
             if hold.outlived_its_key() {
                 account.outlived += 1;
                 account.shown.push(hold);
-                account.shown.sort_by_key(|hold| (!met_a_rival(hold), hold.taking.taken));
+                account
+                    .shown
+                    .sort_by_key(|hold| (!met_a_rival(hold), !is_named(hold), hold.taking.taken));
                 account.shown.truncate(MOST_SHOWN);
             }
         });

@@ -55,9 +55,10 @@ fn steps(summary: &Summary, hold: &AppHold, sources: &Sources) -> Vec<Step> {
         act: Act::Event { sentence, is_a_hold: false },
     };
     // The monitor shows a command just after the proxy has passed it on.
-    let command = |copy: &String, owner: &String, time: u64, remark: &str| {
+    let command = |copy: &String, owner: &String, (after, time): (u64, u64), remark: &str| {
         let own = sources.commands.iter().filter(|it| {
-            it.worker.as_ref() == Some(copy) && it.sent <= time && it.keys.contains(&hold.key)
+            let is_in_time = it.sent <= time && it.time() >= after;
+            it.worker.as_ref() == Some(copy) && is_in_time && it.keys.contains(&hold.key)
         });
         let actor = format!("copy {copy}");
         match own.max_by_key(|it| (it.command.contains(owner), it.sent)) {
@@ -70,24 +71,29 @@ fn steps(summary: &Summary, hold: &AppHold, sources: &Sources) -> Vec<Step> {
         }
     };
     let AppHold { taking: first, ended, .. } = hold;
-    let mut steps = vec![command(&first.copy, &first.owner, first.taken, "which takes the lock")];
+    let mut steps =
+        vec![command(&first.copy, &first.owner, (0, first.taken), "which takes the lock")];
     steps.extend(match (hold.ending, &hold.deleted_by) {
         (Ending::Released, _) => {
-            Some(command(&first.copy, &first.owner, *ended, "which releases it"))
+            Some(command(&first.copy, &first.owner, (first.taken, *ended), "which releases it"))
         }
-        (Ending::Deleted, Some(copy)) => {
-            Some(command(copy, &String::new(), *ended, "which deletes another's lock"))
-        }
+        (Ending::Deleted, Some(copy)) => Some(command(
+            copy,
+            &String::new(),
+            (first.taken, *ended),
+            "which deletes another's lock",
+        )),
         (Ending::Moved | Ending::Killed | Ending::Open, _) => None,
         _ => Some(event(*ended, None, fate(hold))),
     });
     steps.extend(
-        hold.rival.iter().map(|it| command(&it.copy, &it.owner, it.taken, "which takes it too")),
+        hold.rival
+            .iter()
+            .map(|it| command(&it.copy, &it.owner, (0, it.taken), "which takes it too")),
     );
-    steps.extend(
-        hold.used_until
-            .map(|time| command(&first.copy, &first.owner, time, "as if it still held the lock")),
-    );
+    steps.extend(hold.used_until.map(|time| {
+        command(&first.copy, &first.owner, (*ended, time), "as if it still held the lock")
+    }));
     let last = hold.used_until.unwrap_or(*ended);
     if let Some(fault) = summary
         .timeline

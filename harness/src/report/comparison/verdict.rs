@@ -74,8 +74,12 @@ fn row(variant: &Variant, faults: &[&str]) -> Vec<Line> {
     row
 }
 
-fn safety(Variant { safety, .. }: &Variant) -> Line {
+fn safety(Variant { safety, results, .. }: &Variant) -> Line {
     let (answer, tone) = match safety.standing {
+        Standing::Held if results.is_an_app() => ("not judged; its check passed", Outcome::Kept),
+        Standing::Broken if results.is_an_app() => {
+            ("not judged; its check failed", Outcome::Broken)
+        }
         Standing::Held => ("no", Outcome::Kept),
         Standing::Unproven => ("unproven", Outcome::Inconclusive),
         Standing::Broken => ("no, but it broke", Outcome::Broken),

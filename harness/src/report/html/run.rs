@@ -17,17 +17,6 @@ use crate::store::{RunFolder, files};
 use crate::text::{Name, count, micros, moment, plain};
 
 const MOST_FAULTS_LISTED: usize = 200;
-/// How the flags begin that mean something for an app.
-const OF_AN_APP: [&str; 8] = [
-    "--time",
-    "--lease",
-    "--nemesis",
-    "--client",
-    "--replica-delay",
-    "--replicas",
-    "--fault",
-    "--placebo",
-];
 
 pub fn write_run_report(summary: &Summary, folder: &RunFolder, rerun_with: &Rerun) -> Result<()> {
     files::write(&folder.report(), run_report(summary, &folder.history(), rerun_with)?)
@@ -217,14 +206,8 @@ pub(super) fn faults(summary: &Summary) -> Markup {
 
 pub(super) fn settings(summary: &Summary, scenario: &Scenario) -> Markup {
     let mut rows = vec![("seed".to_owned(), scenario.seed.to_string())];
-    let mut knobs = scenario.knobs.flags();
-    if let Some(app) = &scenario.app {
-        knobs.retain(|(flag, _)| OF_AN_APP.iter().any(|start| flag.starts_with(start)));
-        rows.push((
-            "app".to_owned(),
-            format!("{}, in {} copies", app.file.display(), scenario.knobs.workers),
-        ));
-    }
+    rows.extend(scenario.app.iter().map(|app| ("app".to_owned(), app.file.display().to_string())));
+    let knobs = scenario.knobs_in_use();
     let knobs = knobs
         .into_iter()
         .map(|(flag, value)| format!("{} {}", &flag[2..], value.unwrap_or_default()));

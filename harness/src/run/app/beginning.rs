@@ -92,7 +92,8 @@ impl Started<'_> {
     /// What is left of the latest hold's lease, if it has one.
     async fn lease_left(&self) -> Option<Duration> {
         let claim = self.watch.ledger().held().max_by_key(|it| it.hold.taking.taken)?.clone();
-        let millis = self.db.nodes[claim.node].lease_of(claim.database, &claim.key).await.ok()?;
+        let millis =
+            self.db.nodes[claim.node].lease_of(claim.database, &claim.key).await.ok()??;
         Some(Duration::from_millis(millis.try_into().ok()?))
     }
 }

@@ -3,7 +3,7 @@
 //! A freeze right at the grant comes before the app has read anything, and finds nothing. So each
 //! aim of a fault takes another moment of the usual hold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -50,8 +50,14 @@ impl<'a> AppDirector<'a> {
     }
 
     pub(super) async fn play(mut self, steps: &[Step]) -> Result<()> {
+        // Aiming and recovering take time that no plan knows, so the last faults may not fit.
+        let (end, mut played) =
+            (Instant::now() + self.app.scenario.knobs.time_limit, BTreeSet::new());
         for step in steps {
+            let is_a_repeat =
+                step.fault().is_some_and(|it| !played.insert((it.nemesis, it.spared_replicas)));
             match step {
+                _ if is_a_repeat && Instant::now() > end => break,
                 _ if self.app.failure_of_the_load().is_some() => break,
                 Step::LongHold { .. } => {}
                 Step::Calm { duration } => {

@@ -73,6 +73,9 @@ pub fn campaign(arguments: &CampaignArguments) -> Result<ExitCode, Failure> {
         manifest.in_progress = true;
         manifest.write(&out).map_err(Failure::BadInput)?;
         terminal::remark(format_args!("{} They go to {}", forecast(&runs, budget), out.display()));
+        if runs.iter().any(|run| run.scenario.app.is_some()) {
+            terminal::remark(terminal::wrap(super::run::AN_APPS_OWN).trim_end());
+        }
         let interrupt = super::catch_signals()?;
         let deadline = budget.and_then(|budget| Instant::now().checked_add(budget));
         let explored =
