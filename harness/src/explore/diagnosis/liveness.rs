@@ -43,14 +43,14 @@ impl Case<'_> {
 
     fn last_writer(&self, node: usize, key: &str) -> Option<&Sent> {
         let writes = |it: &&Sent| it.node == node && it.changes.iter().any(|it| it.key == key);
-        self.trace.of_worker(FIRST).rfind(writes)
+        self.trace.as_run().into_iter().filter(|it| it.is_by(FIRST)).rfind(writes)
     }
 
     /// In a quiet life, a later command gives this key its expiry.
     fn expiry_not_set(&self, time: u64, node: usize, key: &str) -> Option<Diagnosis> {
         let writes = |it: &&Sent| it.node == node && it.changes.iter().any(|it| it.key == key);
         let (creator, pattern) =
-            (self.trace.commands.iter().rfind(writes)?, self.trace.names.pattern(key));
+            (self.trace.as_run().into_iter().rfind(writes)?, self.trace.names.pattern(key));
         let setter = self
             .life
             .commands

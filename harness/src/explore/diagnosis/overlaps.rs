@@ -49,7 +49,7 @@ impl Case<'_> {
                 it.changes.iter().any(|it| it.before.is_some() && !it.keeps_the_members());
             it.phase.releases() && takes_away && it.ran_after(taken) && it.ran_before(time)
         };
-        let intruder = self.trace.commands.iter().rfind(frees)?;
+        let intruder = self.trace.as_run().into_iter().rfind(frees)?;
         let process = calls[intruder.call?].process;
         if process == calls[earlier].process {
             let is_gone = intruder.changes.iter().any(|it| it.after.is_none());
