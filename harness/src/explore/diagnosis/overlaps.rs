@@ -70,7 +70,22 @@ impl Case<'_> {
             });
         }
         let breach = Breach { call: earlier, taken, intruder, harm: "frees" };
-        let is_a_third = process != calls[later].process && intruder.ran_after(granted);
+        // Before the grant, a release may be what let the holder in, unless it took the holder's key.
+        let mut made = self
+            .trace
+            .of_call(earlier)
+            .filter(|it| it.node == intruder.node)
+            .flat_map(|it| &it.changes);
+        let took_its_key = made.any(|own| {
+            intruder.changes.iter().any(|it| {
+                it.key == own.key
+                    && own.before.is_none()
+                    && it.before == own.after
+                    && it.after.is_none()
+            })
+        });
+        let is_a_third =
+            process != calls[later].process && (intruder.ran_after(granted) || took_its_key);
         is_a_third.then(|| Diagnosis { time, ..self.name_the_breach(&breach) })
     }
 
