@@ -33,9 +33,10 @@ impl Suite for NoCheckers {
 
 /// Adds the property `invariant` to the report of an app's history.
 pub(crate) fn judge(report: &mut Report) {
-    let (mut seen, mut check) = (None, None);
+    let (mut seen, mut check, mut is_healed) = (None, None, true);
     for note in &report.notes {
         match &note.parsed {
+            Some(Note::NotHealed { .. }) => is_healed = false,
             Some(Note::App(app)) => seen = Some(app.clone()),
             Some(Note::Check(result)) => check = Some((note.line, note.time, result.clone())),
             _ => {}
@@ -47,6 +48,11 @@ pub(crate) fn judge(report: &mut Report) {
         Some((_, _, CheckNote { code: Some(0), .. })) => {}
         // An app that never took one of its locks here may fail its check for just that reason.
         Some((_, _, CheckNote { code: Some(1), .. })) if seen.holds == 0 => {}
+        Some((_, _, CheckNote { code: Some(1), output, .. }))
+            if !is_healed || seen.cut_short && seen.outlived == 0 =>
+        {
+            doubts.push(format!("the check failed with {output:.200?}, but the run did not end cleanly, which may be why"));
+        }
         Some((line, time, CheckNote { code: Some(1), output, .. })) => {
             let exhibit = Exhibit { line, time: Some(time), process: None, what: output };
             evidence.push(Violation::new(Kind::CheckFailed, "", [exhibit]));
@@ -80,12 +86,13 @@ fn doubts_of(seen: &AppNote) -> Vec<String> {
     let doubt = match seen {
         AppNote { commands: 0, .. } => Some(
             "no copy sent a command to the servers under test; have the app read REDIS_URL, \
-             REDIS_SENTINELS or REDIS_NODES, or map them to its own names in `env`"
+             REDIS_SENTINELS or REDIS_NODES, or map them to its own names in `env`. If it is slow \
+             to start, raise `time-limit`"
                 .to_owned(),
         ),
         AppNote { holds: 0, .. } => Some(
             "`keys` matched no key that a copy made; write a pattern that the app's locks match, \
-             and have the load make it take them"
+             and have it take one within `time-limit`"
                 .to_owned(),
         ),
         AppNote { contended: false, .. } => Some(format!(
@@ -103,10 +110,15 @@ mod tests {
     use crate::{Property, Verdict, check};
 
     fn verdict(holds: u64, contended: bool, code: Option<Value>) -> Verdict {
-        let app = json!({
-            "commands": 9, "holds": holds, "outlived": 0, "contended": contended,
+        judged(json!({"holds": holds, "contended": contended}), code)
+    }
+
+    fn judged(changes: Value, code: Option<Value>) -> Verdict {
+        let mut app = json!({
+            "commands": 9, "holds": 5, "outlived": 0, "contended": true, "cut_short": false,
             "doubts": [], "warnings": [],
         });
+        app.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         let result = code.map(|code| ("check", json!({"code": code, "ending": "", "output": "x"})));
         let notes = [("app", app)].into_iter().chain(result).chain([("end", Value::Null)]);
         let lines = notes.map(|(f, value)| {
@@ -125,6 +137,13 @@ mod tests {
         assert_eq!(verdict(5, true, Some(2.into())), Verdict::Unknown);
         assert_eq!(verdict(5, true, Some(Value::Null)), Verdict::Unknown);
         assert_eq!(verdict(5, true, None), Verdict::Unknown);
+    }
+
+    #[test]
+    fn a_failed_check_is_in_doubt_if_only_the_runs_end_explains_it() {
+        let failed = |changes| judged(changes, Some(1.into()));
+        assert_eq!(failed(json!({"cut_short": true})), Verdict::Unknown);
+        assert_eq!(failed(json!({"cut_short": true, "outlived": 1})), Verdict::Invalid);
     }
 
     #[test]

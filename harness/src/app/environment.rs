@@ -88,9 +88,19 @@ pub fn expand<'a>(env: &'a [(String, String)], own: &Variables) -> Vec<(&'a str,
 /// An app may print its settings, and those must not reach a file.
 pub fn remember_values(env: &[(String, String)]) {
     for (name, value) in env.iter().map(as_an_assignment) {
-        match pieces(value).iter().any(|piece| matches!(piece, Piece::Variable(_))) {
-            true => _ = secrets::redact(value),
-            false => secrets::remember_variable(name, value),
+        let pieces = pieces(value);
+        if pieces.iter().all(|piece| matches!(piece, Piece::Text(_))) {
+            secrets::remember_variable(name, value);
+            continue;
+        }
+        // The text around a variable is mostly a scheme or a path, unless the name is a secret's.
+        secrets::redact(value);
+        for piece in pieces {
+            if let Piece::Text(text) = piece
+                && text.len() >= secrets::SHORTEST_PART
+            {
+                secrets::redact_option(name, text);
+            }
         }
     }
 }

@@ -18,6 +18,10 @@ use crate::store::RunFolder;
 use crate::text::typed;
 use crate::worker::output::watch_log;
 
+/// Servers that set their process title wipe the owner's mark. If the harness is killed, this
+/// subshell still has that mark, and leads the clean-up to their process group.
+const IN_A_SUBSHELL: &str = r#"(sh -c "$0"; exit); exit"#;
+
 #[derive(Clone)]
 pub struct Shell {
     pub(super) app: App,
@@ -58,7 +62,7 @@ impl Shell {
     /// `name` is that of its log.
     pub(super) fn command(&self, name: &str, line: &str, own: Variables) -> Result<Command> {
         let (variables, mut command) = ([&self.variables[..], &own].concat(), Command::new("sh"));
-        command.arg("-c").arg(line).current_dir(self.app.folder());
+        command.args(["-c", IN_A_SUBSHELL, line]).current_dir(self.app.folder());
         NAMES.iter().for_each(|name| _ = command.env_remove(name));
         let mapped = environment::expand(&self.app.commands.env, &variables);
         command.envs(variables).envs(mapped).env(Owner::VARIABLE, self.owner.to_string());

@@ -25,6 +25,8 @@ pub struct Watch {
     pub ledger: Arc<Mutex<Ledger>>,
     keys: String,
     key_name: KeyName,
+    /// In nanoseconds.
+    lease: u64,
     db: Arc<Db>,
     network: Arc<Network>,
     recorder: Arc<Recorder>,
@@ -52,6 +54,7 @@ impl Watch {
             ledger: Arc::new(Mutex::new(Ledger::new(setup))),
             keys: keys.to_owned(),
             key_name: KeyName::new(keys),
+            lease: setup.knobs.lease.as_nanos() as u64,
             db: Arc::clone(db),
             network: Arc::clone(network),
             recorder: Arc::clone(recorder),
@@ -137,6 +140,9 @@ impl Watch {
             for claim in self.oldest_on(index) {
                 match node.lease_of(claim.database, &claim.key).await {
                     Ok(Some(-2)) => lost.push((claim, Ending::Lost)),
+                    Ok(Some(-1)) if claim.hold.taking.taken + self.lease < self.recorder.now() => {
+                        lost.push((claim, Ending::Permanent))
+                    }
                     Ok(None) => lost.push((claim, Ending::Moved)),
                     _ => {}
                 }

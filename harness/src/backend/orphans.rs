@@ -1,6 +1,7 @@
-//! Processes that a driver started and that left its process group. The mark in their environment
-//! says whose they are.
+//! Processes that a driver or an app started, and that the harness's death does not end. The mark
+//! in their environment says whose they are.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::time::Duration;
 
@@ -18,7 +19,15 @@ fn find(chosen: &impl Fn(&Owner) -> bool) -> Vec<i32> {
         process.environ().ok()?.get(OsStr::new(Owner::VARIABLE))?.to_str()?.parse().ok()
     };
     let all = all_processes().into_iter().flatten().flatten();
-    all.filter(|process| owner(process).is_some_and(|it| chosen(&it))).map(|it| it.pid).collect()
+    let mut all = Vec::from_iter(all.filter_map(|process| {
+        let stat = process.stat().ok().filter(|stat| stat.state != 'Z')?;
+        Some((stat.pid, stat.pgrp, owner(&process).is_some_and(|it| chosen(&it))))
+    }));
+    // A process can wipe its mark. Its group counts too, unless somebody else leads that.
+    let mut groups = HashSet::<i32>::from_iter(all.iter().filter(|it| it.2).map(|it| it.1));
+    all.iter().filter(|it| !it.2).for_each(|(pid, ..)| _ = groups.remove(pid));
+    all.retain(|(_, group, is_marked)| *is_marked || groups.contains(group));
+    all.into_iter().map(|(pid, ..)| pid).collect()
 }
 
 pub(super) fn list(chosen: &impl Fn(&Owner) -> bool) -> Vec<String> {

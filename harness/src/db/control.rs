@@ -1,14 +1,14 @@
 //! What a fault can do to a node.
 
-use std::fs;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::{Db, MASTER_NAME, SETTLE_LIMIT};
 use crate::poll::eventually;
 use crate::process::Clock;
 use crate::setup::Topology;
+use crate::store::RunFolder;
 
 const REPOINT_LIMIT: Duration = Duration::from_millis(1500);
 
@@ -38,14 +38,8 @@ impl Db {
         Ok(())
     }
 
-    /// Removes a dead node's data. It keeps its identity and its configuration.
     pub fn wipe(&self, node: usize) -> Result<()> {
-        let home = &self.specs[node].home;
-        let (snapshot, log) = (home.join("dump.rdb"), home.join("appendonlydir"));
-        let removed = if snapshot.exists() { fs::remove_file(snapshot) } else { Ok(()) };
-        removed
-            .and_then(|()| if log.exists() { fs::remove_dir_all(log) } else { Ok(()) })
-            .with_context(|| format!("cannot empty {}", home.display()))
+        RunFolder::wipe(&self.specs[node].home)
     }
 
     /// Returns once it answers.

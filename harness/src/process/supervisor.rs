@@ -12,11 +12,13 @@ use parking_lot::Mutex;
 use rustix::process::{self, Pid, Signal};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::Notify;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::log_tail;
+
+const GROUP_POLL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Default)]
 pub struct Supervisor {
@@ -151,6 +153,13 @@ impl Supervisor {
                 let status =
                     status.map_or_else(|error| error.to_string(), |status| status.to_string());
                 self.fail(anyhow!("{name} ended unexpectedly ({status}). {}", log_tail(&log)));
+            }
+            // A shell ends at SIGTERM, while what it has started may still be finishing its work.
+            while process.may_exit.is_cancelled()
+                && !process.to_be_killed.is_cancelled()
+                && process::test_kill_process_group(process.group).is_ok()
+            {
+                sleep(GROUP_POLL).await;
             }
         }
         process.signal(Signal::KILL);

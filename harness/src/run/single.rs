@@ -77,6 +77,12 @@ pub async fn play_one(
         other => other.map(drop),
     };
 
+    // An app's data, and so perhaps its secrets, must not stay in a folder that gets shared.
+    let layout = run.asked.scenario.layout();
+    let homes = (0..layout.data_nodes()).map(|node| folder.node_home(&layout.node_name(node)));
+    for home in homes.filter(|home| run.asked.scenario.app.is_some() && home.exists()) {
+        result = result.and(RunFolder::wipe(&home));
+    }
     run.progress.end_with("checking the history");
     let file = run.fitted.into_inner().unwrap_or(run.asked);
     let mut summary = Summary::blank(Source::Dir(folder.path().display().to_string()), Some(file));

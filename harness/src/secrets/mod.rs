@@ -16,7 +16,7 @@ use percent_encoding::percent_decode_str;
 /// It stands where a secret was.
 pub const REDACTED: &str = "<redacted>";
 /// A part of a secret that is shorter than this would match ordinary text.
-const SHORTEST_PART: usize = 4;
+pub const SHORTEST_PART: usize = 4;
 
 /// A shorter value, such as `true` or `8080`, is hidden only under the name of a secret.
 const SHORTEST_VARIABLE: usize = 6;

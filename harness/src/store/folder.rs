@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use lockstorm_checkers::Latencies;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -102,6 +102,23 @@ impl RunFolder {
 
     pub fn node_home(&self, name: &str) -> PathBuf {
         self.0.join("nodes").join(name)
+    }
+
+    /// Removes a dead node's data. It keeps its identity and its configuration.
+    pub fn wipe(home: &Path) -> Result<()> {
+        let wipe = || {
+            for entry in fs::read_dir(home)? {
+                match entry?.path() {
+                    path if path.ends_with("appendonlydir") => fs::remove_dir_all(path)?,
+                    path if path.extension().is_some_and(|it| it == "rdb" || it == "aof") => {
+                        fs::remove_file(path)?
+                    }
+                    _ => {}
+                }
+            }
+            std::io::Result::Ok(())
+        };
+        wipe().with_context(|| format!("cannot empty {}", home.display()))
     }
 
     pub fn scenario(&self) -> PathBuf {

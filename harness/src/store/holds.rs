@@ -54,6 +54,8 @@ pub enum Ending {
     Lost,
     /// Somebody who is no copy took the key away, as a migration of its slot does.
     Moved,
+    /// Its key has no lease, and has been there for one. Such a key is most likely no lock.
+    Permanent,
     /// Its copy was killed.
     Killed,
     /// The run ended first.

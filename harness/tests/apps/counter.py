@@ -1,6 +1,7 @@
 """A worker with no port and no load. It numbers lines of a file under a lock, or checks them."""
 
 import os
+import signal
 import socket
 import sys
 import time
@@ -20,7 +21,14 @@ def check():
     sys.exit(bool(repeated))
 
 
+def finish(*_):
+    time.sleep(0.2)
+    print("finished in peace", flush=True)
+    os._exit(0)
+
+
 def work():
+    signal.signal(signal.SIGTERM, finish)
     print("starting with", os.environ.get("GREETING"), flush=True)
     host, port = os.environ["COUNTER_REDIS"].split(":")
     stream = socket.create_connection((host, int(port))).makefile("rw", newline="")
@@ -31,6 +39,10 @@ def work():
         return stream.readline().strip()
 
     send("SELECT", "3")
+    send("SET", "greeting", os.environ["GREETING"])
+    send("SAVE")
+    # This key matches `keys`, and is no lock.
+    send("SET", "counter:started", "1")
     while True:
         owner = uuid.uuid4().hex
         if send("SET", "counter:lock", owner, "NX", "PX", "1000") == "+OK":

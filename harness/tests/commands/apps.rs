@@ -8,7 +8,7 @@ use lockstorm_testbed::eventually;
 use procfs::process::all_processes;
 use serde_json::Value;
 
-use crate::support::{Finished, Scratch, lacks_python};
+use crate::support::{Finished, Scratch, lacks_python, report_not_installed};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/payouts");
 const FILE: &str = r#"version = 1
@@ -83,7 +83,10 @@ fn a_failure_is_explained_stored_and_replayed_with_no_value_of_env() {
     {
         assert!(page.contains(words), "{words}");
     }
-    assert!(scratch.read(&format!("{dir}/logs/w1.log")).contains("starting with <redacted>"));
+    assert_eq!(
+        scratch.read(&format!("{dir}/logs/w1.log")),
+        "starting with <redacted>\nfinished in peace\n"
+    );
     for entry in walkdir::WalkDir::new(scratch.path().join(dir)) {
         let bytes = fs::read(entry.as_ref().unwrap().path()).unwrap_or_default();
         assert!(!String::from_utf8_lossy(&bytes).contains("private greeting"), "{entry:?}");
@@ -148,12 +151,38 @@ fn an_app_that_tests_nothing_never_passes_and_leaves_no_process() {
     });
 }
 
+#[test]
+fn a_freeze_whose_lock_nobody_else_takes_proves_nothing() {
+    if lacks_python() {
+        return;
+    }
+    let alone = "start = \"test $LOCKSTORM_COPY = 1 || sleep 600; ";
+    let scratch = counter(&[("start = \"", alone), ("4s", "1s")]);
+    let told = scratch.run("app shop/app.toml").expect_code(3).prose();
+    assert!(told.contains("no other copy took the frozen copy"), "{told}");
+}
+
+#[test]
+fn a_service_in_php_needs_only_a_file() {
+    if which::which("php").inspect_err(|_| report_not_installed("php")).is_err() || lacks_python() {
+        return;
+    }
+    let scratch = counter(&[("python3 counter.py work", "php counter.php")]);
+    scratch.write("shop/counter.php", include_str!("../apps/counter.php"));
+    assert!(
+        scratch.run("app shop/app.toml").expect_code(1).prose().contains("was given out twice")
+    );
+}
+
 #[tokio::test]
 async fn a_killed_harness_leaves_no_copy_nor_its_children() {
     if lacks_python() {
         return;
     }
-    let scratch = counter(&[("start = \"", "start = \"setsid sleep 600 & "), ("4s", "10m")]);
+    let scratch = counter(&[
+        ("start = \"", "start = \"setsid sleep 600 & env -i sleep 600 & "),
+        ("4s", "10m"),
+    ]);
     let mut harness = scratch.command("app shop/app.toml").stderr(Stdio::null()).spawn().unwrap();
     let holds = || fs::read_to_string(scratch.run_folders().first()?.join("holds.jsonl")).ok();
     eventually("a copy has had the lock", || holds().is_some_and(|it| it.contains("released")))

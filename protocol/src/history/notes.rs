@@ -196,6 +196,8 @@ pub struct AppNote {
     pub outlived: u64,
     /// Whether two copies ever wanted the same lock.
     pub contended: bool,
+    /// Whether the harness or a failed load may have left work half done at the end.
+    pub cut_short: bool,
     /// Why else the run proves nothing, such as a load that failed.
     pub doubts: Vec<String>,
     /// What else a reader should know.

@@ -51,6 +51,8 @@ struct CopyState {
     refused: Option<(Vec<u8>, u64)>,
     /// When each node last granted it a lock.
     grants: HashMap<usize, u64>,
+    /// When a lock that it had not released was last taken by somebody else.
+    overtaken: Option<u64>,
 }
 
 #[derive(Default)]
@@ -164,7 +166,10 @@ impl Ledger {
         for earlier in
             others.map(|(_, it)| it).chain(self.lapsed.get_mut(key).into_iter().flatten())
         {
-            earlier.hold.rival.get_or_insert_with(|| taking.clone());
+            if earlier.hold.rival.is_none() {
+                earlier.hold.rival = Some(taking.clone());
+                self.copies[earlier.copy].overtaken = Some(self.now);
+            }
         }
         self.count_grant(copy, node, key);
     }
@@ -254,7 +259,7 @@ impl Ledger {
             self.lengths.truncate(MOST_LENGTHS - 1);
             self.lengths.push_front(self.now.saturating_sub(taken));
         }
-        if matches!(ending, Ending::Released | Ending::Moved | Ending::Killed | Ending::Open) {
+        if !matches!(ending, Ending::Expired | Ending::Evicted | Ending::Deleted | Ending::Lost) {
             return self.finish(claim.hold);
         }
         self.lapsed_order.push_back((claim.key.clone(), taken));
@@ -302,6 +307,11 @@ impl Ledger {
         let Some((key, time)) = &self.copies[copy].refused else { return false };
         let mut claims = self.claims.get(key).into_iter().flatten();
         claims.any(|it| it.is_held && it.copy != copy && it.hold.taking.taken <= *time)
+    }
+
+    /// Whether a lock that `copy` had not released has been taken again, from `time` on.
+    pub fn is_overtaken_since(&self, copy: usize, time: u64) -> bool {
+        self.copies[copy].overtaken >= Some(time)
     }
 
     /// When each node last granted `copy` a lock.

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::command::Command;
 use super::frames::{BULK, Items, NULL, children, push_item};
-use crate::secrets::hide;
+use crate::secrets::{hide, hide_in_stream};
 
 const MOST_SCRIPT_BYTES: usize = 1 << 20;
 const MOST_SCRIPTS: usize = 1024;
@@ -96,7 +96,8 @@ pub fn reply_text(reply: Items<'_>) -> String {
 }
 
 fn readable(bytes: &[u8]) -> String {
-    str::from_utf8(bytes).map_or_else(|_| hide(&bytes.escape_ascii().to_string()), hide)
+    str::from_utf8(bytes)
+        .map_or_else(|_| hide_in_stream(bytes, true).0.escape_ascii().to_string(), hide)
 }
 
 fn shortened(text: String) -> String {

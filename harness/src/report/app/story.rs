@@ -83,7 +83,7 @@ fn steps(summary: &Summary, hold: &AppHold, sources: &Sources) -> Vec<Step> {
             (first.taken, *ended),
             "which deletes another's lock",
         )),
-        (Ending::Moved | Ending::Killed | Ending::Open, _) => None,
+        (Ending::Moved | Ending::Permanent | Ending::Killed | Ending::Open, _) => None,
         _ => Some(event(*ended, None, fate(hold))),
     });
     steps.extend(

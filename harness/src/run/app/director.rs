@@ -23,6 +23,7 @@ use crate::terminal::Progress;
 
 /// By then the monitor has shown a command that a copy sent before it was frozen.
 pub(super) const MONITOR_LAG: Duration = Duration::from_millis(10);
+const TRIES: usize = 3;
 const POLL: Duration = Duration::from_millis(1);
 /// Steps of the golden ratio spread any number of moments evenly.
 const STEP: f64 = 0.618_034;
@@ -66,7 +67,7 @@ impl<'a> AppDirector<'a> {
                 }
                 Step::Fault { fault, duration } => {
                     self.app.watch.ledger().calm_since = None;
-                    if self.until_it_lands(fault, *duration).await? == Next::Abandon {
+                    if self.until_it_lands(fault, *duration).await? != Next::Continue {
                         break;
                     }
                     self.app.watch.ledger().calm_since = Some(self.system.recorder.now());
@@ -76,14 +77,16 @@ impl<'a> AppDirector<'a> {
         Ok(())
     }
 
-    /// A fault that misses gets one more try.
+    /// A fault that misses is tried again, unless nothing is left that could meet it.
     async fn until_it_lands(&mut self, plan: &Fault, duration: Duration) -> Result<Next> {
-        match self.try_once(plan, duration).await? {
-            (Next::Continue, false) if !self.system.setup.knobs.placebo => {
-                Ok(self.try_once(plan, duration).await?.0)
+        for _ in 0..if self.system.setup.knobs.placebo { 1 } else { TRIES } {
+            match self.try_once(plan, duration).await? {
+                (Next::Continue, false) if self.app.has_load_ended() => return Ok(Next::Finish),
+                (Next::Continue, false) => {}
+                (next, _) => return Ok(next),
             }
-            (next, _) => Ok(next),
         }
+        Ok(Next::Continue)
     }
 
     /// Also returns whether it landed.
@@ -105,10 +108,16 @@ impl<'a> AppDirector<'a> {
                 self.inject_in_a_hold(&fault, moment).await;
             }
             fault.advance(Phase::Inject);
-            let end = Instant::now() + duration;
+            let (end, injected) = (Instant::now() + duration, self.system.recorder.now());
             fault.reached(Phase::InEffect).await;
-            if let Some(Script::Hold(outage)) = script {
-                self.await_a_rival(&fault, outage).await?;
+            match script {
+                Some(Script::Hold(_))
+                    if plan.nemesis.effects(self.system.setup).freezes_a_client =>
+                {
+                    self.await_the_next_holder(&fault, injected, end).await
+                }
+                Some(Script::Hold(outage)) => self.await_a_rival(&fault, outage).await?,
+                _ => {}
             }
             sleep_until(end).await;
             fault.advance(Phase::Heal);
@@ -170,11 +179,13 @@ impl<'a> AppDirector<'a> {
 
     /// How far into a hold the fault is to come. The first aim is near the middle.
     fn next_moment(&mut self, plan: &Fault) -> Duration {
-        let (usual, aims) = (self.usual_hold(), self.aims.entry(plan.nemesis).or_default());
+        let aims = self.aims.entry(plan.nemesis).or_default();
         let first = 0.35 + 0.02 * (self.app.scenario.seed % 16) as f64;
         let share = (first + STEP * f64::from(*aims)).fract();
         *aims += u32::from(plan.is_aimed());
-        usual.mul_f64(share)
+        // A lock that is left to expire does not show how long its work takes, so most aims are early.
+        let unknown = self.system.setup.knobs.lease.mul_f64(share.powi(3) / 2.0);
+        self.app.watch.ledger().usual_hold().map_or(unknown, |usual| usual.mul_f64(share))
     }
 
     /// The target is frozen for an instant, until the monitor has shown that its hold goes on.
@@ -182,6 +193,8 @@ impl<'a> AppDirector<'a> {
         let (copy, limit, began) =
             (&self.system.copies[fault.workers()[0]], self.target_limit(), Instant::now());
         let window = moment..moment + (self.usual_hold() / 10).max(POLL * 3);
+        // A leader renews one hold for ever, and any moment of it will do.
+        let endless = self.system.setup.knobs.lease.max(self.usual_hold() * 2);
         let is_holding = |ages: &dyn Fn(Duration) -> bool| {
             let ledger = self.app.watch.ledger();
             let mut claims =
@@ -192,8 +205,8 @@ impl<'a> AppDirector<'a> {
         };
         loop {
             // If no hold lasts until that moment, any moment is better than none.
-            let takes_any = moment.is_zero() || began.elapsed() > limit / 2;
-            if is_holding(&|age| takes_any || window.contains(&age)) {
+            let takes_any = began.elapsed() > limit / 2;
+            if is_holding(&|age| takes_any || window.contains(&age) || age > endless) {
                 copy.pause();
                 sleep(MONITOR_LAG).await;
                 if is_holding(&|age| takes_any || age >= moment) {
@@ -212,6 +225,25 @@ impl<'a> AppDirector<'a> {
             sleep(MONITOR_LAG).await;
             copy.resume();
         }
+    }
+
+    /// A freeze tests nothing unless the frozen copy's own lock goes to somebody else.
+    async fn await_the_next_holder(
+        &self,
+        fault: &ActiveFault<'_>,
+        since: u64,
+        planned_end: Instant,
+    ) {
+        let (copy, lease) = (fault.workers()[0], self.system.setup.knobs.lease);
+        let deadline = planned_end.max(Instant::now() + lease.max(TIME_TO_MEET));
+        while !self.app.watch.ledger().is_overtaken_since(copy, since) {
+            if Instant::now() > deadline {
+                return fault.miss("no other copy took the frozen copy's lock; have the load ask for the same work \
+                     again after more than a lease, or raise `nemesis-interval`");
+            }
+            sleep(POLL * 5).await;
+        }
+        sleep((self.usual_hold() * 2).min(lease)).await;
     }
 
     /// Gives the other copies the time to take a lock, and to work under it.

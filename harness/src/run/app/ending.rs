@@ -34,18 +34,25 @@ impl Started<'_> {
         let limit = self.scenario.knobs.past_the_lease() + GRACE;
         if let Some(load) = &self.load {
             note.doubts.extend(self.failure_of_the_load());
-            if load.process.is_gone() && note.doubts.is_empty() {
-                note.warnings.push(
-                    "`load` ended before the run did, so the last faults may have met no work"
+            note.cut_short = !note.doubts.is_empty();
+            if !note.cut_short && self.has_load_ended() {
+                let is_early = self.last_grant() < self.scenario.knobs.time_limit / 2;
+                let list = if is_early { &mut note.doubts } else { &mut note.warnings };
+                list.push(
+                    "`load` ended before the faults did; have it go on until it is stopped"
                         .to_owned(),
                 );
             }
             load.process.terminate(GRACE).await;
-            self.await_quiet(Instant::now() + limit).await;
+            if !self.await_quiet(Instant::now() + limit).await {
+                note.cut_short = true;
+                note.warnings.push("the app was still at work when it was stopped".to_owned());
+            }
         }
         let stops = self.copies.iter().map(|copy| stop_between_holds(copy, Instant::now() + limit));
         let were_idle = join_all(stops).await;
         for (index, _) in were_idle.into_iter().enumerate().filter(|(_, was_idle)| !was_idle) {
+            note.cut_short = true;
             note.warnings.push(format!(
                 "copy {} still held a lock when it got SIGTERM at the end, so the check may have seen unfinished work",
                 worker_name(index)
@@ -53,12 +60,24 @@ impl Started<'_> {
         }
     }
 
-    async fn await_quiet(&self, deadline: Instant) {
+    pub(super) fn has_load_ended(&self) -> bool {
+        self.load.as_ref().is_some_and(|load| load.process.is_gone())
+    }
+
+    fn last_grant(&self) -> Duration {
+        let ledger = self.watch.ledger();
+        let grants = self.copies.iter().flat_map(|copy| ledger.grants_of(copy.index));
+        Duration::from_nanos(grants.map(|(_, time)| time).max().unwrap_or(0))
+    }
+
+    /// Returns false if the app goes on taking locks.
+    async fn await_quiet(&self, deadline: Instant) -> bool {
         let mut holds = None;
         while Instant::now() < deadline && holds != Some(self.watch.ledger().holds) {
             holds = Some(self.watch.ledger().holds);
             sleep(QUIET).await;
         }
+        Instant::now() < deadline
     }
 
     pub(super) fn totals(&self, note: AppNote) -> AppNote {
