@@ -13,6 +13,7 @@ struct Running {
     harness: Child,
     servers: Vec<Process>,
     workers: Vec<Process>,
+    janitor: Process,
 }
 
 impl Running {
@@ -21,18 +22,21 @@ impl Running {
         let flags =
             format!("--nemesis none --lock redlock --seed 1 --json --time-limit {time_limit}");
         let harness = scratch.start(&flags).await;
-        let is_worker = |process: &Process| process.cmdline().unwrap() == ["lockstorm", "worker"];
-        let (workers, servers): (Vec<_>, Vec<_>) =
-            children(&harness).into_iter().partition(is_worker);
-        assert_eq!((servers.len(), workers.len()), (5, 4));
-        Self { scratch, harness, servers, workers }
+        let runs = |verb: &'static str| {
+            move |it: &Process| it.cmdline().unwrap().get(1).is_some_and(|it| it == verb)
+        };
+        let (workers, others): (Vec<_>, Vec<_>) =
+            children(&harness).into_iter().partition(runs("worker"));
+        let (mut janitors, servers): (Vec<_>, Vec<_>) = others.into_iter().partition(runs("clean"));
+        assert_eq!((servers.len(), workers.len(), janitors.len()), (5, 4, 1));
+        Self { scratch, harness, servers, workers, janitor: janitors.remove(0) }
     }
 
     /// Waits for the harness and all its children, then checks the folder that they left.
     async fn finish(self, checked_code: i32) -> Finished {
         let finished = Finished::from(self.harness.wait_with_output().unwrap());
         eventually("every child is gone", || {
-            !self.servers.iter().chain(&self.workers).any(Process::is_alive)
+            !self.servers.iter().chain(&self.workers).chain([&self.janitor]).any(Process::is_alive)
         })
         .await;
         let checked = self.scratch.run("check results --json").expect_code(checked_code);
