@@ -80,21 +80,34 @@ def watch(lock, slot):
 
 def handle("#;
 
-/// Plays one fault at the script of that watchdog.
-fn replay_at_a_renewal(fault: Value, code: i32) -> Value {
+/// Its reentries are counted in the process, and an inner release leaves a marker for a moment.
+const REENTRY: &str = r#"
+    elif request["op"] != "retire" and (mine := held.get((request.get("process"), request.get("key")))) and (request["op"] == "acquire" or mine.depth):
+        mine.depth += 1 if request["op"] == "acquire" else -1
+        if request["op"] == "release":
+            mine.send("SET", f"marker:{mine.name}", "1", "PX", "9000")
+            threading.Thread(target=mine.send, args=("DEL", f"marker:{mine.name}")).start()
+        return {"type": "ok"}
+    elif request["op"] == "acquire":"#;
+
+fn replay_at_a_renewal(mut fault: Value, code: i32) -> Value {
+    fault["at"] = json!({"phase": "renew", "command": "EVAL", "nth": 1, "servers": [0]});
+    replay_with_a_watchdog(fault, &[], code)
+}
+
+/// Plays one fault on the sample with that watchdog, and with these further `edits`.
+fn replay_with_a_watchdog(fault: Value, edits: &[(&str, &str)], code: i32) -> Value {
     let (scratch, slot) = (Scratch::new(), r#"request["process"], request["key"]"#);
     let keep = format!("held[{slot}] = lock");
     let start = format!("{keep}; threading.Thread(target=watch, args=(lock, ({slot}))).start()");
     let forget = r#"[held.pop(it) for it in list(held) if it[0] == request["process"]] #"#;
-    write_sample_with(
-        &scratch,
-        &[
-            ("def handle(", WATCHDOG),
-            (&keep, &start),
-            ("# This lock renews nothing", forget),
-            ("\"no-subscribe\"", "\"renew\""),
-        ],
-    );
+    let watchdog = [
+        ("def handle(", WATCHDOG),
+        (&keep, &start),
+        ("# This lock renews nothing", forget),
+        ("\"no-subscribe\"", "\"renew\""),
+    ];
+    write_sample_with(&scratch, &[&watchdog, edits].concat());
     let mut scenario: Value =
         serde_json::from_str(include_str!("../stored/v1/scenario.json")).unwrap();
     let settings = json!({
@@ -104,7 +117,6 @@ fn replay_at_a_renewal(fault: Value, code: i32) -> Value {
     scenario.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
     let mut schedule = fault;
     (schedule["version"], schedule["schedule"]) = (1.into(), "fault".into());
-    schedule["at"] = json!({"phase": "renew", "command": "EVAL", "nth": 1, "servers": [0]});
     scratch.write("finding/scenario.json", &scenario.to_string());
     scratch.write("finding/schedule.json", &schedule.to_string());
     scratch.run("replay finding --test-count 1 --json").expect_code(code).summaries().remove(0)
@@ -115,6 +127,24 @@ fn a_watchdog_that_one_error_ends_is_a_bug_although_the_next_hold_is_renewed() {
     if !lacks_python() {
         let fault = json!({"fault": "error", "code": "READONLY", "lasts": false});
         assert_eq!(kinds(&replay_at_a_renewal(fault, 1)), ["renewal-stops"]);
+    }
+}
+
+#[test]
+fn a_release_that_deletes_its_own_marker_frees_no_lock() {
+    if !lacks_python() {
+        let at = json!({"phase": "inner-release", "command": "DEL", "nth": 1, "servers": [0]});
+        let edits = [
+            ("\n    elif request[\"op\"] == \"acquire\":", REENTRY),
+            ("self.owner = ", "self.depth, self.owner = 0, "),
+            ("[\"renew\"", "[\"reentrant\", \"renew\""),
+        ];
+        let result = replay_with_a_watchdog(json!({"fault": "late-reply", "at": at}), &edits, 0);
+        assert_eq!(
+            (&result["injected"], kinds(&result).is_empty()),
+            (&1.into(), false),
+            "{result}"
+        );
     }
 }
 

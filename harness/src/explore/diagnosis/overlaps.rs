@@ -44,15 +44,26 @@ impl Case<'_> {
     fn freed_by_a_release(&self, earlier: usize, later: usize, time: u64) -> Option<Diagnosis> {
         let (calls, taken) = (&self.trace.calls, self.first_write(earlier));
         let granted = calls[earlier].granted()?;
+        let made = || self.trace.of_call(earlier).flat_map(|it| &it.changes);
         let frees = |it: &&Sent| {
-            let takes_away =
-                it.changes.iter().any(|it| it.before.is_some() && !it.keeps_the_members());
+            // A release may make a key for its own use, and delete it again.
+            let is_its_own = |key: &String| {
+                let own = it.call.into_iter().flat_map(|call| self.trace.of_call(call));
+                own.flat_map(|it| &it.changes).any(|it| it.key == *key && it.before.is_none())
+            };
+            let takes_away = it
+                .changes
+                .iter()
+                .any(|it| it.before.is_some() && !it.keeps_the_members() && !is_its_own(&it.key));
             it.phase.releases() && takes_away && it.ran_after(taken) && it.ran_before(time)
         };
         let intruder = self.trace.as_run().into_iter().rfind(frees)?;
         let process = calls[intruder.call?].process;
         if process == calls[earlier].process {
-            let is_gone = intruder.changes.iter().any(|it| it.after.is_none());
+            let is_gone = intruder
+                .changes
+                .iter()
+                .any(|it| it.after.is_none() && made().any(|own| own.key == it.key));
             let (kind, title) = match self.resent() {
                 Some(_) => (
                     Kind::ResendFreesLock,
@@ -71,12 +82,7 @@ impl Case<'_> {
         }
         let breach = Breach { call: earlier, taken, intruder, harm: "frees" };
         // Before the grant, a release may be what let the holder in, unless it took the holder's key.
-        let mut made = self
-            .trace
-            .of_call(earlier)
-            .filter(|it| it.node == intruder.node)
-            .flat_map(|it| &it.changes);
-        let took_its_key = made.any(|own| {
+        let took_its_key = made().any(|own| {
             intruder.changes.iter().any(|it| {
                 it.key == own.key
                     && own.before.is_none()
