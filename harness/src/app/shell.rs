@@ -19,8 +19,9 @@ use crate::text::typed;
 use crate::worker::output::watch_log;
 
 /// Servers that set their process title wipe the owner's mark. If the harness is killed, this
-/// subshell still has that mark, and leads the clean-up to their process group.
-const IN_A_SUBSHELL: &str = r#"(sh -c "$0"; exit); exit"#;
+/// subshell still has that mark, and leads the clean-up to their process group. If the command
+/// ends first, the subshell kills that group itself.
+const IN_A_SUBSHELL: &str = r#"(sh -c "$0"; code=$?; { kill -0 $$ && kill -0 $PPID; } 2>&- || kill -KILL 0; exit $code); exit"#;
 
 #[derive(Clone)]
 pub struct Shell {

@@ -97,10 +97,7 @@ impl AppFile {
         let has = |flags: &[String], key: &str| flags.iter().any(|flag| key_of(flag) == key);
         let own = self.flags.iter().filter(|(_, flag)| !has(given, key_of(flag)));
         let flags = Vec::from_iter(own.clone().map(|(_, flag)| flag).chain(given).cloned());
-        ensure!(
-            has(&flags, "nemesis"),
-            "it names no fault; add one, as in `nemesis = \"partition\"`"
-        );
+        ensure!(has(&flags, "nemesis"), "it names no fault; add one, as in `nemesis = \"all\"`");
         let on_its_line = |error: anyhow::Error| {
             let text = error.to_string();
             let blamed =

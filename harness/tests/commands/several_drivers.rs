@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{Finished, Scratch, lacks_python, matching, write_sample_with};
 
 const QUIET: &str = "--nemesis none --lock reentrant --topology standalone --time-limit 2 \
-    --concurrency 4 --workers 2 --rate 100 --json";
+    --concurrency 4 --workers 2 --keys 1 --hold 20ms --json";
 
 fn run(scratch: &Scratch, drivers: [&str; 2], code: i32) -> Value {
     let drivers = drivers.into_iter().flat_map(|it| ["--driver", it]);
