@@ -5,18 +5,18 @@ use serde_json::{Value, json};
 use crate::support::{Finished, Scratch, lacks_python, matching, write_sample_with};
 
 const QUIET: &str = "--nemesis none --lock reentrant --topology standalone --time-limit 2 \
-    --concurrency 4 --workers 2 --keys 1 --hold 20ms --json";
+    --concurrency 4 --workers 2 --json";
 
-fn run(scratch: &Scratch, drivers: [&str; 2], code: i32) -> Value {
+fn run(scratch: &Scratch, drivers: [&str; 2], load: &str, code: i32) -> Value {
     let drivers = drivers.into_iter().flat_map(|it| ["--driver", it]);
-    let output = scratch.command(QUIET).args(drivers).output().unwrap();
+    let output = scratch.command(&format!("{QUIET} {load}")).args(drivers).output().unwrap();
     Finished::from(output).expect_code(code).summaries().remove(0)
 }
 
 #[test]
 fn a_capability_counts_for_the_clients_that_declare_it() {
     let scratch = Scratch::new();
-    let summary = run(&scratch, ["rslock", "lockstorm"], 0);
+    let summary = run(&scratch, ["rslock", "lockstorm"], "--rate 100", 0);
     assert_eq!(summary["driver"], "rslock + lockstorm");
     assert_eq!(summary["properties"]["fencing"]["verdict"], "valid");
     let shares = summary["grants_by_driver"].as_array().unwrap();
@@ -40,7 +40,7 @@ fn drivers_that_use_different_keys_do_not_exclude_each_other() {
     }
     let scratch = Scratch::new();
     write_sample_with(&scratch, &[("urlsplit(url), name,", "urlsplit(url), 'mine:' + name,")]);
-    let summary = run(&scratch, ["rslock", "python3 driver.py"], 1);
+    let summary = run(&scratch, ["rslock", "python3 driver.py"], "--keys 1 --hold 20ms", 1);
     assert_eq!(summary["properties"]["exclusion"]["verdict"], "invalid");
     assert!(summary["warnings"].to_string().contains("under different keys"), "{summary}");
 }
