@@ -13,12 +13,13 @@ fn main() {
     // The ready drivers are embedded, and the compiler cannot notice a new folder among them.
     println!("cargo::rerun-if-changed=drivers");
 
+    let mut build = cc::Build::new();
+    build.opt_level(2).debug(false).warnings(false).flag("-fno-stack-protector");
+    // Linking is a step of its own, since `-nostdlib` makes Zig hide the C library's headers.
+    let objects = build.file(SHIM).compile_intermediates();
     let library = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("shim.so");
-    let mut compiler = cc::Build::new().opt_level(2).debug(false).get_compiler().to_command();
-    compiler.args(["-shared", "-nostdlib", "-fno-stack-protector", SHIM, "-o"]).arg(library);
-    let status = compiler.status();
-    assert!(
-        status.is_ok_and(|status| status.success()),
-        "cannot compile {SHIM}; run scripts/setup"
-    );
+    let mut linker = build.get_compiler().to_command();
+    let status =
+        linker.args(["-shared", "-nostdlib"]).args(objects).arg("-o").arg(library).status();
+    assert!(status.is_ok_and(|status| status.success()), "the C compiler cannot link {SHIM}");
 }
