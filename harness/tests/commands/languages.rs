@@ -5,7 +5,9 @@ use std::process::Command;
 use crate::drivers::{assert_conforms_and_excludes, run};
 use crate::support::{Finished, SAMPLE, Scratch, matching, report_not_installed, report_skipped};
 
-const BRIEF: &str = "--nemesis none --time-limit 1 --concurrency 4 --workers 2 --rate 50 --seed 1";
+/// A hold outlasts most gaps between acquires, so that clients are sure to meet.
+const BRIEF: &str = "--nemesis none --time-limit 1 --concurrency 4 --workers 2 --rate 50 --keys 2 \
+                     --hold 40ms --seed 1";
 
 fn lacks(program: &str) -> bool {
     which::which(program).inspect_err(|_| report_not_installed(program)).is_err()

@@ -40,7 +40,8 @@ fn a_run_stores_none_and_its_replay_needs_them_again() {
         return;
     }
     let scratch = scratch();
-    let flags = "--nemesis none --lock reentrant --topology standalone --time-limit 2 --concurrency 4 --rate 100";
+    let flags = "--nemesis none --lock reentrant --topology standalone --time-limit 2 --concurrency 4 \
+                 --rate 100 --hold 20ms";
     let said = run(&scratch, &format!("{flags} {OPTIONS}"), Some(DRIVER), 0);
     assert!(said.contains("password=<redacted>"), "{said}");
     let folder = scratch.run_folders().remove(0);

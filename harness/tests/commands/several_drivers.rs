@@ -16,7 +16,7 @@ fn run(scratch: &Scratch, drivers: [&str; 2], load: &str, code: i32) -> Value {
 #[test]
 fn a_capability_counts_for_the_clients_that_declare_it() {
     let scratch = Scratch::new();
-    let summary = run(&scratch, ["rslock", "lockstorm"], "--rate 100", 0);
+    let summary = run(&scratch, ["rslock", "lockstorm"], "--rate 100 --hold 20ms", 0);
     assert_eq!(summary["driver"], "rslock + lockstorm");
     assert_eq!(summary["properties"]["fencing"]["verdict"], "valid");
     let shares = summary["grants_by_driver"].as_array().unwrap();

@@ -18,8 +18,8 @@ fn run(edits: &[(&str, &str)]) -> (String, usize) {
     fs::write(&server, script).unwrap();
     fs::set_permissions(&server, fs::Permissions::from_mode(0o755)).unwrap();
 
-    let mut command =
-        scratch.command("--nemesis none --time-limit 2 --concurrency 4 --rate 100 --json");
+    let mut command = scratch
+        .command("--nemesis none --time-limit 2 --concurrency 4 --rate 100 --hold 20ms --json");
     command.args(["--driver", "python3 driver.py", "--redis-bin"]).arg(server);
     let summaries = Finished::from(command.output().unwrap()).expect_code(0).summaries();
     assert_eq!((summaries.len(), scratch.run_folders().len()), (1, 1));

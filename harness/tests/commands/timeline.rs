@@ -173,8 +173,8 @@ fn a_page_replaces_neither_its_input_nor_a_file_of_the_users() {
 #[test]
 fn every_operation_of_a_traced_run_shows_its_commands() {
     let scratch = Scratch::new();
-    let flags =
-        "--nemesis none --lock simple --time-limit 3 --concurrency 2 --rate 50 --trace --json";
+    let flags = "--nemesis none --lock simple --time-limit 3 --concurrency 2 --keys 1 --hold 30ms \
+                 --rate 50 --trace --json";
     let summary: Value = scratch.run(flags).expect_code(0).summaries().remove(0);
     let Some(mut browser) = Browser::start(&scratch) else { return };
     browser.open(&format!("{}/report.html", summary["dir"].as_str().unwrap()), true);

@@ -70,7 +70,7 @@ fn on_a_cluster_every_operation_names_the_primary_of_its_key() {
     let map = "--workload map --concurrency 4 --workers 4";
     for (what, f) in [("--lock reentrant", "acquire"), (map, "write")] {
         let scratch = Scratch::new();
-        let flags = format!("--nemesis none {what} --topology cluster --rate 100 --time-limit 2");
+        let flags = format!("--nemesis none {what} --topology cluster --rate 200 --time-limit 2");
         let summary = &scratch.run(&format!("{flags} --json")).expect_code(0).summaries()[0];
         let history = scratch.history(summary);
         let roles = Vec::from_iter(matching(&history, "note", "role").map(|it| &it["value"]));
