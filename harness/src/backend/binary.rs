@@ -16,7 +16,7 @@ use crate::terminal;
 
 const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
 const INSTALL_COMMANDS: [(&str, &str); 6] = [
-    ("apt-get", "sudo apt-get install redis-server"),
+    ("apt-get", "sudo apt-get update && sudo apt-get install redis-server"),
     ("dnf", "sudo dnf install valkey"),
     ("pacman", "sudo pacman -S valkey"),
     ("zypper", "sudo zypper install valkey"),
@@ -100,14 +100,17 @@ async fn run_installer(installer: &str, prefix: &Path, log: &Path) -> Result<()>
     Ok(())
 }
 
-pub fn install_command() -> &'static str {
+pub fn install_command() -> String {
     let known = INSTALL_COMMANDS.into_iter().find(|(manager, _)| which::which(manager).is_ok());
-    known.unwrap_or(INSTALL_COMMANDS[0]).1
+    let command = known.unwrap_or(INSTALL_COMMANDS[0]).1;
+    // A container's user is often root, and has no `sudo`.
+    command.replace("sudo ", if rustix::process::geteuid().is_root() { "" } else { "sudo " })
 }
 
 fn missing() -> anyhow::Error {
-    let command = install_command();
     anyhow!(
-        "no Redis {OLDEST_MAJOR} or later was found. Give --redis-bin PATH, or install it:\n    {command}"
+        "no Redis {OLDEST_MAJOR} or later was found. Give --redis-bin PATH, or install it:\n    {}\n\
+         If that one is too old, install micromamba, and Lockstorm will fetch a newer one with it.",
+        install_command()
     )
 }

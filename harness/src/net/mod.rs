@@ -10,7 +10,6 @@ mod peers;
 mod proxy;
 mod rules;
 mod silence;
-#[cfg_attr(not(feature = "toxiproxy"), path = "without_toxiproxy.rs")]
 mod toxiproxy;
 mod trap;
 mod wire;

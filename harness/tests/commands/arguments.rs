@@ -67,7 +67,7 @@ fn with_no_redis_and_no_installer_it_prints_the_install_command() {
         .env("XDG_CACHE_HOME", scratch.path())
         .env_remove("LOCKSTORM_REDIS_BIN");
     let run = Finished::from(command.output().unwrap()).expect_code(4);
-    assert!(run.stderr.contains("sudo apt-get install redis-server"), "{}", run.stderr);
+    assert!(run.stderr.contains("apt-get install redis-server"), "{}", run.stderr);
 }
 
 #[test]

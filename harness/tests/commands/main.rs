@@ -36,7 +36,6 @@ mod stand_in;
 mod structure;
 mod support;
 mod timeline;
-#[cfg(feature = "toxiproxy")]
 mod toxiproxy;
 mod wire;
 mod workloads;

@@ -3,9 +3,12 @@
 use std::net::{Ipv4Addr, TcpStream};
 use std::process::{Child, Command, Stdio};
 
+use http_body_util::BodyExt;
+use hyper::Request;
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
 use lockstorm_testbed::{eventually, free_port};
-use toxiproxy_rust::client::Client;
-use toxiproxy_rust::proxy::ProxyPack;
+use serde_json::{Value, json};
 
 use crate::support::{
     ALL_VALID, Scratch, kill_with_its_janitor, matching, report_skipped, time, verdicts,
@@ -27,15 +30,17 @@ impl Server {
         Some(server)
     }
 
-    /// The client may not run inside Tokio.
-    fn ask<T: Send>(&self, job: impl FnOnce(Client) -> T + Send) -> T {
-        std::thread::scope(|scope| {
-            scope.spawn(|| job(Client::new(("127.0.0.1", self.1)))).join().unwrap()
-        })
+    async fn ask(&self, method: &str, body: String) -> Value {
+        let url = format!("http://127.0.0.1:{}/proxies", self.1);
+        let request = Request::builder().method(method).uri(url).body(body).unwrap();
+        let client = Client::builder(TokioExecutor::new()).build_http();
+        let reply = client.request(request).await.unwrap();
+        assert!(reply.status().is_success());
+        serde_json::from_slice(&reply.into_body().collect().await.unwrap().to_bytes()).unwrap()
     }
 
-    fn proxies(&self) -> usize {
-        self.ask(|client| client.all().unwrap().len())
+    async fn proxies(&self) -> usize {
+        self.ask("GET", String::new()).await.as_object().unwrap().len()
     }
 }
 
@@ -66,7 +71,7 @@ async fn toxiproxy_delays_and_holds_the_clients_traffic() {
     );
     let summary = &scratch.run(&flags).expect_code(0).summaries()[0];
     assert_eq!((verdicts(summary), summary["toxiproxy"].is_string()), (ALL_VALID, true));
-    assert_eq!(server.proxies(), 0);
+    assert_eq!(server.proxies().await, 0);
 
     // Our own proxy holds nothing here, so only Toxiproxy can have kept the victim from working.
     let history = scratch.history(summary);
@@ -88,24 +93,19 @@ async fn toxiproxy_delays_and_holds_the_clients_traffic() {
 #[tokio::test]
 async fn clean_removes_only_the_proxies_of_dead_runs() {
     let Some(server) = Server::start().await else { return };
-    let own = || {
-        ProxyPack::new(
-            "mine".into(),
-            "127.0.0.1:0".into(),
-            format!("127.0.0.1:{}", free_port(Ipv4Addr::LOCALHOST)),
-        )
-    };
-    server.ask(|client| client.populate(vec![own()]).map(drop)).unwrap();
+    let upstream = format!("127.0.0.1:{}", free_port(Ipv4Addr::LOCALHOST));
+    let own = json!({"name": "mine", "listen": "127.0.0.1:0", "upstream": upstream});
+    server.ask("POST", own.to_string()).await;
     let (scratch, flag) = (Scratch::new(), format!("--toxiproxy 127.0.0.1:{}", server.1));
     let harness =
         scratch.start(&format!("--nemesis none --lock redlock --time-limit 2m {flag}")).await;
-    let clean = || {
+    let clean = async || {
         let mut command = scratch.command(&format!("clean {flag}"));
         command.env("DOCKER_HOST", format!("unix://{}/missing.sock", scratch.path().display()));
         assert!(command.output().unwrap().status.success());
-        server.proxies()
+        server.proxies().await
     };
-    let while_alive = clean();
+    let while_alive = clean().await;
     kill_with_its_janitor(harness);
-    assert_eq!((while_alive, server.proxies(), clean()), (21, 21, 1));
+    assert_eq!((while_alive, server.proxies().await, clean().await), (21, 21, 1));
 }

@@ -52,7 +52,8 @@ impl Clock {
     /// a path with a space, and a run folder may have one.
     pub fn variables(&self) -> Variables {
         let path = |file: &File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
-        variables(path(&self.library), path(&self.control))
+        // Before glibc 2.34, the library's `dlsym` is in libdl, which a shell does not load.
+        variables(format!("{}:libdl.so.2", path(&self.library)), path(&self.control))
     }
 
     /// Returns the environment of a container that has the clock's folder mounted at `home`.
