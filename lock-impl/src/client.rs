@@ -1,6 +1,6 @@
 //! A handle on one Redis deployment.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -110,9 +110,7 @@ impl Client {
     /// Returns a number that this client has not used before, and the owner id made from it.
     pub(crate) fn next_owner(&self) -> (u64, String) {
         let number = self.0.owners.fetch_add(1, Ordering::Relaxed);
-        let mut owner = String::with_capacity(64);
-        _ = write!(owner, "{}:{number}", self.0.id);
-        (number, owner)
+        (number, [&self.0.id, ":", itoa::Buffer::new().format(number)].concat())
     }
 
     /// Two clients with equal identities map a lock's name to the same key on the same deployment.

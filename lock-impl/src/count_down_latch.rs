@@ -31,7 +31,7 @@ impl CountDownLatch {
         if count == 0 {
             return Err(Error::invalid("a latch's count is 0; choose 1 or more"));
         }
-        Ok(self.0.write(self.call("init")?.argument(count)).await?.yes)
+        Ok(self.0.write(self.call("init")?.number(count)).await?.yes)
     }
 
     /// Lowers the count by one, unless it is zero.

@@ -6,13 +6,14 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::sync::watch;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::node_lease::{NodeLease, Validity};
 use crate::quorum_lease::QuorumLease;
 use crate::runtime::{self, Instant};
-use crate::telemetry;
+use crate::{Few, telemetry};
 
 /// Why a hold ended.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -47,10 +48,11 @@ struct HoldState {
 
 pub(crate) struct Hold {
     /// A MultiLock has one for each member, and any other lock exactly one.
-    pub(crate) quorum_leases: Vec<QuorumLease>,
+    pub(crate) quorum_leases: Few<QuorumLease>,
     since: Instant,
     max_hold_deadline: Option<Instant>,
-    state: watch::Sender<HoldState>,
+    state: Mutex<HoldState>,
+    changed: Notify,
     depth: AtomicU32,
     /// This is locked while the depth is written to Redis, to keep those writes in order.
     writing_depth: tokio::sync::Mutex<()>,
@@ -60,7 +62,7 @@ pub(crate) struct Hold {
 }
 
 impl Hold {
-    pub(crate) fn begin(quorum_leases: Vec<QuorumLease>) -> Arc<Self> {
+    pub(crate) fn begin(quorum_leases: Few<QuorumLease>) -> Arc<Self> {
         let since = Instant::now();
         let max_hold_deadline = quorum_leases
             .iter()
@@ -72,7 +74,8 @@ impl Hold {
             quorum_leases,
             since,
             max_hold_deadline,
-            state: watch::Sender::new(HoldState { deadline, loss: None }),
+            state: Mutex::new(HoldState { deadline, loss: None }),
+            changed: Notify::new(),
             depth: AtomicU32::new(1),
             writing_depth: tokio::sync::Mutex::new(()),
             warned: AtomicBool::new(false),
@@ -97,7 +100,7 @@ impl Hold {
     }
 
     pub(crate) fn deadline(&self) -> Instant {
-        self.state.borrow().deadline
+        self.state.lock().deadline
     }
 
     pub(crate) fn depth(&self) -> u32 {
@@ -107,29 +110,26 @@ impl Hold {
     /// Updates the state from the clock and the leases, and returns the loss if there is one. A
     /// loss is final, even if a renewal is confirmed after the deadline.
     pub(crate) fn refresh(&self) -> Option<Loss> {
-        let mut newly_lost = None;
-        self.state.send_if_modified(|state| {
-            if state.loss.is_some() {
-                return false;
-            }
-            let before = *state;
-            let now = Instant::now();
-            if now >= before.deadline {
-                let capped = Some(before.deadline) == self.max_hold_deadline;
-                state.loss = Some(if capped { Loss::HeldTooLong } else { Loss::Expired });
-            } else {
-                state.deadline = deadline_of(&self.quorum_leases, self.max_hold_deadline)
-                    .unwrap_or(now)
-                    .max(now);
-                state.loss = (state.deadline == now).then_some(Loss::Vanished);
-            }
-            newly_lost = state.loss;
-            *state != before
-        });
-        if let Some(loss) = newly_lost {
-            telemetry::lost(self.name(), loss);
+        let mut state = self.state.lock();
+        let before = *state;
+        if before.loss.is_some() {
+            return before.loss;
         }
-        self.state.borrow().loss
+        let now = Instant::now();
+        if now >= before.deadline {
+            let capped = Some(before.deadline) == self.max_hold_deadline;
+            state.loss = Some(if capped { Loss::HeldTooLong } else { Loss::Expired });
+        } else {
+            state.deadline =
+                deadline_of(&self.quorum_leases, self.max_hold_deadline).unwrap_or(now).max(now);
+            state.loss = (state.deadline == now).then_some(Loss::Vanished);
+        }
+        let after = *state;
+        drop(state);
+        if after != before {
+            self.changed.notify_waiters();
+        }
+        after.loss.inspect(|&loss| telemetry::lost(self.name(), loss))
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -146,8 +146,8 @@ impl Hold {
         &self,
         known: Instant,
     ) -> std::result::Result<Instant, Loss> {
-        let mut changes = self.state.subscribe();
         loop {
+            let changed = self.changed.notified();
             if let Some(loss) = self.refresh() {
                 return Err(loss);
             }
@@ -155,7 +155,7 @@ impl Hold {
             if deadline > known {
                 return Ok(deadline);
             }
-            _ = runtime::timeout_at(deadline, changes.changed()).await;
+            _ = runtime::timeout_at(deadline, changed).await;
         }
     }
 
@@ -204,14 +204,15 @@ impl Hold {
             self.node_leases().for_each(|node_lease| node_lease.disown());
         }
         if last {
-            self.state.send_modify(|state| _ = state.loss.get_or_insert(Loss::Released));
+            self.state.lock().loss.get_or_insert(Loss::Released);
+            self.changed.notify_waiters();
             self.node_leases()
                 .for_each(|node_lease| node_lease.client.watchdog().forget(node_lease));
             self.warn_if_long();
             telemetry::released(self.since.elapsed());
         }
         // The future runs on one client, but every client's shutdown must wait for it.
-        let shutdown_tokens = Vec::from_iter(
+        let shutdown_tokens = Few::from_iter(
             self.node_leases().map(|node_lease| node_lease.client.tasks().delay_shutdown()),
         );
         async move {

@@ -159,7 +159,7 @@ fn force_call(spec: &LockSpec, client: &Client, layout: &Layout) -> Call {
         _ => &scripts::FORCE_UNLOCK,
     };
     let call = Call::new(script, layout.slot, spec.kind.keys(layout));
-    call.bytes(spec.kind.channel(layout))
+    call.joined(&spec.kind.channel(layout))
         .bytes(client.publish_command())
         .bytes(side(spec))
         .at_most_once()

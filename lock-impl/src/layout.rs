@@ -1,4 +1,5 @@
-//! Redisson's names for the keys and channels of one lock or object.
+//! Redisson's names for the keys and channels of one lock or object. Those that every lock needs
+//! come in pieces, which a call joins in its own buffer.
 
 use crate::error::{Error, Result};
 
@@ -32,16 +33,16 @@ impl Layout {
         Ok(Self { slot: if on_cluster { slot_of(&lock) } else { 0 }, lock, tagged })
     }
 
-    pub(crate) fn channel(&self) -> String {
-        ["redisson_lock__channel:", &self.tagged].concat()
+    pub(crate) fn channel(&self) -> [&str; 2] {
+        ["redisson_lock__channel:", &self.tagged]
     }
 
     pub(crate) fn waiter_channel(&self, owner: &str) -> String {
-        format!("{}:{owner}", self.channel())
+        format!("{}:{owner}", self.channel().concat())
     }
 
-    pub(crate) fn token_counter(&self) -> String {
-        ["redisson_lock_token:", &self.tagged].concat()
+    pub(crate) fn token_counter(&self) -> [&str; 2] {
+        ["redisson_lock_token:", &self.tagged]
     }
 
     pub(crate) fn queue(&self) -> String {
@@ -57,8 +58,8 @@ impl Layout {
         ["redisson_lock_deadline:", &self.tagged].concat()
     }
 
-    pub(crate) fn read_write_channel(&self) -> String {
-        ["redisson_rwlock:", &self.tagged].concat()
+    pub(crate) fn read_write_channel(&self) -> [&str; 2] {
+        ["redisson_rwlock:", &self.tagged]
     }
 
     /// This key never exists. Naming it makes Cluster refuse a script while the slot migrates. That
@@ -68,8 +69,8 @@ impl Layout {
         [&self.tagged, ":rwlock_timeout"].concat()
     }
 
-    pub(crate) fn semaphore_channel(&self) -> String {
-        ["redisson_sc:", &self.tagged].concat()
+    pub(crate) fn semaphore_channel(&self) -> [&str; 2] {
+        ["redisson_sc:", &self.tagged]
     }
 
     pub(crate) fn permit_deadlines(&self) -> String {
@@ -83,8 +84,8 @@ impl Layout {
     }
 
     /// A short-lived key that makes Redis refuse a late acquire which its owner has withdrawn.
-    pub(crate) fn unlock_latch(&self, owner: &str) -> String {
-        ["redisson_unlock_latch:", &self.tagged, ":", owner].concat()
+    pub(crate) fn unlock_latch<'a>(&'a self, owner: &'a str) -> [&'a str; 4] {
+        ["redisson_unlock_latch:", &self.tagged, ":", owner]
     }
 }
 
@@ -107,7 +108,7 @@ mod tests {
 
     #[test]
     fn derived_names_gain_braces_only_when_the_name_has_none() {
-        let channel = |name| Layout::new("", name, false).unwrap().channel();
+        let channel = |name| Layout::new("", name, false).unwrap().channel().concat();
         assert_eq!(channel("a"), "redisson_lock__channel:{a}");
         assert_eq!(channel("x{t}y"), "redisson_lock__channel:x{t}y");
     }
@@ -116,7 +117,9 @@ mod tests {
     fn a_name_is_accepted_on_cluster_only_if_all_its_keys_share_a_slot() {
         for name in ["a", "x{t}y", "{t}", "}{t}", "{{t}}"] {
             let layout = Layout::new("", name, true).unwrap();
-            for key in [layout.channel(), layout.queue(), layout.unlock_latch("o:1")] {
+            for key in
+                [layout.channel().concat(), layout.queue(), layout.unlock_latch("o:1").concat()]
+            {
                 assert_eq!(slot_of(&key), layout.slot, "{key}");
             }
         }

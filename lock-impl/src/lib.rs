@@ -56,3 +56,6 @@ pub use lock::Lock;
 pub use redlock::RedLock;
 pub use semaphore::{ExpirableSemaphore, Permits, Semaphore};
 pub use ticket::Ticket;
+
+/// A list that nearly always has one item, and then allocates nothing.
+type Few<T> = smallvec::SmallVec<[T; 1]>;

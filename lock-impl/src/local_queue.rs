@@ -1,10 +1,11 @@
 //! Queues one client's waiters for a lock in the process, so that only the first of them asks
 //! Redis.
 
+use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
@@ -17,10 +18,10 @@ pub(crate) struct LocalQueues(Mutex<HashMap<Arc<str>, Queue>>);
 #[derive(Default)]
 struct Queue {
     waiters: VecDeque<oneshot::Sender<Result<()>>>,
-    /// How many more times to yield: once for each other client that received our latest release.
-    remote_waiters: u64,
-    /// Whether no other client received our latest release.
-    is_only_subscriber: bool,
+    /// How many other clients received our latest release that Redis has answered.
+    other_clients: Option<u64>,
+    /// How many releases we have left to them since we sent our latest.
+    yields: u64,
     /// Wakes the waiter at the front.
     notify: Option<Arc<Notify>>,
 }
@@ -57,18 +58,20 @@ impl LocalQueues {
         if subscribers > 0
             && let Some(queue) = self.0.lock().get_mut(name)
         {
-            (queue.remote_waiters, queue.is_only_subscriber) = (subscribers - 1, subscribers == 1);
+            queue.other_clients = Some(subscribers - 1);
         }
     }
 
-    /// Call this just before sending a release. If no other client waits, it wakes the next local
-    /// waiter now, a round trip before the release message would.
-    pub(crate) fn wake_next_early(&self, name: &str) {
-        if let Some(queue) = self.0.lock().get_mut(name)
-            && std::mem::take(&mut queue.is_only_subscriber)
-            && let Some(notify) = &queue.notify
-        {
-            notify.notify_one();
+    /// Call this just before sending a release, since its message may arrive before its reply. If
+    /// no other client waits, it wakes the next local waiter now, a round trip before that message.
+    pub(crate) fn begin_release(&self, name: &str) {
+        if let Some(queue) = self.0.lock().get_mut(name) {
+            queue.yields = 0;
+            if queue.other_clients.take_if(|others| *others == 0).is_some()
+                && let Some(notify) = &queue.notify
+            {
+                notify.notify_one();
+            }
         }
     }
 }
@@ -104,8 +107,8 @@ impl Turn<'_> {
         let mut queues = self.local_queues.0.lock();
         queues
             .get_mut(self.name)
-            .filter(|queue| queue.remote_waiters > 0)
-            .map(|queue| queue.remote_waiters -= 1)
+            .filter(|queue| queue.other_clients.is_some_and(|others| queue.yields < others))
+            .map(|queue| queue.yields += 1)
             .is_some()
     }
 }

@@ -12,7 +12,7 @@ use crate::lock_spec::{Callback, LockSpec};
 use crate::runtime::Instant;
 use crate::settings::LockOptions;
 use crate::waiting::Wait;
-use crate::{multi, telemetry};
+use crate::{Few, multi, telemetry};
 
 /// A lock that can be acquired any number of times. Making one does not touch Redis.
 ///
@@ -21,12 +21,12 @@ use crate::{multi, telemetry};
 #[derive(Clone, Debug)]
 #[must_use = "a lock does nothing until it is acquired"]
 pub struct Lock {
-    pub(crate) specs: Vec<LockSpec>,
+    pub(crate) specs: Few<LockSpec>,
 }
 
 impl Lock {
     pub(crate) fn of(spec: LockSpec) -> Self {
-        Self { specs: vec![spec] }
+        Self { specs: Few::from_buf([spec]) }
     }
 
     /// A MultiLock: all of `locks` or none, whatever their kinds, clients and order.
@@ -117,7 +117,7 @@ impl Lock {
             }
         }
         let clients = self.specs.iter().flat_map(|spec| spec.clients.iter());
-        let _shutdown_token = Vec::from_iter(clients.map(|client| client.tasks().delay_shutdown()));
+        let _shutdown_token = Few::from_iter(clients.map(|client| client.tasks().delay_shutdown()));
         let span =
             tracing::debug_span!("acquire", lock = self.specs.first().map(|spec| &*spec.name));
         let began = Instant::now();

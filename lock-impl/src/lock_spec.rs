@@ -46,7 +46,7 @@ impl LockKind {
     }
 
     /// The channel on which releases are published.
-    pub(crate) fn channel(self, layout: &Layout) -> String {
+    pub(crate) fn channel(self, layout: &Layout) -> [&str; 2] {
         match self {
             Self::Plain | Self::Fair | Self::RedLock => layout.channel(),
             Self::Read | Self::Write => layout.read_write_channel(),

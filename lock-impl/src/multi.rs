@@ -14,6 +14,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{join_all, select_all, try_join_all};
 
+use crate::Few;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock_spec::{LockKind, LockSpec};
@@ -29,7 +30,7 @@ const MAX_PARTIAL_WAIT: Duration = Duration::from_secs(1);
 
 /// Sorts specs into the order that all processes share, and merges those for one key under the
 /// stricter options.
-pub(crate) fn sort_and_merge(specs: &mut Vec<LockSpec>) {
+pub(crate) fn sort_and_merge(specs: &mut Few<LockSpec>) {
     let order = |a: &LockSpec, b: &LockSpec| {
         let servers =
             a.clients.iter().map(Client::identity).cmp(b.clients.iter().map(Client::identity));
@@ -61,9 +62,9 @@ pub(crate) fn sort_and_merge(specs: &mut Vec<LockSpec>) {
     });
 }
 
-pub(crate) async fn acquire(specs: &[LockSpec], wait: Wait) -> Result<Vec<QuorumLease>> {
+pub(crate) async fn acquire(specs: &[LockSpec], wait: Wait) -> Result<Few<QuorumLease>> {
     match specs {
-        [only] => Ok(vec![waiting::acquire(only, wait).await?]),
+        [only] => Ok(Few::from_buf([waiting::acquire(only, wait).await?])),
         [first, ..] if first.givers.is_some() => Box::pin(take_over_all(specs, wait)).await,
         // These futures are boxed, or they would enlarge the future of every plain acquire.
         _ => Box::pin(wait.run_all_with_cut_off(specs, acquire_all(specs, wait))).await,
@@ -71,15 +72,15 @@ pub(crate) async fn acquire(specs: &[LockSpec], wait: Wait) -> Result<Vec<Quorum
 }
 
 /// No member is contended, so they need no order. If one is lost, the others are released.
-async fn take_over_all(specs: &[LockSpec], wait: Wait) -> Result<Vec<QuorumLease>> {
+async fn take_over_all(specs: &[LockSpec], wait: Wait) -> Result<Few<QuorumLease>> {
     let results = join_all(specs.iter().map(|spec| waiting::acquire(spec, wait))).await;
-    let mut quorum_leases = results.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut quorum_leases = results.into_iter().collect::<Result<Few<_>>>()?;
     equalize_tokens(&mut quorum_leases).await?;
     quorum_leases.iter().try_for_each(QuorumLease::check_still_valid)?;
     Ok(quorum_leases)
 }
 
-async fn acquire_all(specs: &[LockSpec], wait: Wait) -> Result<Vec<QuorumLease>> {
+async fn acquire_all(specs: &[LockSpec], wait: Wait) -> Result<Few<QuorumLease>> {
     let Some(shortest_lease) = specs.iter().map(LockSpec::trusted_for).min() else {
         return Err(Error::invalid("a MultiLock needs at least one lock"));
     };
@@ -101,7 +102,7 @@ async fn acquire_all(specs: &[LockSpec], wait: Wait) -> Result<Vec<QuorumLease>>
                 first = index;
                 continue;
             }
-            quorum_lease = waiting::acquire(&specs[first], wait) => vec![quorum_lease?],
+            quorum_lease = waiting::acquire(&specs[first], wait) => Few::from_buf([quorum_lease?]),
         };
         // Nothing is renewed until the whole set is held, so the wait must end well within the
         // lease.
@@ -146,7 +147,7 @@ async fn take_rest(
     specs: &[LockSpec],
     first: usize,
     partial_wait: Wait,
-    quorum_leases: &mut Vec<QuorumLease>,
+    quorum_leases: &mut Few<QuorumLease>,
 ) -> std::result::Result<(), (usize, Error)> {
     let take = |index: usize| async move {
         let spec = &specs[index];

@@ -52,7 +52,10 @@ impl Object {
             true => Some(format!("{}:wait_marker", self.client.layout(&self.name)?.tagged)),
             false => None,
         };
-        let call = call.bytes(marker.as_deref().unwrap_or_default()).optional_key(marker);
+        let call = match marker {
+            Some(marker) => call.bytes(&marker).optional_key(&[&marker]),
+            None => call.bytes(""),
+        };
         self.client.router().call(&call.at_most_once().acknowledged_even_if_no()).await.map_err(
             |error| {
                 let kind = if error.delivery > Delivery::NotRun {

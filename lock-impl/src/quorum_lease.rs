@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use smallvec::SmallVec;
 
+use crate::Few;
 use crate::error::{Delivery, Error, ErrorKind, Result};
 use crate::lock_spec::{LockKind, LockSpec};
 use crate::net::Reply;
@@ -18,7 +20,7 @@ const CLEANUP_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub(crate) struct QuorumLease {
     pub(crate) spec: LockSpec,
-    pub(crate) node_leases: Vec<Arc<NodeLease>>,
+    pub(crate) node_leases: Few<Arc<NodeLease>>,
     pub(crate) token: Option<u64>,
     /// How long the latest attempt took.
     pub(crate) round_trip: Duration,
@@ -140,7 +142,7 @@ impl QuorumLease {
         if let [only] = &self.node_leases[..] {
             return only.validity();
         }
-        let mut validities: Vec<Validity> =
+        let mut validities: SmallVec<[Validity; 5]> =
             self.node_leases.iter().map(|node_lease| node_lease.validity()).collect();
         validities.sort_unstable();
         validities[validities.len() - majority(validities.len())]
@@ -154,7 +156,7 @@ impl QuorumLease {
                 .kind
                 .yields_after_release()
                 .then(|| self.spec.first_client().local_queues());
-            queues.inspect(|queues| queues.wake_next_early(&self.spec.name));
+            queues.inspect(|queues| queues.begin_release(&self.spec.name));
             let votes = Votes::collect(requests, |votes| {
                 votes.has_majority()
                     || (votes.answered() >= votes.quorum() && self.pending_and_up(votes) == 0)
@@ -196,7 +198,7 @@ impl QuorumLease {
         _ = runtime::timeout(CLEANUP_TIMEOUT, join_all(self.begin_release())).await;
     }
 
-    fn begin_release(&self) -> Vec<RunToCompletion<Result<Reply>>> {
+    fn begin_release(&self) -> Few<RunToCompletion<Result<Reply>>> {
         // A failed RedLock attempt publishes nothing, or it would wake its own caller in a loop.
         let publish = self.granted || self.spec.kind != LockKind::RedLock;
         self.node_leases.iter().filter_map(|node_lease| node_lease.release(publish)).collect()

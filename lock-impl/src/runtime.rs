@@ -12,6 +12,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, ConnectionInfo, RedisResult};
 use tokio::runtime::Handle;
 use tokio::task::JoinError;
+pub(crate) use tokio::task::yield_now;
 pub(crate) use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -79,6 +80,10 @@ impl Tasks {
         } else {
             Ok(())
         }
+    }
+
+    pub(crate) fn is_current_runtime(&self) -> bool {
+        Handle::try_current().is_ok_and(|current| current.id() == self.0.runtime.id())
     }
 
     /// Runs `work` on the client's runtime, and not on the caller's, which may end sooner.

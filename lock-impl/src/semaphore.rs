@@ -48,16 +48,16 @@ impl Counter {
         let layout = self.object.layout()?;
         Ok(Call::new(&scripts::MANAGE_PERMITS, layout.slot, self.kind().keys(&layout))
             .bytes(action)
-            .argument(number)
-            .bytes(layout.semaphore_channel())
+            .number(number)
+            .joined(&layout.semaphore_channel())
             .bytes(self.object.client.publish_command())
-            .argument(self.is_expirable))
+            .flag(self.is_expirable))
     }
 
     async fn read(&self, statistic: &str) -> Result<i64> {
         let layout = self.object.layout()?;
         let call = Call::new(&scripts::INSPECT_PERMITS, layout.slot, self.kind().keys(&layout));
-        Ok(self.object.read(call.bytes(statistic).argument(self.is_expirable)).await?.number)
+        Ok(self.object.read(call.bytes(statistic).flag(self.is_expirable)).await?.number)
     }
 
     async fn write(&self, action: &str, number: impl Into<i64>) -> Result<Reply> {
@@ -66,7 +66,7 @@ impl Counter {
 
     async fn init_for(&self, count: u32, time_to_live: Duration) -> Result<bool> {
         within("the time to live", time_to_live, &LEASES)?;
-        let call = self.call("init", count.into())?.argument(time_to_live.as_millis());
+        let call = self.call("init", count.into())?.number(time_to_live.as_millis());
         Ok(self.object.write(call).await?.yes)
     }
 

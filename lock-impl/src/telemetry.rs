@@ -7,7 +7,12 @@ use crate::hold::Loss;
 
 pub(crate) fn acquire_ended(waited: Duration, error: Option<&Error>) {
     let outcome = error.map_or("granted", |error| error.kind().label());
-    metrics::histogram!("lockstorm_acquire_seconds", "outcome" => outcome).record(waited);
+    // A literal label costs no allocation.
+    let histogram = match error {
+        None => metrics::histogram!("lockstorm_acquire_seconds", "outcome" => "granted"),
+        Some(_) => metrics::histogram!("lockstorm_acquire_seconds", "outcome" => outcome),
+    };
+    histogram.record(waited);
     tracing::debug!(?waited, outcome, "acquire ended");
 }
 

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 use std::str::FromStr;
 
+use crate::Few;
 use crate::error::{Error, Result};
 use crate::layout::checksum;
 use crate::lock_spec::{LockKind, LockSpec};
@@ -41,7 +42,7 @@ impl Ticket {
 
     /// Returns `specs`, made to take this hold over. Each server is told all the givers of its
     /// lock, since the two processes may list their servers in different orders.
-    pub(crate) fn apply_to(&self, specs: &[LockSpec]) -> Result<Vec<LockSpec>> {
+    pub(crate) fn apply_to(&self, specs: &[LockSpec]) -> Result<Few<LockSpec>> {
         let mut servers = BTreeMap::<_, usize>::new();
         specs
             .iter()

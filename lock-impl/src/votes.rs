@@ -3,6 +3,7 @@
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
+use crate::Few;
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::Reply;
 
@@ -11,7 +12,7 @@ pub(crate) fn majority(servers: usize) -> usize {
 }
 
 /// The answers so far, by server.
-pub(crate) struct Votes(Vec<Option<Result<Reply>>>);
+pub(crate) struct Votes(Few<Option<Result<Reply>>>);
 
 impl Votes {
     /// Collects answers until all are in or `decided` says that the rest cannot matter.
@@ -23,12 +24,12 @@ impl Votes {
         if requests.size_hint().1 == Some(1)
             && let Some(only) = requests.next()
         {
-            return Self(vec![Some(only.await)]);
+            return Self(Few::from_buf([Some(only.await)]));
         }
         let numbered = requests.enumerate();
         let mut pending: FuturesUnordered<_> =
             numbered.map(|(server, request)| request.map(move |result| (server, result))).collect();
-        let mut votes = Self(vec![None; pending.len()]);
+        let mut votes = Self(Few::from_elem(None, pending.len()));
         while let Some((server, result)) = pending.next().await {
             votes.0[server] = Some(result);
             if decided(&votes) {

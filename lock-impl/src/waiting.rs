@@ -20,7 +20,7 @@ const GRACE: Duration = Duration::from_millis(500);
 /// age. The limit stops us from probing such a hold for ever.
 const MAX_LONG_HOLD_PROBES: u32 = 3;
 /// How long a client that has just released a lock lets other clients' waiters go first.
-const HEAD_START: Duration = Duration::from_millis(1);
+const HEAD_START: Duration = Duration::from_millis(2);
 const FIRST_SPLIT_VOTE_PAUSE: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy)]
@@ -206,15 +206,13 @@ async fn contend(spec: &LockSpec, mut wait: Wait) -> Result<QuorumLease> {
         for (index, node_lease) in lease.node_leases.iter().enumerate().filter(|_| is_busy) {
             wakeup.subscribe(index, node_lease.primary(), || node_lease.channel());
         }
-        turn.iter().for_each(|turn| turn.set_notify(&wakeup.notify));
+        turn.iter().for_each(|turn| turn.set_notify(wakeup.notify()));
         match runtime::until(wait.give_up, wakeup.sleep(is_busy, pause)).await {
             Some(Woken::ByMessage) => {
                 refusals = 0;
-                // Redis notifies subscribers in a fixed order, so without this pause the same
-                // client would always win.
-                if !wait.probes_long_holds && turn.as_ref().is_some_and(Turn::should_yield) {
-                    runtime::until(wait.give_up, runtime::sleep(HEAD_START + lease.round_trip))
-                        .await;
+                if let Some(turn) = turn.as_ref().filter(|_| !wait.probes_long_holds) {
+                    let yielding = yield_to_others(turn, &wakeup, HEAD_START + lease.round_trip);
+                    runtime::until(wait.give_up, yielding).await;
                 }
             }
             Some(Woken::ByTimer) => {}
@@ -233,6 +231,17 @@ async fn contend(spec: &LockSpec, mut wait: Wait) -> Result<QuorumLease> {
         Box::pin(lease.abandon()).await;
     }
     Err(error)
+}
+
+/// Redis notifies subscribers in a fixed order, so the same client would always win. A client that
+/// has had the lock therefore lets one release pass for each other client that was waiting. It asks
+/// all the same if no further release follows within `head_start`, since they may have left.
+async fn yield_to_others(turn: &Turn<'_>, wakeup: &Wakeup, head_start: Duration) {
+    while turn.should_yield() {
+        if let Woken::ByTimer = wakeup.sleep(true, head_start).await {
+            return;
+        }
+    }
 }
 
 fn pause_while_busy(spec: &LockSpec, free_in: Option<Duration>, refusals: u32) -> Duration {

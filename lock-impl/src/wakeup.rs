@@ -1,6 +1,6 @@
 //! Wakes a waiter by pub/sub message or by timer. Its subscriptions follow the current primary.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -16,11 +16,16 @@ pub(crate) enum Woken {
 
 #[derive(Default)]
 pub(crate) struct Wakeup {
-    pub(crate) notify: Arc<Notify>,
+    /// Most acquires never wait, so this is made when first needed.
+    notify: LazyLock<Arc<Notify>>,
     subscriptions: Vec<Option<(Arc<Node>, Subscription)>>,
 }
 
 impl Wakeup {
+    pub(crate) fn notify(&self) -> &Arc<Notify> {
+        &self.notify
+    }
+
     /// Subscribes on `primary`, unless it already has. A RedLock waiter has one subscription for
     /// each server, and `index` says which this is.
     pub(crate) fn subscribe(
@@ -34,7 +39,7 @@ impl Wakeup {
         if let Ok(primary) = primary
             && !current.as_ref().is_some_and(|(node, _)| Arc::ptr_eq(node, &primary))
         {
-            let subscription = primary.subscribe(channel(), self.notify.clone());
+            let subscription = primary.subscribe(channel(), Arc::<Notify>::clone(&self.notify));
             *current = Some((primary, subscription));
         }
     }

@@ -3,10 +3,11 @@
 //! A fixed lease that is longer than one confirmation is trusted for is renewed too, but only for
 //! the time that it has left.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -98,7 +99,7 @@ impl Watchdog {
             if runtime::until(timer, self.earlier.notified()).await.is_some() {
                 continue;
             }
-            let mut by_server: HashMap<String, (Arc<Node>, Vec<Renewal>)> = HashMap::new();
+            let mut by_server: HashMap<String, (Arc<Node>, Vec<Renewal>)> = HashMap::default();
             for renewal in self.take_due() {
                 let Some(hold) = renewal.live_hold() else { continue };
                 hold.warn_if_long();

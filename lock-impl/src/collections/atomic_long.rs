@@ -39,10 +39,8 @@ impl AtomicLong {
 
     /// Adds `amount`, and returns the sum. An overflow is refused.
     pub async fn add(&self, amount: i64) -> Result<i64> {
-        let reply = self
-            .object
-            .write(self.object.call(&scripts::ADD_TO_LONG, &[])?.argument(amount))
-            .await?;
+        let reply =
+            self.object.write(self.object.call(&scripts::ADD_TO_LONG, &[])?.number(amount)).await?;
         Ok(self.object.decode_any(reply.values.first())?.unwrap_or(0))
     }
 

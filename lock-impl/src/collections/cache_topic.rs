@@ -95,7 +95,7 @@ impl Listener {
                 let semaphore = client.layout(&format!("{key}:clear:{request:032x}"))?;
                 Call::new(&scripts::ACKNOWLEDGE_CLEAR, semaphore.slot, vec![semaphore.lock.clone()])
                     .bytes(client.publish_command())
-                    .bytes(semaphore.semaphore_channel())
+                    .joined(&semaphore.semaphore_channel())
             }
             Message::Disable { request, .. } => {
                 let channel = format!("{}:{request}:topic", map.layout()?.tagged);

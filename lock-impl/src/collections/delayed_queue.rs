@@ -51,7 +51,7 @@ impl<T: Codec> DelayedQueue<T> {
             (runtime::random_bytes::<ID_BYTES>(), (payload.len() as u64).to_le_bytes());
         let entry = [&[ID_BYTES as u8], &id[..], &length, &payload].concat();
         let call =
-            call(&scripts::DELAY, &layout).bytes(entry).argument(delay.as_micros().div_ceil(1000));
+            call(&scripts::DELAY, &layout).bytes(entry).number(delay.as_micros().div_ceil(1000));
         if self.object.write(call.bytes(channel(&layout))).await?.number == 1 {
             self.mover.notify.notify_one();
         }

@@ -51,7 +51,7 @@ impl<T: Codec> List<T> {
         let call = self
             .object
             .call(&scripts::REMOVE_AT, &[])?
-            .argument(index)
+            .number(index)
             .bytes(runtime::random_bytes::<16>());
         Ok(self.object.write(call).await?.yes)
     }

@@ -91,7 +91,7 @@ impl Mover<'_> {
         let layout = self.queue.layout()?;
         let mut keys = keys(&layout);
         keys.push(format!("redisson_delay_queue_mover:{}", layout.tagged));
-        Ok(Call::new(script, layout.slot, keys).bytes(&self.id).argument(LEASE.as_millis()))
+        Ok(Call::new(script, layout.slot, keys).bytes(&self.id).number(LEASE.as_millis()))
     }
 
     /// Returns how long it is until there is more to move.
@@ -115,7 +115,7 @@ impl Mover<'_> {
     async fn find_due(&self, now: u64, backlog: u64) -> Result<Vec<u64>> {
         let (mut found, mut missing, mut next) = (Vec::new(), backlog, Some(0_u64));
         while let Some(first) = next.filter(|_| missing > 0) {
-            let call = self.call(&scripts::FIND_DUE)?.argument(first).argument(now);
+            let call = self.call(&scripts::FIND_DUE)?.number(first).number(now);
             let reply = self.queue.read(call).await?;
             if !reply.yes {
                 return Ok(Vec::new());
@@ -143,7 +143,7 @@ impl Mover<'_> {
                 |position: &u64| position - removed.partition_point(|it| it < position) as u64;
             let batch = remaining.iter().take(BATCH).map(shifted);
             let reply =
-                self.queue.read(batch.fold(self.call(&scripts::MOVE_DUE)?, Call::argument)).await?;
+                self.queue.read(batch.fold(self.call(&scripts::MOVE_DUE)?, Call::number)).await?;
             let used = numbers(&reply).first().map_or(0, |&used| used as usize);
             match remaining.split_off(..used) {
                 Some(used @ [_, ..]) => removed.extend(used),

@@ -1,11 +1,10 @@
 //! One invocation of a script, and its reply.
 
-use std::fmt::Display;
-use std::io::Write;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use redis::{Cmd, Value};
+use redis::{Cmd, RedisWrite, Value};
 
+use super::words::Words;
 use crate::error::{Error, ErrorKind, Result};
 
 pub(crate) struct Script {
@@ -65,6 +64,7 @@ pub(super) enum Purpose {
     Other,
 }
 
+#[derive(Clone)]
 pub(crate) struct Call {
     pub(super) script: &'static Script,
     pub(super) slot: u16,
@@ -72,15 +72,19 @@ pub(crate) struct Call {
     pub(super) needs_acks: bool,
     pub(super) no_needs_acks: bool,
     pub(super) may_resend: bool,
-    keys: Vec<String>,
-    pub(super) optional_key: Option<String>,
-    /// The arguments are concatenated, and `ends` has the offset at which each one ends.
-    arguments: Vec<u8>,
-    ends: Vec<usize>,
+    keys: Words,
+    pub(super) has_optional_key: bool,
+    arguments: Words,
+    /// If the call may join a batch, this many of its first arguments are its own.
+    own_arguments: Option<usize>,
 }
 
 impl Call {
-    pub(crate) fn new(script: &'static Script, slot: u16, keys: Vec<String>) -> Self {
+    pub(crate) fn new(
+        script: &'static Script,
+        slot: u16,
+        keys: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Self {
         Self {
             script,
             slot,
@@ -88,29 +92,50 @@ impl Call {
             needs_acks: false,
             no_needs_acks: false,
             may_resend: true,
-            keys,
-            optional_key: None,
-            arguments: Vec::with_capacity(128),
-            ends: Vec::with_capacity(6),
+            keys: keys.into_iter().collect(),
+            has_optional_key: false,
+            arguments: Words::default(),
+            own_arguments: None,
         }
+    }
+
+    /// Adds a key, given in pieces.
+    pub(crate) fn key(mut self, pieces: &[&str]) -> Self {
+        self.keys.push_joined(pieces);
+        self
     }
 
     /// Adds a last key that is left out while the slot migrates, when Redis refuses to run
     /// anything that names several keys.
-    pub(crate) fn optional_key(self, optional_key: Option<String>) -> Self {
-        Self { optional_key, ..self }
+    pub(crate) fn optional_key(self, pieces: &[&str]) -> Self {
+        Self { has_optional_key: true, ..self.key(pieces) }
     }
 
-    pub(crate) fn argument(mut self, argument: impl Display) -> Self {
-        _ = write!(self.arguments, "{argument}");
-        self.ends.push(self.arguments.len());
-        self
+    pub(crate) fn number(self, argument: impl itoa::Integer) -> Self {
+        self.bytes(itoa::Buffer::new().format(argument))
+    }
+
+    pub(crate) fn flag(self, argument: bool) -> Self {
+        self.bytes(if argument { "true" } else { "false" })
     }
 
     pub(crate) fn bytes(mut self, argument: impl AsRef<[u8]>) -> Self {
-        self.arguments.extend_from_slice(argument.as_ref());
-        self.ends.push(self.arguments.len());
+        self.arguments.push(argument.as_ref());
         self
+    }
+
+    /// Adds an argument, given in pieces.
+    pub(crate) fn joined(mut self, pieces: &[&str]) -> Self {
+        self.arguments.push_joined(pieces);
+        self
+    }
+
+    /// Lets the call join a batch of calls that differ from it only in their keys and their first
+    /// `own_arguments`. The script then gets all their keys, and the others' own arguments after
+    /// the first call's. It must reply with a list, which has a null for a call that failed and
+    /// changed nothing.
+    pub(crate) fn batched(self, own_arguments: usize) -> Self {
+        Self { own_arguments: Some(own_arguments), ..self }
     }
 
     /// Makes a successful reply wait for the configured number of replica acknowledgements.
@@ -138,18 +163,39 @@ impl Call {
         Self { may_resend: false, ..self }
     }
 
+    pub(super) fn may_be_batched(&self) -> bool {
+        self.own_arguments.is_some()
+    }
+
+    /// The bytes of its keys and arguments.
+    pub(super) fn size(&self) -> usize {
+        self.keys.size() + self.arguments.size()
+    }
+
+    /// Appends `other` to this call, which has `count` calls in it, if one script call can do both.
+    pub(super) fn merge(&mut self, count: usize, other: &Self) -> bool {
+        let Some(own) = other.own_arguments else { return false };
+        let fits = self.slot == other.slot
+            && std::ptr::eq(self.script, other.script)
+            && self.keys.len() == count * other.keys.len()
+            && (own..other.arguments.len()).all(|at| self.arguments[at] == other.arguments[at]);
+        if fits {
+            self.keys.extend(other.keys.iter());
+            self.arguments.extend(other.arguments.iter().take(own));
+        }
+        fits
+    }
+
     pub(super) fn command(&self, with_source: bool, route: Route) -> Cmd {
-        let optional_key = self.optional_key.as_ref().filter(|_| route == Route::Direct);
-        let mut command = Cmd::with_capacity(12, 384);
+        let keys = self.keys.len() - usize::from(self.has_optional_key && route != Route::Direct);
+        let mut command = Cmd::with_capacity(3 + keys + self.arguments.len(), 64 + self.size());
         match with_source {
             true => command.arg("EVAL").arg(self.script.source),
-            false => command.arg("EVALSHA").arg(&self.script.hash),
+            false => command.arg("EVALSHA").arg(self.script.hash.as_str()),
         };
-        command.arg(self.keys.len() + usize::from(optional_key.is_some()));
-        command.arg(&self.keys).arg(optional_key);
-        let mut start = 0;
-        for &end in &self.ends {
-            command.arg(&self.arguments[std::mem::replace(&mut start, end)..end]);
+        command.arg(keys);
+        for word in self.keys.iter().take(keys).chain(self.arguments.iter()) {
+            command.write_arg(word);
         }
         command
     }

@@ -4,11 +4,13 @@
 //! Routing is done here, over the `redis` crate's plain multiplexed connections, because a lock
 //! has to know whether a command was sent, and `WAIT` has to share a connection with its write.
 
+mod batch;
 mod call;
 mod confirm;
 mod connection;
 mod discovery;
 mod endpoint;
+mod evaluate;
 mod lock_delay;
 mod node;
 mod promotion;
@@ -18,6 +20,7 @@ mod session;
 mod subscriber;
 mod table;
 mod views;
+mod words;
 
 pub(crate) use call::{Call, Reply, Script};
 pub(crate) use discovery::Deployment;

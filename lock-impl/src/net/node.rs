@@ -1,5 +1,6 @@
 //! One server: its command connection, its subscriptions, and a pool for acknowledged writes.
 
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,7 +71,7 @@ impl Node {
     pub(crate) async fn block(&self, command: redis::Cmd, limit: Duration) -> Result<()> {
         let connection = self.borrow_connection();
         let session = connection.session().await?;
-        let result = session.command(command, limit).await;
+        let result = session.command(&command, limit).await;
         self.return_connection(connection, &session);
         result.map(drop)
     }
@@ -118,32 +119,50 @@ impl Node {
     }
 
     pub(super) async fn run_one(&self, call: &Call, route: Route) -> Result<Reply> {
-        let mut results = self.run(std::slice::from_ref(call), route).await;
-        results.pop().unwrap_or_else(|| Err(Error::new(ErrorKind::UnknownOutcome, "no reply")))
+        let running = pin!(async {
+            if self.awaits_replicas(call) {
+                let calls = std::slice::from_ref(call);
+                return Box::pin(self.run_acknowledged(calls, route)).await?.swap_remove(0);
+            }
+            self.command_session().await?.evaluate(call, route).await
+        });
+        self.unless_demoted(running).await
     }
 
     /// Runs scripts, and returns one result for each.
     pub(super) async fn run(&self, calls: &[Call], route: Route) -> Vec<Result<Reply>> {
-        let running = async {
-            if self.endpoint.settings.replica_acks > 0 && calls.iter().any(|call| call.needs_acks) {
-                Box::pin(self.run_acknowledged(calls, route)).await
-            } else {
-                let session = match self.commands.open_session() {
-                    Some(session) => session,
-                    None => Box::pin(self.commands.session()).await?,
-                };
-                session.evaluate(calls, route).await
+        let running = pin!(async {
+            if calls.iter().any(|call| self.awaits_replicas(call)) {
+                return self.run_acknowledged(calls, route).await;
             }
-        };
-        let replies = tokio::select! {
+            Ok(self.command_session().await?.evaluate_all(calls, route).await)
+        });
+        self.unless_demoted(running).await.unwrap_or_else(|error| vec![Err(error); calls.len()])
+    }
+
+    fn awaits_replicas(&self, call: &Call) -> bool {
+        call.needs_acks && self.endpoint.settings.replica_acks > 0
+    }
+
+    async fn command_session(&self) -> Result<Arc<Session>> {
+        match self.commands.open_session() {
+            Some(session) => Ok(session),
+            None => Box::pin(self.commands.session()).await,
+        }
+    }
+
+    async fn unless_demoted<T>(
+        &self,
+        running: Pin<&mut impl Future<Output = Result<T>>>,
+    ) -> Result<T> {
+        tokio::select! {
             biased;
             replies = running => replies,
             () = self.demoted.notified() => {
                 let message = format!("{} was replaced before it answered", self.address());
                 Err(Error::new(ErrorKind::UnknownOutcome, message).with_retry_action(RetryAction::Reconnect))
             }
-        };
-        replies.unwrap_or_else(|error| vec![Err(error); calls.len()])
+        }
     }
 
     async fn run_acknowledged(&self, calls: &[Call], route: Route) -> Result<Vec<Result<Reply>>> {
@@ -157,7 +176,7 @@ impl Node {
         let session = connection.session().await?;
         let replies = evaluate_and_await_replicas(&session, calls, route).await;
         self.return_connection(connection, &session);
-        replies
+        Ok(replies)
     }
 }
 
@@ -165,8 +184,8 @@ async fn evaluate_and_await_replicas(
     session: &Session,
     calls: &[Call],
     route: Route,
-) -> Result<Vec<Result<Reply>>> {
-    let mut replies = session.evaluate(calls, route).await?;
+) -> Vec<Result<Reply>> {
+    let mut replies = session.evaluate_all(calls, route).await;
     let waits = |call: &Call, reply: &Result<Reply>| {
         reply.as_ref().is_ok_and(|reply| reply.yes || call.no_needs_acks)
     };
@@ -188,5 +207,5 @@ async fn evaluate_and_await_replicas(
             *reply = Err(error.clone().with_delivery_at_least(delivery));
         }
     }
-    Ok(replies)
+    replies
 }

@@ -67,7 +67,7 @@ pub(super) async fn mark(
     for key in keys.filter(is_local).take(MARK_KEYS) {
         let call = Call::new(&scripts::PROMOTION_MARK, 0, vec![key.clone()])
             .bytes(id)
-            .argument(least_age.as_millis());
+            .number(least_age.as_millis());
         match primary.run_one(&call, Route::Direct).await {
             Ok(reply) => return Ok(Duration::from_millis(reply.number.unsigned_abs())),
             Err(error) => failure = error.context(format_args!("writing {key}")),

@@ -214,7 +214,7 @@ impl Router {
                 _ if delivery > Delivery::NotRun && !call.may_resend => None,
                 // An ASK may only mean that the optional key is missing, so the owner is asked again.
                 RetryAction::Ask(_) | RetryAction::FewerKeys
-                    if route == Route::Direct && call.optional_key.is_some() =>
+                    if route == Route::Direct && call.has_optional_key =>
                 {
                     Some((Arc::clone(&node), Route::WithoutOptionalKey))
                 }

@@ -1,15 +1,17 @@
 //! One open connection: its commands, their timeouts, and the pings that keep it alive.
 
 use std::collections::HashMap;
+use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
-use redis::{Cmd, Pipeline, Value};
+use redis::{Cmd, Pipeline, RedisResult, Value};
 use tokio_util::sync::CancellationToken;
 
-use super::call::{Call, Reply, Route};
+use super::batch::Pending;
 use super::endpoint::Endpoint;
 use crate::error::{Error, ErrorKind, Result, RetryAction};
 use crate::runtime;
@@ -18,11 +20,12 @@ use crate::runtime;
 /// through one session are known to have shared a socket.
 pub(crate) struct Session {
     connection: MultiplexedConnection,
-    endpoint: Arc<Endpoint>,
+    pub(super) endpoint: Arc<Endpoint>,
     /// This is cancelled once the session must no longer be used.
     pub(super) closed: CancellationToken,
     timed_out: AtomicBool,
-    scripts_sent: AtomicU64,
+    pub(super) scripts_sent: AtomicU64,
+    pub(super) pending: Mutex<Pending>,
     /// Whether the server was a replica when the session began.
     pub(super) is_replica: bool,
     used: AtomicBool,
@@ -42,13 +45,14 @@ impl Session {
             closed,
             timed_out: AtomicBool::new(false),
             scripts_sent: AtomicU64::new(0),
+            pending: Mutex::default(),
             is_replica: false,
             used: AtomicBool::new(true),
             in_flight: AtomicUsize::new(0),
         };
         if checks_role {
             // `HELLO` is used in place of `ROLE`, because no ACL can forbid it.
-            let hello = session.command(redis::cmd("HELLO"), Duration::ZERO).await;
+            let hello = session.command(&redis::cmd("HELLO"), Duration::ZERO).await;
             let fields: HashMap<String, Value> =
                 redis::from_redis_value(hello.map_err(Error::changed_nothing)?).unwrap_or_default();
             session.is_replica = fields.get("role") == Some(&Value::BulkString("replica".into()));
@@ -63,24 +67,41 @@ impl Session {
         self.timed_out.load(Ordering::Relaxed)
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        self.in_flight.load(Ordering::Relaxed) == 0
+    }
+
     /// The outer error is the connection's; the inner ones are the server's refusals.
     pub(super) async fn exchange(
         &self,
         pipeline: &Pipeline,
         blocks_for: Duration,
     ) -> Result<Vec<Result<Value>>> {
+        let mut connection = self.connection.clone();
+        let sending = connection.send_packed_commands(pipeline, 0, pipeline.len());
+        let values = self.await_reply(pin!(sending), blocks_for).await?;
+        Ok(values.into_iter().map(|value| self.check_reply(value)).collect())
+    }
+
+    pub(super) async fn command(&self, command: &Cmd, blocks_for: Duration) -> Result<Value> {
+        let mut connection = self.connection.clone();
+        let sending = connection.send_packed_command(command);
+        self.check_reply(self.await_reply(pin!(sending), blocks_for).await?)
+    }
+
+    async fn await_reply<T>(
+        &self,
+        sending: Pin<&mut impl Future<Output = RedisResult<T>>>,
+        blocks_for: Duration,
+    ) -> Result<T> {
         let address = &self.endpoint.address;
         let limit = self.endpoint.settings.response_timeout + blocks_for;
         self.used.store(true, Ordering::Relaxed);
         self.in_flight.fetch_add(1, Ordering::Relaxed);
         let _in_flight = InFlight(&self.in_flight);
-        let mut connection = self.connection.clone();
-        let sending = connection.send_packed_commands(pipeline, 0, pipeline.len());
         let unanswered = |message: String| Error::new(ErrorKind::UnknownOutcome, message);
         let error = match runtime::timeout(limit, sending).await {
-            Ok(Ok(values)) => {
-                return Ok(values.into_iter().map(|value| self.check_reply(value)).collect());
-            }
+            Ok(Ok(reply)) => return Ok(reply),
             Ok(Err(error)) => unanswered(format!("connection to {address} failed: {error}"))
                 .with_retry_action(RetryAction::Reconnect)
                 .with_source(error),
@@ -91,11 +112,6 @@ impl Session {
         };
         self.closed.cancel();
         Err(error)
-    }
-
-    pub(super) async fn command(&self, command: Cmd, blocks_for: Duration) -> Result<Value> {
-        let mut replies = self.exchange(Pipeline::new().add_command(command), blocks_for).await?;
-        replies.pop().unwrap_or(Ok(Value::Nil))
     }
 
     fn check_reply(&self, value: Value) -> Result<Value> {
@@ -109,56 +125,12 @@ impl Session {
         Err(error.with_source(redis::RedisError::from(refusal)))
     }
 
-    /// Runs scripts in one round trip.
-    pub(super) async fn evaluate(
-        &self,
-        calls: &[Call],
-        route: Route,
-    ) -> Result<Vec<Result<Reply>>> {
-        if self.is_replica && !route.is_for_replica() {
-            // The next connection asks for the role again.
-            self.closed.cancel();
-            let message = format!("{} is a replica", self.endpoint.address);
-            return Err(Error::new(ErrorKind::Unreachable, message)
-                .with_retry_action(RetryAction::Reconnect));
-        }
-        let mut replies = self.evaluate_once(calls, route, false).await?;
-        let is_noscript = |error: &Error| error.retry_action == RetryAction::SendSource;
-        if replies.iter().any(|reply| reply.as_ref().is_err_and(is_noscript)) {
-            replies = Box::pin(self.evaluate_once(calls, route, true)).await?;
-        }
-        Ok(replies)
-    }
-
-    async fn evaluate_once(
-        &self,
-        calls: &[Call],
-        route: Route,
-        with_source: bool,
-    ) -> Result<Vec<Result<Reply>>> {
-        let mut pipeline = Pipeline::with_capacity(calls.len());
-        for call in calls {
-            if let Some(preamble) = route.preamble() {
-                pipeline.cmd(preamble);
-            }
-            let bit = call.script.bit;
-            let is_new = |sent: u64| sent & bit == 0;
-            let first_use = is_new(self.scripts_sent.load(Ordering::Relaxed))
-                && is_new(self.scripts_sent.fetch_or(bit, Ordering::Relaxed));
-            pipeline.add_command(call.command(with_source || first_use, route));
-        }
-        let preamble = usize::from(route.preamble().is_some());
-        let values = self.exchange(&pipeline, Duration::ZERO).await?;
-        let values = values.into_iter().skip(preamble).step_by(preamble + 1);
-        Ok(values.map(|value| Reply::parse(&self.endpoint.address, value?)).collect())
-    }
-
     pub(super) async fn await_replicas(&self) -> Result<()> {
         let Endpoint { address, settings, .. } = &*self.endpoint;
         let (needed, limit) = (settings.replica_acks, settings.replica_ack_timeout);
         let mut wait = redis::cmd("WAIT");
         wait.arg(needed).arg(limit.as_millis().to_string());
-        let count = match self.command(wait, limit).await? {
+        let count = match self.command(&wait, limit).await? {
             Value::Int(count) if count >= i64::from(needed) => return Ok(()),
             Value::Int(count) => count,
             _ => 0,
@@ -179,7 +151,7 @@ async fn ping_while_idle(session: Weak<Session>, interval: Duration) {
             return;
         };
         let was_used = session.used.swap(false, Ordering::Relaxed);
-        if was_used || session.in_flight.load(Ordering::Relaxed) > 0 {
+        if was_used || !session.is_idle() {
             continue;
         }
         session.used.store(true, Ordering::Relaxed);

@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod batching;
 mod cancellation;
 #[cfg(feature = "collections")]
 mod collections;
