@@ -1,4 +1,7 @@
-"""One heat of redis-py's Lock. Arguments: URL, threads, keys, seconds to hold, seconds to run."""
+"""Runs heats of redis-py's Lock on the server at the URL that it is given.
+
+Each line of input asks for one: threads, keys, seconds to hold, seconds to run.
+"""
 
 import json
 import sys
@@ -7,24 +10,27 @@ from concurrent.futures import ThreadPoolExecutor
 
 import redis
 
-threads, keys, hold, length = (float(word) for word in sys.argv[2:])
 client = redis.Redis.from_url(sys.argv[1])
-client.ping()
-began = time.monotonic()
 
 
-def take_turns(thread: int) -> list[float]:
-    lock = client.lock(f"lock:{thread % int(keys)}", timeout=30)
-    waits: list[float] = []
-    while not waits or time.monotonic() - began < length:
-        asked = time.monotonic()
-        with lock:
-            waits.append(time.monotonic() - asked)
-            if hold:
-                time.sleep(hold)
-    return waits
+def heat(threads: float, keys: float, hold: float, length: float) -> dict[str, object]:
+    began = time.monotonic()
+
+    def take_turns(thread: int) -> list[float]:
+        lock = client.lock(f"lock:{thread % int(keys)}", timeout=30)
+        waits: list[float] = []
+        while not waits or time.monotonic() - began < length:
+            asked = time.monotonic()
+            with lock:
+                waits.append(time.monotonic() - asked)
+                if hold:
+                    time.sleep(hold)
+        return waits
+
+    with ThreadPoolExecutor(int(threads)) as pool:
+        all_waits = list(pool.map(take_turns, range(int(threads))))
+    return {"seconds": time.monotonic() - began, "waits": all_waits}
 
 
-with ThreadPoolExecutor(int(threads)) as pool:
-    all_waits = list(pool.map(take_turns, range(int(threads))))
-json.dump({"seconds": time.monotonic() - began, "waits": all_waits}, sys.stdout)
+for line in sys.stdin:
+    print(json.dumps(heat(*map(float, line.split()))), flush=True)

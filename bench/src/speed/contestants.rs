@@ -1,15 +1,17 @@
 //! The locks that race, and one heat of one of them.
 
-use std::path::PathBuf;
-use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use lockstorm_locks::{Client, RedLock};
+use procfs::process::Process;
 use redis::aio::MultiplexedConnection;
 use rslock::{LockError, LockManager};
 use serde::Deserialize;
+
+use super::foreign::{Foreign, busy_seconds};
 
 /// The library's default, given to all.
 const LEASE: Duration = Duration::from_secs(30);
@@ -31,8 +33,7 @@ pub(super) enum Contestant {
     Rslock(LockManager),
     /// Two calls of an empty script, with its hash.
     Ceiling(MultiplexedConnection, String),
-    /// An interpreter, and a server's URL.
-    RedisPy(PathBuf, String),
+    Foreign(Arc<Foreign>),
 }
 
 #[derive(Deserialize)]
@@ -40,9 +41,11 @@ pub(super) struct Heat {
     seconds: f64,
     /// In seconds, by task.
     waits: Vec<Vec<f64>>,
-    /// The processor time of this side and of the servers, in seconds.
+    /// The processor time of the contestant.
     #[serde(skip)]
-    pub(super) busy: [f64; 2],
+    pub(super) client_seconds: f64,
+    #[serde(skip)]
+    pub(super) server_seconds: f64,
 }
 
 impl Heat {
@@ -54,8 +57,8 @@ impl Heat {
         self.grants() as f64 / self.seconds
     }
 
-    pub(super) fn micros_per_grant(&self, side: usize) -> f64 {
-        self.busy[side] * 1e6 / self.grants() as f64
+    pub(super) fn micros_per_grant(&self, seconds: f64) -> f64 {
+        seconds * 1e6 / self.grants() as f64
     }
 
     pub(super) fn wait_ms(&self, fraction: f64) -> f64 {
@@ -87,25 +90,11 @@ impl Contestant {
 
     /// Every wait that has begun is seen through, so a task that starves is counted.
     pub(super) async fn run(&self, course: Course, length: Duration) -> Result<Heat> {
-        if let Self::RedisPy(python, url) = self {
-            let numbers = [
-                course.tasks as f64,
-                course.keys as f64,
-                course.hold.as_secs_f64(),
-                length.as_secs_f64(),
-            ];
-            let mut command = Command::new(python);
-            command
-                .args(["-c", include_str!("../../heat.py"), url])
-                .args(numbers.map(|it| it.to_string()));
-            let output = command.output().context("cannot start Python")?;
-            ensure!(
-                output.status.success(),
-                "redis-py failed: {}",
-                String::from_utf8_lossy(&output.stderr)
-            );
-            return Ok(serde_json::from_slice(&output.stdout)?);
+        if let Self::Foreign(peer) = self {
+            return peer.run(course, length);
         }
+        let process = Process::myself()?;
+        let before = busy_seconds(&process)?;
         // On keys of its own, since the subscriptions of the heat before linger for a moment.
         static HEATS: AtomicU32 = AtomicU32::new(0);
         let (heat, began) = (HEATS.fetch_add(1, Ordering::Relaxed), Instant::now());
@@ -124,7 +113,9 @@ impl Contestant {
         for task in Vec::from_iter(tasks) {
             waits.push(task.await??);
         }
-        Ok(Heat { seconds: began.elapsed().as_secs_f64(), waits, busy: [0.0; 2] })
+        let (seconds, client_seconds) =
+            (began.elapsed().as_secs_f64(), busy_seconds(&process)? - before);
+        Ok(Heat { seconds, waits, client_seconds, server_seconds: 0.0 })
     }
 
     /// Locks, works and unlocks. Returns how long it waited.
@@ -159,7 +150,7 @@ impl Contestant {
                 let waited = work().await;
                 return call.exec_async(connection).await.map(|()| waited)?;
             }
-            Self::RedisPy(..) => bail!("redis-py takes its turns in its own process"),
+            Self::Foreign(_) => bail!("this peer takes its turns in its own process"),
         };
         let guard = lock.acquire().await?;
         let waited = work().await;

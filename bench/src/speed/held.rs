@@ -8,6 +8,7 @@ use lockstorm_testbed::Server;
 use procfs::process::Process;
 use serde_json::json;
 
+use super::foreign::busy_seconds;
 use super::{Row, rounded};
 
 const LOCKS: usize = 10_000;
@@ -19,17 +20,15 @@ pub(super) async fn run() -> Result<Vec<Row>> {
     let client = ClientBuilder::server(server.url()).lease(LEASE).connect().await?;
     client.lock("first").acquire().await?.release().await?;
     let resident_kib = || anyhow::Ok(process.status()?.vmrss.unwrap_or(0) as f64);
-    let busy_seconds = || {
-        process.stat().map(|it| (it.utime + it.stime) as f64 / procfs::ticks_per_second() as f64)
-    };
 
     let (empty, mut guards) = (resident_kib()?, Vec::with_capacity(LOCKS));
     for number in 0..LOCKS {
         guards.push(client.lock(format!("order:{number}")).acquire().await?);
     }
-    let (began, busy_before) = (Instant::now(), busy_seconds()?);
+    let (began, busy_before) = (Instant::now(), busy_seconds(&process)?);
     tokio::time::sleep(LEASE * 3).await;
-    let percent = 100.0 * (busy_seconds()? - busy_before).max(0.01) / began.elapsed().as_secs_f64();
+    let percent =
+        100.0 * (busy_seconds(&process)? - busy_before).max(0.01) / began.elapsed().as_secs_f64();
     let kib = (resident_kib()? - empty) / LOCKS as f64;
     let lost = guards
         .iter()
@@ -40,7 +39,7 @@ pub(super) async fn run() -> Result<Vec<Row>> {
     Ok(vec![
         Row::new("held-cpu", vec![5.0 / percent], Some(1.0), "5% of a core")
             .with("lockstorm", json!({"percent": rounded(percent), "lost": lost})),
-        Row::new("held-memory", vec![2.0 / kib], Some(1.0), "2 KiB each")
+        Row::new("held-memory", vec![1.6 / kib], Some(1.0), "1.6 KiB each")
             .with("lockstorm", json!({"kib_each": rounded(kib)})),
     ])
 }

@@ -1,6 +1,7 @@
 //! The cases of `scripts/bench`, and how their results are shown.
 
 mod contestants;
+mod foreign;
 mod harness;
 mod held;
 mod races;
@@ -36,6 +37,7 @@ enum Case {
     Held,
     Single,
     Parallel,
+    ParallelCluster,
     #[value(aliases = ["contended-p99", "contended-rate"])]
     Contended,
     Redlock,
@@ -83,7 +85,7 @@ impl Row {
             format!("target {target}: {}", if *ratio >= target { "met" } else { "MISSED" })
         });
         println!(
-            "{case:<16} {ratio:>7.3}  ({low:.2} to {high:.2}) against {against:<28} {}",
+            "{case:<17} {ratio:>7.3}  ({low:.2} to {high:.2}) against {against:<28} {}",
             verdict.unwrap_or_default()
         );
         for (name, figures) in figures {
@@ -114,6 +116,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Case::Held => runtime.block_on(held::run())?,
             Case::Single => runtime.block_on(races::single(arguments))?,
             Case::Parallel => runtime.block_on(races::parallel(arguments))?,
+            Case::ParallelCluster => runtime.block_on(races::parallel_cluster(arguments))?,
             Case::Contended => runtime.block_on(races::contended(arguments))?,
             Case::Redlock => runtime.block_on(races::redlock(arguments))?,
             Case::LockDelay => runtime.block_on(races::lock_delay(arguments))?,
