@@ -9,13 +9,11 @@ use std::time::Duration;
 
 use lockstorm_protocol::history::Deployment;
 
-use super::Stalls;
 use super::outages::Outages;
+use super::{LONGEST_HANDOVER, Stalls};
 use crate::causes::Span;
 use crate::history::{Completion, KeyTable, Refusal};
 use crate::replay::{Fact, Response};
-
-pub(super) const LONGEST_HANDOVER: u64 = 250_000_000;
 
 #[derive(Default)]
 pub(crate) struct Availability {

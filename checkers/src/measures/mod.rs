@@ -22,3 +22,6 @@ pub(crate) use primaries::Primaries;
 pub use samples::{Sample, samples};
 pub(crate) use stalls::Stalls;
 pub(crate) use stranded::Stranded;
+
+/// A wait for a free key that is shorter than this many nanoseconds is an ordinary hand-over.
+const LONGEST_HANDOVER: u64 = 250_000_000;

@@ -6,8 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Stalls;
-use super::availability::LONGEST_HANDOVER;
+use super::{LONGEST_HANDOVER, Stalls};
 use crate::causes::Span;
 
 #[derive(Default)]

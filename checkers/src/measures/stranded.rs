@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use lockstorm_protocol::history::Role;
 
-use super::availability::LONGEST_HANDOVER;
+use super::LONGEST_HANDOVER;
 use crate::history::{
     ClientNote, Completion, Header, Key, KeyTable, NodeSet, Note, Operation, Refusal,
 };
