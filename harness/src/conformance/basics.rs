@@ -8,7 +8,8 @@ use lockstorm_protocol::{EventType, NOT_OWNER};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::findings::{busy, lock_bug, no_grant};
+use super::findings::lock_bug;
+use super::rivals::{busy, no_grant};
 use super::{Fixture, LONG_LEASE};
 
 pub(super) async fn grants(fixture: &mut Fixture<'_>) -> Result<()> {

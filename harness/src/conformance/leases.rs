@@ -10,7 +10,8 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::driver_process::{DriverProcess, Reply};
-use super::findings::{busy, lock_bug, no_grant, skip};
+use super::findings::{lock_bug, skip};
+use super::rivals::{busy, no_grant};
 use super::{Fixture, LONG_LEASE};
 use crate::poll::eventually;
 

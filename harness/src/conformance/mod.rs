@@ -7,6 +7,7 @@ mod driver_process;
 mod findings;
 mod leases;
 mod optional;
+mod rivals;
 mod shares;
 
 use std::time::Duration;

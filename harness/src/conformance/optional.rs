@@ -8,7 +8,8 @@ use lockstorm_protocol::{EventType, NOT_OWNER};
 use serde_json::json;
 
 use super::driver_process::{DriverProcess, TIMEOUT};
-use super::findings::{busy, lock_bug, no_grant};
+use super::findings::lock_bug;
+use super::rivals::{busy, no_grant};
 use super::{Fixture, LONG_LEASE};
 
 const LONG_WAIT: Duration = Duration::from_secs(30);

@@ -8,7 +8,7 @@ use lockstorm_protocol::{EventType, Mode, Share};
 use serde_json::json;
 
 use super::driver_process::DriverProcess;
-use super::findings::busy;
+use super::rivals::busy;
 use super::{Fixture, LONG_LEASE};
 
 const READ: Share = Share { mode: Some(Mode::Read), permits: None };
