@@ -9,7 +9,7 @@ use lockstorm_protocol::history::ClientNote;
 use lockstorm_protocol::{BUSY, EventType, NOT_OWNER, Share};
 use serde_json::Value;
 
-use super::serve::send;
+use super::output::send;
 
 /// One worker's connection to the lock under test. All of the worker's clients share it.
 pub trait Driver: Send + Sized + Sync + 'static {

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::serve::send;
+use super::output::send;
 use super::{Error, Hold};
 
 #[derive(Clone)]

@@ -8,6 +8,7 @@ mod api;
 mod client_state;
 mod library;
 mod majority_check;
+mod output;
 pub(crate) mod planted;
 mod rslock;
 mod serve;

@@ -1,7 +1,6 @@
 //! The protocol loop: reads requests, and hands each to a task of its own.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +15,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::task::TaskTracker;
 
 use super::client_state::{AcquireRequest, ClientState, Order};
+use super::output::send;
 use super::{Acquire, Driver, Error};
 
 pub(super) fn run(connect: impl AsyncFn(&Init) -> Result<Connected, Error>) -> Result<()> {
@@ -24,13 +24,6 @@ pub(super) fn run(connect: impl AsyncFn(&Init) -> Result<Connected, Error>) -> R
     // The thread that reads standard input cannot be interrupted.
     runtime.shutdown_background();
     result
-}
-
-pub(super) fn send(message: &Message) {
-    let mut line = serde_json::to_vec(message).unwrap_or_default();
-    line.push(b'\n');
-    // If the harness no longer listens, the end of input follows.
-    _ = io::stdout().lock().write_all(&line);
 }
 
 /// A driver of any type, so that one program can choose among several when it gets `init`.
