@@ -3,6 +3,7 @@
 
 mod catalogue;
 mod counted;
+mod families;
 mod hold;
 mod owner;
 mod queued;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use redis::{Cmd, FromRedisValue};
 
-use super::{Bug, Connection, Family, counted, queued, quorum, simple};
+use super::{Bug, Connection};
 
 #[derive(Clone)]
 pub(super) struct Owner {
@@ -55,38 +55,6 @@ impl Owner {
 
     pub(super) async fn ask<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
         self.lock.servers[0].ask(&self.key, command).await
-    }
-
-    pub(super) async fn attempt(&mut self, is_first: bool) -> Result<Attempt> {
-        match self.lock.spec.family {
-            Family::Simple => simple::attempt(self).await,
-            Family::Counted => counted::enter(self, 1).await,
-            Family::Queued => queued::attempt(self, is_first).await,
-            Family::Quorum => {
-                // A late release of the last attempt must not undo this one.
-                *self = Self::new(&self.lock, &self.key);
-                quorum::attempt(self).await
-            }
-        }
-    }
-
-    /// Returns whether the lock is still this owner's.
-    pub(super) async fn renew(&self) -> Result<bool> {
-        match self.lock.spec.family {
-            Family::Simple | Family::Queued => self.ask(&self.script(simple::RENEW, &[])).await,
-            Family::Counted => self.ask(&self.script(counted::RENEW, &[])).await,
-            Family::Quorum => quorum::vote(self, simple::RENEW).await,
-        }
-    }
-
-    /// `depth` is the number of entries that stay.
-    pub(super) async fn release(&self, depth: u64) -> Result<Release> {
-        let was_owner = match self.lock.spec.family {
-            Family::Simple | Family::Queued => simple::release(self).await?,
-            Family::Counted => return counted::leave(self, depth).await,
-            Family::Quorum => quorum::vote(self, simple::RELEASE).await?,
-        };
-        Ok(if was_owner { Release::Freed } else { Release::NotOwner })
     }
 }
 
