@@ -6,11 +6,11 @@ use maud::{Markup, html};
 
 use super::plot::{self, TOP, Window};
 use super::series::Lane;
-use super::{NOT_PRODUCTION_ODDS, lanes, run, sequence};
+use super::{NOT_PRODUCTION_ODDS, lanes, sections, sequence};
 use crate::judge::Summary;
 use crate::outcome::Outcome;
+use crate::report::Rerun;
 use crate::report::app::{Account, complaint, headline, stories};
-use crate::report::{Rerun, explain};
 use crate::store::{AppHold, RunFolder, read_holds};
 use crate::text::{Name, count, moment, plain};
 
@@ -40,11 +40,10 @@ pub(super) fn page(summary: &Summary, rerun_with: &Rerun) -> Markup {
                 div id=(format!("hold-{index}")) { (sequence::steps(&story)) }
             }
         }
-        (run::faults(summary))
+        (sections::faults(summary))
         @if let Some(scenario) = &summary.scenario {
-            (run::settings(summary, scenario))
-            h2 { "Run it again" }
-            pre { (plain(&explain::rerun(summary, rerun_with).unwrap_or_default())) }
+            (sections::settings(summary, scenario))
+            (sections::rerun(summary, rerun_with))
         }
     }
 }

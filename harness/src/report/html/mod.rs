@@ -6,6 +6,7 @@ mod clients;
 mod lanes;
 mod plot;
 mod run;
+mod sections;
 mod sequence;
 mod series;
 mod statement;
