@@ -10,7 +10,7 @@ use crate::text::human;
 
 const MOST_ROLE_STEPS: usize = 2;
 
-/// Such as `Copy w1 held "job" for 0.5 s after its key had expired`.
+/// Such as `Copy w1 used "job" 1.50 s after the key expired`.
 pub(in crate::report) fn headline(hold: &AppHold) -> String {
     let AppHold { key, taking, ended, used_until, rival, .. } = hold;
     let span = |from: u64, to: u64| human(Duration::from_nanos(to.saturating_sub(from)));
@@ -39,12 +39,11 @@ fn fate(AppHold { ending, deleted_by, .. }: &AppHold) -> String {
 
 /// Returns one for each hold that the account shows.
 pub(in crate::report) fn stories(summary: &Summary, account: &Account) -> Vec<Story> {
-    let mut sources = Sources::default();
-    let read = sources.read_commands(&RunFolder::at(summary.source.path()), account.excerpt());
-    let problem =
-        read.err().map(|it| format!("No commands, since commands.jsonl is unusable: {it:#}"));
-    let story =
-        |hold| Story { problem: problem.clone(), ..Story::from(steps(summary, hold, &sources)) };
+    let sources = Sources::of_commands(&RunFolder::at(summary.source.path()), account.excerpt());
+    let story = |hold| Story {
+        problem: sources.problem.clone(),
+        ..Story::from(steps(summary, hold, &sources))
+    };
     account.shown.iter().map(story).collect()
 }
 

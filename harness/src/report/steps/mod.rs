@@ -58,7 +58,7 @@ pub(super) struct Sources {
     pub(super) commands: Vec<StoredCommand>,
     operations: Vec<Operation>,
     /// Why a file could not be used.
-    problem: Option<String>,
+    pub(super) problem: Option<String>,
 }
 
 /// The violations that have evidence: the first of each property, then the second, and so on.
@@ -72,17 +72,13 @@ pub(super) fn kept_violations(summary: &Summary) -> Vec<&Violation> {
 impl Sources {
     /// Reads what is needed for `violations`, each file in one pass.
     pub(super) fn read(summary: &Summary, violations: &[&Violation]) -> Self {
-        let mut sources = Self::default();
         let Some(scenario) = summary.scenario.as_ref().filter(|_| !violations.is_empty()) else {
-            return sources;
+            return Self::default();
         };
         let folder = RunFolder::at(summary.source.path());
         // It is the run's own excerpt, so that each violation gets the same steps everywhere.
         let excerpt = Excerpt::around(&kept_violations(summary), scenario);
-        if let Err(error) = sources.read_commands(&folder, excerpt) {
-            sources.problem =
-                Some(format!("No commands, since commands.jsonl is unusable: {error:#}"));
-        }
+        let mut sources = Self::of_commands(&folder, excerpt);
         match operations::read(&folder.history(), violations, &sources.commands, scenario) {
             Ok(operations) => sources.operations = operations,
             Err(error) => sources.problem = Some(format!("{error:#}")),
@@ -90,7 +86,17 @@ impl Sources {
         sources
     }
 
-    pub(super) fn read_commands(&mut self, folder: &RunFolder, mut excerpt: Excerpt) -> Result<()> {
+    /// Reads only the commands, which is all that an app's run has.
+    pub(super) fn of_commands(folder: &RunFolder, excerpt: Excerpt) -> Self {
+        let mut sources = Self::default();
+        if let Err(error) = sources.read_commands(folder, excerpt) {
+            sources.problem =
+                Some(format!("No commands, since commands.jsonl is unusable: {error:#}"));
+        }
+        sources
+    }
+
+    fn read_commands(&mut self, folder: &RunFolder, mut excerpt: Excerpt) -> Result<()> {
         let Some(mut reader) = CommandsReader::open(folder)? else { return Ok(()) };
         while let Some(command) = reader.next_command()? {
             excerpt.offer(command);
