@@ -1,11 +1,13 @@
 //! The harness's side of a worker: a child process that hosts some clients of one lock library.
 
+mod calls;
 mod handles;
 mod install;
 mod limits;
 pub mod output;
 mod pending_ops;
 mod prerequisites;
+mod probes;
 mod program;
 mod session;
 
@@ -14,11 +16,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
+pub use calls::Ask;
 pub use limits::{Limits, progress_limit};
 use lockstorm_protocol::driver::{Init, Introduction};
 pub use prerequisites::readiness;
 pub use program::Program;
-pub use session::{Ask, SPARE_PROCESS, Session};
+pub use session::{SPARE_PROCESS, Session};
 use tokio::sync::watch;
 
 use crate::net::Network;

@@ -2,18 +2,15 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::pin::pin;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use lockstorm_protocol::driver::{
-    Call, Init, Introduction, Message, Operation, Request, UNSUPPORTED,
-};
+use lockstorm_protocol::EventType;
+use lockstorm_protocol::driver::{Init, Introduction, Message, Operation, Request, UNSUPPORTED};
 use lockstorm_protocol::history::{Event, Note};
-use lockstorm_protocol::{EventType, Keyed, Share};
 use parking_lot::Mutex;
 use rustix::process::Signal;
 use tokio::io::AsyncWriteExt;
@@ -41,16 +38,6 @@ enum State {
     Running,
     Paused,
     Killed,
-}
-
-/// What one acquire asks for.
-#[derive(Clone, Copy, Default)]
-pub struct Ask {
-    pub wait: Duration,
-    pub share: Share,
-    pub is_reentry: bool,
-    /// When it was due on the recorder's clock, if the run has a rate.
-    pub due: Option<u64>,
 }
 
 pub struct Session {
@@ -111,7 +98,7 @@ impl Session {
         Ok(self.declared.get_or_init(|| message.introduction).clone())
     }
 
-    fn wait_ms(&self, wait: Duration) -> u64 {
+    pub(super) fn wait_ms(&self, wait: Duration) -> u64 {
         self.declared.get().map_or(wait.as_millis() as u64, |declared| declared.wait_ms(wait))
     }
 
@@ -176,7 +163,7 @@ impl Session {
         _ = self.state.subscribe().wait_for(|state| *state == State::Killed).await;
     }
 
-    async fn resumed(&self) {
+    pub(super) async fn resumed(&self) {
         if *self.state.borrow() == State::Paused {
             _ = self.state.subscribe().wait_for(|state| *state != State::Paused).await;
         }
@@ -205,146 +192,9 @@ impl Session {
         self.pending.lock().record(event);
     }
 
-    /// The id of an outermost acquire's answer names the hold from then on.
-    /// If `cancel` resolves first, the worker is asked to give up; it may still grant.
-    pub async fn acquire(
-        &self,
-        process: u64,
-        keys: &[String],
-        Ask { wait, share, is_reentry, due }: Ask,
-        cancel: impl Future<Output = ()>,
-    ) -> Result<Answer> {
-        self.resumed().await;
-        let Limits { can_cancel, longest_wait, .. } = self.pending.lock().limits;
-        let wait_ms = self.wait_ms(wait.min(longest_wait));
-        let wait = Some(wait_ms * 1_000_000);
-        let invocation = Invocation {
-            process,
-            f: "acquire".into(),
-            keys: keys.to_vec(),
-            wait,
-            due,
-            begins_hold: !is_reentry,
-            share,
-            ..Invocation::default()
-        };
-        let (process, keyed) = (self.as_the_driver_knows(process), Keyed::new(keys, &[]));
-        let operation = Operation::Acquire { process, keyed, wait_ms, share };
-        let (target, answer) = self.send(operation, Some(invocation));
-        let mut answer = pin!(answer);
-        tokio::select! {
-            answer = &mut answer => return answer,
-            () = cancel, if can_cancel => {}
-        }
-        self.pending.lock().note_cancel(target);
-        self.call(Operation::Cancel { target }, None).await?;
-        answer.await
-    }
-
-    /// `ending` names the hold if this release brings its depth to zero.
-    pub async fn release(
-        &self,
-        process: u64,
-        keys: &[String],
-        ending: Option<u64>,
-    ) -> Result<Answer> {
-        self.resumed().await;
-        let invocation = Invocation {
-            process,
-            f: "release".into(),
-            ends_hold: ending,
-            keys: keys.to_vec(),
-            ..Invocation::default()
-        };
-        let (process, keyed) = (self.as_the_driver_knows(process), Keyed::new(keys, &[]));
-        self.call(Operation::Release { process, keyed }, Some(invocation)).await
-    }
-
-    /// Acquires `key` as a new client and releases it, with nothing recorded. Returns the acquire's
-    /// answer, however long that takes.
-    pub async fn probe(&self, key: &str, share: Share, wait: Duration) -> Message {
-        let process = self.last_spare_process.fetch_sub(1, Ordering::Relaxed) - 1;
-        let keyed = || Keyed::new(&[key.to_owned()], &[]);
-        let acquire =
-            Operation::Acquire { process, keyed: keyed(), wait_ms: self.wait_ms(wait), share };
-        let answer = self.ask(acquire).await;
-        // A release that blocks on a silent server must not count against the acquire.
-        drop(self.post(match answer.kind {
-            EventType::Ok => Operation::Release { process, keyed: keyed() },
-            _ => Operation::Retire { process },
-        }));
-        answer
-    }
-
-    /// Like `probe`, but it waits for the release too. Returns whether both succeeded.
-    pub async fn acquire_and_release(&self, keys: &[String], share: Share, wait: Duration) -> bool {
-        let process = self.last_spare_process.fetch_sub(1, Ordering::Relaxed) - 1;
-        let (keyed, wait_ms) = (|| Keyed::new(keys, &[]), self.wait_ms(wait));
-        let is_ok = async |operation| self.ask(operation).await.kind == EventType::Ok;
-        is_ok(Operation::Acquire { process, keyed: keyed(), wait_ms, share }).await
-            && is_ok(Operation::Release { process, keyed: keyed() }).await
-    }
-
-    /// Has one new client take and release `key`, with nothing recorded, until `goes_on` says no
-    /// to a round's number or a call fails.
-    pub async fn use_repeatedly(&self, key: &str, share: Share, goes_on: impl Fn(usize) -> bool) {
-        let process = self.last_spare_process.fetch_sub(1, Ordering::Relaxed) - 1;
-        let (keyed, wait_ms) = (|| Keyed::new(&[key.to_owned()], &[]), 1000);
-        let is_ok = async |operation| self.ask(operation).await.kind == EventType::Ok;
-        let mut round = 0;
-        while goes_on(round)
-            && is_ok(Operation::Acquire { process, keyed: keyed(), wait_ms, share }).await
-            && is_ok(Operation::Release { process, keyed: keyed() }).await
-        {
-            round += 1;
-        }
-        self.ask(Operation::Retire { process }).await;
-    }
-
-    pub async fn downgrade(&self, process: u64, key: &str) -> Result<Answer> {
-        self.resumed().await;
-        let invocation = Invocation {
-            process,
-            f: "downgrade".into(),
-            keys: vec![key.to_owned()],
-            ..Invocation::default()
-        };
-        self.call(Operation::Downgrade { process, key: key.to_owned() }, Some(invocation)).await
-    }
-
-    /// A call without a `process` is not recorded.
-    pub async fn call_object(
-        &self,
-        process: Option<u64>,
-        call: Call,
-        due: Option<u64>,
-    ) -> Result<Message> {
-        self.resumed().await;
-        let invocation = process.map(|process| Invocation {
-            process,
-            f: call.f.clone(),
-            keys: vec![call.key.clone()],
-            wait: (call.wait_ms > 0).then_some(call.wait_ms * 1_000_000),
-            due,
-            value: Some(call.value.clone()),
-            ..Invocation::default()
-        });
-        Ok(self.call(Operation::Call(call), invocation).await?.message)
-    }
-
-    pub async fn retire(&self, process: u64, hold: Option<u64>) -> Result<()> {
-        hold.into_iter().for_each(|hold| self.give_up(hold));
-        let process = self.as_the_driver_knows(process);
-        self.call(Operation::Retire { process }, None).await.map(drop)
-    }
-
-    /// Ends a hold in the history, before the harness does anything that might free its key.
-    pub fn give_up(&self, hold: u64) {
-        self.pending.lock().give_up(hold);
-    }
-
-    fn as_the_driver_knows(&self, process: u64) -> u64 {
-        self.second_handles.lock().get(&process).copied().unwrap_or(process)
+    /// Returns a process number that no client has had.
+    pub(super) fn spare_process(&self) -> u64 {
+        self.last_spare_process.fetch_sub(1, Ordering::Relaxed) - 1
     }
 
     pub(super) async fn call(
@@ -356,7 +206,7 @@ impl Session {
     }
 
     /// Returns the request's id, and its answer to come.
-    fn send(
+    pub(super) fn send(
         &self,
         operation: Operation,
         invocation: Option<Invocation>,
@@ -406,13 +256,13 @@ impl Session {
     }
 
     /// Sends a request that is not recorded and has no time limit.
-    async fn ask(&self, operation: Operation) -> Message {
+    pub(super) async fn ask(&self, operation: Operation) -> Message {
         let Ok(answer) = self.post(operation).await else { return std::future::pending().await };
         answer.message
     }
 
     /// Like `ask`, but the caller need not wait for the answer.
-    fn post(&self, operation: Operation) -> oneshot::Receiver<Answer> {
+    pub(super) fn post(&self, operation: Operation) -> oneshot::Receiver<Answer> {
         let (id, answer) = self.pending.lock().open(None);
         _ = self.requests.send(Request { id, operation });
         answer
