@@ -113,7 +113,7 @@ impl Test {
         remarks.iter().for_each(terminal::remark);
         files::refuse_long_path(&options.output.out).map_err(Failure::BadInput)?;
         let (caller, drivers) =
-            (Caller { lockstorm, interrupt: CancellationToken::new() }, runs.drivers.clone());
+            (Caller { lockstorm, interrupt: CancellationToken::new() }, runs.drivers().to_vec());
         let mut first = None;
         let played = run::within(
             &caller,

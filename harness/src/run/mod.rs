@@ -4,6 +4,7 @@ mod app;
 mod changes;
 mod context;
 mod director;
+mod drafts;
 mod options;
 mod overload;
 mod refusals;
@@ -63,7 +64,7 @@ pub async fn play_all(
                 };
             // A driver or an app that has failed would only fail again.
             let is_last =
-                summary.error.is_some() && (!runs.drivers.is_empty() || options.app.is_some());
+                summary.error.is_some() && (!runs.drivers().is_empty() || options.app.is_some());
             if finished(summary)?.is_break() || is_last || context.interrupt.is_cancelled() {
                 return Ok(());
             }

@@ -10,15 +10,14 @@ use anyhow::{Result, ensure};
 use lockstorm_protocol::driver::{Capability, Introduction};
 use parking_lot::Mutex;
 
+use super::drafts::{Candidate, Drafts};
 use super::options::{ReplicaAcks, RunOptions};
 use super::{Context, Support, with_stand_in};
 use crate::backend::BackendChoice;
 use crate::nemesis::{Nemesis, Selection};
 use crate::outcome::Failure;
 use crate::scenario::Scenario;
-use crate::setup::{
-    Acks, Delays, Driver, Knobs, Lock, Production, ReadyDriver, Setup, Topology, import,
-};
+use crate::setup::{Delays, Driver, Lock, import};
 use crate::terminal;
 use crate::text::Name;
 
@@ -28,12 +27,9 @@ pub enum Refusal {
     Unfit(anyhow::Error),
 }
 
-pub type Candidate = (Lock, Topology);
-
 pub struct Runs<'a> {
     options: &'a RunOptions,
-    pub drivers: Vec<Driver>,
-    production: Production,
+    drafts: Drafts<'a>,
     /// A lock's alternatives stand together, the preferred one first.
     candidates: Vec<Candidate>,
     said: Mutex<BTreeSet<String>>,
@@ -58,23 +54,16 @@ fn displaces(taken: Candidate, other: Candidate) -> bool {
 impl<'a> Runs<'a> {
     /// Every run is checked before the first one starts. Also returns what the user should know.
     pub fn new(options: &'a RunOptions) -> Result<(Self, Vec<String>)> {
-        let master = options.sentinel_master.as_deref();
-        let sentinels = options.sentinel_conf.as_ref().map(|it| import::sentinel_conf(it, master));
-        let production = Production {
-            redis_conf: options.redis_conf.as_deref().map(import::redis_conf).transpose()?,
-            sentinel_conf: sentinels.transpose()?,
-        };
-        let drivers = Driver::list(&options.driver, &options.driver_option);
-        drivers.iter().try_for_each(Driver::require_secrets)?;
         let (candidates, said, remarks) = Default::default();
-        let mut runs = Self { options, drivers, production, candidates, said, remarks };
-        let files = runs.production.redis_conf.iter().chain(&runs.production.sentinel_conf);
+        let mut runs = Self { options, drafts: Drafts::new(options)?, candidates, said, remarks };
+        let production = &runs.drafts.production;
+        let files = production.redis_conf.iter().chain(&production.sentinel_conf);
         // A dry run lists them in full.
         let files = files.filter(|_| !options.dry_run);
         let mut remarks = Vec::from_iter(files.flat_map(import::remarks));
         runs.choose_candidates(&mut remarks)?;
         remarks.extend(runs.idle_flags());
-        let first = runs.candidate(0).map(|candidate| runs.draft(candidate, 0));
+        let first = runs.candidate(0).map(|candidate| runs.drafts.scenario(candidate, 0));
         remarks
             .extend(first.iter().flat_map(Scenario::warnings).map(|it| format!("Warning: {it}")));
 
@@ -90,8 +79,8 @@ impl<'a> Runs<'a> {
     /// A default that the faults or the settings rule out is skipped. What the user named is refused.
     fn choose_candidates(&mut self, remarks: &mut Vec<String>) -> Result<()> {
         let (mut objections, named) = (Vec::new(), &self.options.lock);
-        for candidate in self.list_candidates()? {
-            let draft = self.draft(candidate, 0);
+        for candidate in self.drafts.candidates()? {
+            let draft = self.drafts.scenario(candidate, 0);
             draft.validate_drivers()?;
             match draft.suits_its_topology() {
                 Ok(()) if self.candidates.contains(&candidate) => {}
@@ -106,7 +95,7 @@ impl<'a> Runs<'a> {
             remarks.push(format!("Skipping {}: {cause}", Name(lock)));
         }
         self.require_replicas()?;
-        if self.ready().is_some() && named.is_empty() {
+        if self.drafts.ready().is_some() && named.is_empty() {
             self.candidates.truncate(1);
         }
         Ok(())
@@ -114,7 +103,7 @@ impl<'a> Runs<'a> {
 
     /// These are not refused, since a campaign gives them to all its variants alike.
     fn idle_flags(&self) -> Vec<String> {
-        let drafts = Vec::from_iter(self.candidates.iter().map(|&it| self.draft(it, 0)));
+        let drafts = Vec::from_iter(self.candidates.iter().map(|&it| self.drafts.scenario(it, 0)));
         let delays = self.options.delays.or(Delays::NONE);
         let is_idle = |applies: fn(&Scenario) -> bool| !drafts.iter().any(applies);
         let flags = [
@@ -150,91 +139,14 @@ impl<'a> Runs<'a> {
             "{flag}; use --topology sentinel or cluster"
         );
         // A driver must not fall back to where the flag means nothing.
-        if !self.drivers.is_empty() {
+        if !self.drivers().is_empty() {
             self.candidates.retain(is_replicated);
         }
         Ok(())
     }
 
-    fn list_candidates(&self) -> Result<Vec<Candidate>> {
-        let (topology, named) = (self.topology()?, &self.options.lock);
-        if !self.options.workload.is_lock() {
-            let workload = Name(self.options.workload);
-            ensure!(
-                named.is_empty(),
-                "--workload {workload} has no choice of lock; leave --lock out"
-            );
-            ensure!(
-                self.drivers.is_empty() || !self.options.workload.is_data(),
-                "--workload {workload} tests Lockstorm's own library; leave --driver out"
-            );
-            return Ok(vec![(Lock::REENTRANT, topology.unwrap_or(Topology::Standalone))]);
-        }
-        let mut locks = named.clone();
-        if locks.is_empty() {
-            locks.extend(
-                self.ready().iter().flat_map(|ready| &ready.supports).map(|candidate| candidate.0),
-            );
-            locks.extend(Lock::KINDS.iter().filter(|_| self.ready().is_none()));
-            let hosted = |lock: &Lock| topology.is_none_or(|topology| lock.runs_on(topology));
-            // With none left, the first one's refusal says what there is.
-            if locks.iter().any(hosted) {
-                locks.retain(hosted);
-            }
-        }
-        let cluster_is_off = self.production.is("cluster-enabled", "no");
-        let hosts = |lock: Lock| match (topology, self.ready(), lock.default_topology()) {
-            (Some(topology), ..) => vec![topology],
-            (_, Some(ready), _) if ready.supports.iter().any(|candidate| candidate.0 == lock) => {
-                ready
-                    .supports
-                    .iter()
-                    .filter(|candidate| candidate.0 == lock)
-                    .map(|candidate| candidate.1)
-                    .collect()
-            }
-            (.., Topology::Cluster) if !self.drivers.is_empty() => {
-                vec![Topology::Cluster, Topology::Sentinel, Topology::Standalone]
-            }
-            (.., Topology::Cluster) if cluster_is_off => vec![Topology::Sentinel],
-            (.., default) => vec![default],
-        };
-        let is_possible = |&(_, host): &Candidate| {
-            topology.is_some() || !cluster_is_off || host != Topology::Cluster
-        };
-        let candidates =
-            locks.into_iter().flat_map(|lock| hosts(lock).into_iter().map(move |it| (lock, it)));
-        let mut candidates = Vec::from_iter(candidates.filter(is_possible));
-        // What the user named and a ready driver lacks is kept, so that its refusal says so.
-        let suits = |candidate: &Candidate| {
-            let ready = self.drivers.iter().filter_map(|it| ReadyDriver::named(&it.name));
-            ready.into_iter().all(|it| it.supports.contains(candidate))
-        };
-        let suitable = Vec::from_iter(candidates.iter().copied().filter(suits));
-        if !suitable.is_empty() && named.iter().all(|lock| suitable.iter().any(|it| it.0 == *lock))
-        {
-            candidates = suitable;
-        }
-        Ok(candidates)
-    }
-
-    /// Returns the topology that the flags or the imported files ask for.
-    fn topology(&self) -> Result<Option<Topology>> {
-        let asked = self.options.topology;
-        if self.production.sentinel_conf.is_some() {
-            ensure!(
-                asked.is_none_or(|topology| topology == Topology::Sentinel),
-                "--sentinel-conf needs --topology sentinel"
-            );
-            return Ok(Some(Topology::Sentinel));
-        }
-        Ok(asked.or(self.production.is("cluster-enabled", "yes").then_some(Topology::Cluster)))
-    }
-
-    /// The first driver, if all of them are ready ones.
-    fn ready(&self) -> Option<&'static ReadyDriver> {
-        let all = self.drivers.iter().map(|it| ReadyDriver::named(&it.name));
-        all.collect::<Option<Vec<_>>>()?.first().copied()
+    pub fn drivers(&self) -> &[Driver] {
+        &self.drafts.drivers
     }
 
     fn has(&self, lock: Lock) -> bool {
@@ -244,7 +156,7 @@ impl<'a> Runs<'a> {
     /// How many runs there will be, unless a driver may yet turn some down.
     pub fn count(&self) -> Option<u64> {
         let locks = self.candidates.chunk_by(|one, next| one.0 == next.0).count() as u64;
-        let is_known = self.drivers.is_empty() || self.ready().is_some() || locks == 1;
+        let is_known = self.drivers().is_empty() || self.drafts.ready().is_some() || locks == 1;
         is_known.then_some(locks * self.options.test_count)
     }
 
@@ -254,7 +166,7 @@ impl<'a> Runs<'a> {
 
     /// Drops what the driver is known to lack, so that no topology is started for it.
     pub async fn ask_the_driver(&mut self, context: &Context<'_>) -> Result<(), Failure> {
-        if self.drivers.len() != 1 || self.ready().is_some() || self.candidates.len() < 2 {
+        if self.drivers().len() != 1 || self.drafts.ready().is_some() || self.candidates.len() < 2 {
             return Ok(());
         }
         let lacking = with_stand_in(context, &self.options.output.out, async |stand_in| {
@@ -265,7 +177,7 @@ impl<'a> Runs<'a> {
                 if matches!(rivals.next(), Some(&(first, true)) if displaces(first, candidate)) {
                     continue;
                 }
-                match stand_in.ask(&self.draft(candidate, 0)).await {
+                match stand_in.ask(&self.drafts.scenario(candidate, 0)).await {
                     Support::Has(driver) if !self.is_redundant(candidate.0, &driver) => {
                         possible.push((candidate, true));
                     }
@@ -356,44 +268,6 @@ impl<'a> Runs<'a> {
     }
 
     pub fn scenario(&self, candidate: Candidate, seed: u64) -> Result<Scenario> {
-        self.draft(candidate, seed).planned()
-    }
-
-    fn draft(&self, (lock, topology): Candidate, seed: u64) -> Scenario {
-        let (options, default) = (self.options, Knobs::DEFAULT);
-        let knobs = Knobs {
-            concurrency: options.concurrency,
-            workers: options.workers.unwrap_or(default.workers.min(options.concurrency)),
-            keys: options.keys,
-            keys_per_acquire: options.keys_per_acquire.filter(|_| lock.takes_several_keys()),
-            time_limit: options.time_limit.unwrap_or(default.time_limit),
-            rate: options.rate,
-            lease: options.lease.unwrap_or(default.lease),
-            fixed_lease: options.fixed_lease,
-            wait: options.wait.unwrap_or(default.wait),
-            hold: options.hold.map_or(default.hold, |hold| hold.longest),
-            shortest_hold: options.hold.map(|hold| hold.shortest),
-            delays: options.delays.or(Delays::NONE),
-            nemesis_interval: options.nemesis_interval.unwrap_or(default.nemesis_interval),
-            // In a comparison, these two flags are for those of the locks that have replicas.
-            replicas: options.replicas.filter(|_| topology.is_replicated()),
-            replica_acks: Acks::NONE,
-            expect_safe: options.expect.is_some(),
-            placebo: options.placebo,
-        };
-        let production = self.production.clone();
-        let mut scenario = Scenario {
-            workload: options.workload,
-            seed,
-            promises: options.promise.clone(),
-            ..Setup { knobs, production, app: options.app.clone(), ..Setup::new(lock, topology) }
-                .into()
-        };
-        scenario.set_drivers(self.drivers.clone());
-        scenario.knobs.replica_acks =
-            options.replica_acks.map_or(Acks::NONE, |it| it.of(&scenario));
-        let all = scenario.all_nemeses();
-        scenario.nemeses = options.nemesis.iter().flat_map(|it| it.nemeses(&all)).collect();
-        scenario
+        self.drafts.scenario(candidate, seed).planned()
     }
 }

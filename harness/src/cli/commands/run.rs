@@ -34,7 +34,7 @@ pub fn run(options: &RunOptions) -> Result<ExitCode, Failure> {
         .is_none()
         .then(|| Out::claim(&options.output.out, will_compare))
         .transpose()?;
-    let drivers = runs.drivers.clone();
+    let drivers = runs.drivers().to_vec();
     super::within(&options.backend, &drivers, &options.output.out, async |context| {
         let mut summaries = Vec::new();
         let played = play_all(options, runs, context, |summary| {
