@@ -45,9 +45,8 @@ impl Launcher {
 const FIRST_EPHEMERAL_PORT: u16 = 32768;
 
 fn free_port() -> Result<TcpListener> {
-    let tries = (0..100).map(|_| rand::random_range(12_000..FIRST_EPHEMERAL_PORT));
+    let mut tries = (0..100).map(|_| rand::random_range(12_000..FIRST_EPHEMERAL_PORT));
     tries
-        .into_iter()
         .find_map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok())
         .context("no port is free for a copy")
 }

@@ -86,10 +86,8 @@ impl Recording {
     }
 
     pub fn see_event(&mut self, event: &Event<'_>) {
-        if let Some(started) = &mut self.started
-            && self.suspicion.is_roused_by(event)
-        {
-            started.spool.pin();
+        if self.started.is_some() && self.suspicion.is_roused_by(event) {
+            self.pin();
         }
     }
 
