@@ -4,6 +4,7 @@ mod app;
 mod charts;
 mod clients;
 mod lanes;
+mod listing;
 mod plot;
 mod run;
 mod sections;

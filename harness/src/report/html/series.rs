@@ -8,8 +8,8 @@ use hdrhistogram::Histogram;
 use lockstorm_checkers::{Completion, Grant, Operation, Sample, Violation};
 
 use super::clients::Clients;
+use super::listing::{Entry, Listing, What};
 use super::plot::{COLUMNS, Window};
-use super::timeline::{Entry, Listing, What};
 use crate::judge::{Summary, open_history};
 use crate::report::steps::Sources;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::listing::{Landmarks, Shortlist};
 use crate::judge::Summary;
+use crate::report::html::listing::{Landmarks, Shortlist};
 use crate::store::{CommandsReader, RunFolder, StoredCommand};
 use crate::text::plain;
 

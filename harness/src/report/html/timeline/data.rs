@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::commands::Commands;
-use super::listing::{Entry, What};
 use crate::judge::Summary;
+use crate::report::html::listing::{Entry, What};
 use crate::report::html::plot::{COLUMNS, Window};
 use crate::report::html::series::{CloseUp, Series};
 use crate::report::steps::Change;

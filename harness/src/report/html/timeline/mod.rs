@@ -2,10 +2,8 @@
 
 mod commands;
 mod data;
-mod listing;
 
 use anyhow::Result;
-pub(super) use listing::{Entry, Listing, What};
 use maud::{Markup, PreEscaped, html};
 
 use super::series::Series;

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
 use lockstorm_checkers::{Completion, Operation};
 
+use super::clients::Clients;
+use super::plot::{COLUMNS, Window};
 use crate::judge::Summary;
-use crate::report::html::clients::Clients;
-use crate::report::html::plot::{COLUMNS, Window};
 
 /// With this many, a page stays under 1 MiB.
 const MOST_LISTED: usize = 30_000;
@@ -101,7 +101,7 @@ impl<T> Shortlist<T> {
 }
 
 #[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub(in crate::report::html) enum What {
+pub(super) enum What {
     Call(Operation, Completion),
     Hold,
     /// The history ends first.
@@ -110,21 +110,21 @@ pub(in crate::report::html) enum What {
 
 impl What {
     /// Whether it is what the lanes are about: a hold, or an operation on a data object.
-    pub(in crate::report::html) fn is_a_bar(self) -> bool {
+    pub(super) fn is_a_bar(self) -> bool {
         !matches!(self, Self::Call(it, _) if !matches!(it, Operation::Read | Operation::Write))
     }
 }
 
-pub(in crate::report::html) struct Entry {
-    pub(in crate::report::html) what: What,
-    pub(in crate::report::html) key: String,
-    pub(in crate::report::html) process: u64,
-    pub(in crate::report::html) start: u64,
-    pub(in crate::report::html) end: u64,
-    pub(in crate::report::html) token: Option<u64>,
+pub(super) struct Entry {
+    pub(super) what: What,
+    pub(super) key: String,
+    pub(super) process: u64,
+    pub(super) start: u64,
+    pub(super) end: u64,
+    pub(super) token: Option<u64>,
 }
 
-pub(in crate::report::html) struct Listing {
+pub(super) struct Listing {
     window: Window,
     pub(super) landmarks: Landmarks,
     pub(super) listed: Shortlist<Entry>,
@@ -135,7 +135,7 @@ pub(in crate::report::html) struct Listing {
 }
 
 impl Listing {
-    pub(in crate::report::html) fn new(summary: &Summary, window: Window) -> Self {
+    pub(super) fn new(summary: &Summary, window: Window) -> Self {
         Self {
             window,
             landmarks: Landmarks::of(summary, window.start()),
@@ -150,7 +150,7 @@ impl Listing {
         self.listed.iter().len()
     }
 
-    pub(in crate::report::html) fn add(&mut self, entry: Entry, clients: &Clients<'_>) {
+    pub(super) fn add(&mut self, entry: Entry, clients: &Clients<'_>) {
         self.total += 1;
         let distance = self.landmarks.distance(entry.start, entry.end);
         // One that is wide enough to be seen in the whole run should be there to be selected.
