@@ -47,6 +47,7 @@ use std::io::BufRead;
 use std::time::Duration;
 
 pub use causes::{Failover, Setup};
+#[doc(hidden)]
 pub use coverage::NO_CONTENTION;
 pub use evidence::{Cause, Exhibit, FaultContext, Grant, Kind, Violation};
 pub use export::export_edn;

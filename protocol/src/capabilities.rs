@@ -119,6 +119,7 @@ impl Introduction {
     }
 
     /// Describes the first unknown capability. A misspelt one would switch its checks off.
+    #[doc(hidden)]
     #[must_use]
     pub fn unknown_capabilities(&self) -> Option<String> {
         let unknown =
@@ -128,12 +129,14 @@ impl Introduction {
 
     /// Whether it serves the workload that `init` named. A driver that knows of no workloads would
     /// take any for a plain lock, so it has to declare the capability of that name.
+    #[doc(hidden)]
     #[must_use]
     pub fn serves(&self, workload: &str) -> bool {
         workload == "lock" || self.capabilities.iter().any(|declared| declared == workload)
     }
 
     /// The `wait_ms` that asks it to wait this long, rounded up to what it can count.
+    #[doc(hidden)]
     #[must_use]
     pub fn wait_ms(&self, wait: Duration) -> u64 {
         let unit = if self.declares(Capability::WaitsInSeconds) { 1000 } else { 1 };
@@ -141,6 +144,7 @@ impl Introduction {
     }
 
     /// How long dead waiters may hold up its queue.
+    #[doc(hidden)]
     #[must_use]
     pub fn waiter_timeout(&self) -> Duration {
         if self.declares(Capability::Fair) { WAITER_TIMEOUT } else { Duration::ZERO }

@@ -10,7 +10,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 /// The names that a server has on the `PATH`, the preferred one first.
 pub const PROGRAMS: [&str; 2] = ["redis-server", "valkey-server"];
 /// Where an installed server is, within Lockstorm's [`cache`].
-pub const CACHED_SERVER: &str = "redis/bin/redis-server";
+const CACHED_SERVER: &str = "redis/bin/redis-server";
 /// Older servers lack commands that the harness and the library need.
 pub const OLDEST_MAJOR: u32 = 7;
 const VERSION_TIMEOUT: Duration = Duration::from_secs(10);

@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use serde_json::Value;
 
 /// An object that has seen about this many operations is replaced, so that a search can decide it.
-pub(super) const SEARCHABLE_OPERATIONS: u64 = 200;
+const SEARCHABLE_OPERATIONS: u64 = 200;
 const WAIT_MS: u64 = 20;
 
 pub struct Definition {
