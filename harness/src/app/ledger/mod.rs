@@ -9,6 +9,7 @@ mod tests;
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
+use crate::net::Verb;
 use crate::secrets::hide;
 use crate::setup::{Habits, Setup, worker_name};
 use crate::store::{AppHold, Ending, Taking};
@@ -19,7 +20,6 @@ const MOST_LAST_HOLDERS: usize = 100_000;
 const MOST_LENGTHS: usize = 256;
 /// A shorter argument is a lease or an option, and no owner.
 const SHORTEST_OWNER: usize = 8;
-const SCRIPT_CALLS: [&str; 3] = ["EVAL", "EVALSHA", "FCALL"];
 
 /// A command of one of the copies.
 pub struct Call {
@@ -86,7 +86,9 @@ impl Call {
 
     /// Its name with its script, and then its arguments.
     fn split(&self) -> (&[Vec<u8>], &[Vec<u8>]) {
-        self.words.split_at(self.words.len().min(1 + usize::from(self.is(&SCRIPT_CALLS))))
+        let verb = self.words.first().map(|name| Verb::of(name));
+        let has_a_script = matches!(verb, Some(Verb::Eval | Verb::Call));
+        self.words.split_at(self.words.len().min(1 + usize::from(has_a_script)))
     }
 
     fn owner(&self, key: &[u8]) -> Vec<u8> {

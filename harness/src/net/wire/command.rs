@@ -24,7 +24,7 @@ pub enum Verb {
 }
 
 impl Verb {
-    fn of(name: &[u8]) -> Self {
+    pub fn of(name: &[u8]) -> Self {
         let mut upper = [0; 12];
         let Some(upper) = upper.get_mut(..name.len()) else { return Self::Other };
         upper.copy_from_slice(name);
