@@ -86,7 +86,8 @@ pub fn typed(duration: Duration) -> String {
 /// Writes a time on the history's clock.
 pub fn moment(nanos: u64) -> String {
     match nanos {
-        ..1_000_000 => format!("{nanos} ns"),
+        ..1_000 => format!("{nanos} ns"),
+        1_000..1_000_000 => format!("{:.6} s", Duration::from_nanos(nanos).as_secs_f64()),
         _ => format!("{:.3} s", Duration::from_nanos(nanos).as_secs_f64()),
     }
 }
@@ -109,6 +110,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_early_moment_is_in_seconds_like_its_neighbours() {
+        assert_eq!([854_084, 5_000_000].map(moment), ["0.000854 s", "0.005 s"]);
+    }
 
     #[test]
     fn durations_take_units_or_mean_seconds() {

@@ -168,6 +168,14 @@ impl Names {
     pub fn pattern(&self, key: &str) -> String {
         key.replace(&self.lock, NAME).replace(&self.other, NAME)
     }
+
+    /// Names a key in a sentence that reads the same for every schedule.
+    pub fn describe(&self, key: &str) -> String {
+        match self.pattern(key) {
+            pattern if pattern == NAME => "the lock's key".to_owned(),
+            pattern => format!("the key {}", pattern.replace(NAME, "<lock name>")),
+        }
+    }
 }
 
 impl End {

@@ -16,7 +16,8 @@ impl Case<'_> {
                 self.expiry_not_set(time, *node, key).unwrap_or_else(|| {
                     let pattern = self.trace.names.pattern(key);
                     let title = format!(
-                        "the key {pattern} stays in Redis for good, after everybody has let go"
+                        "{} stays in Redis for good, after everybody has let go",
+                        self.trace.names.describe(key)
                     );
                     self.finding(Kind::LeakedKey, time, title).at(pattern)
                 })
@@ -57,8 +58,10 @@ impl Case<'_> {
             .iter()
             .find(|it| it.expires.contains(&pattern) && !it.phase.prolongs())?;
         let title = format!(
-            "the expiry is set apart: a client that stops between {} and {} leaves the key {pattern} for good",
-            creator.label, setter.label
+            "the expiry is set apart: a client that stops between {} and {} leaves {} for good",
+            creator.label,
+            setter.label,
+            self.trace.names.describe(key)
         );
         let found = self.finding(Kind::ExpiryNotAtomic, time, title).at(pattern);
         (setter.shape != creator.shape).then(|| Diagnosis {
@@ -85,8 +88,8 @@ impl Case<'_> {
             .or_else(|| self.lost_between_commands(time))
             .or_else(|| {
                 let (writer, key, ..) = lasting().next()?;
-                let pattern = self.trace.names.pattern(key);
-                let title = format!("the lock has no lease: {} gives the key {pattern} no expiry, so a holder that stops keeps it for good", writer.label);
+                let key = self.trace.names.describe(key);
+                let title = format!("the lock has no lease: {} gives {key} no expiry, so a holder that stops keeps it for good", writer.label);
                 Some(self.finding(Kind::NoExpiry, time, title).by(writer, "which sets no expiry"))
             })
             .or_else(|| self.held_by_a_subscription(time))
@@ -146,8 +149,9 @@ impl Case<'_> {
             || self.trace.aimed().is_some_and(|it| it.call == writer.call && it.phase.acquires());
         let pattern = self.trace.names.pattern(key);
         let title = format!(
-            "{} gives the key {pattern} {:.0} s, so a client that stops then blocks the lock for that long, and not for a lease",
+            "{} gives {} an expiry of {:.0} s, so a client that stops then blocks the lock for that long, and not for a lease",
             writer.label,
+            self.trace.names.describe(key),
             life.as_secs_f64()
         );
         let found = self

@@ -78,8 +78,12 @@ pub(super) fn story(
     let mut repeats = HashMap::new();
     for sent in trace.commands.iter().filter(|it| it.call.is_none_or(is_shown)) {
         let has_healed = sent.ran_after(trace.aimed().and_then(|it| it.ran).unwrap_or(u64::MAX));
+        // The polls of one wait may each carry a fresh token or time.
+        let is_a_poll =
+            sent.changes.is_empty() && sent.call.is_some_and(|it| trace.calls[it].was_refused());
+        let words = if is_a_poll { std::slice::from_ref(&sent.shape) } else { &sent.words };
         let count = repeats
-            .entry((sent.worker, sent.node, sent.call, &sent.words, &sent.reply, has_healed))
+            .entry((sent.worker, sent.node, sent.call, words, &sent.reply, has_healed))
             .or_insert(0);
         *count += 1;
         let remark = culprit.filter(|_| is_the_culprit(sent)).map(|(_, remark)| remark.clone());
