@@ -1,5 +1,6 @@
 //! A lock's description, and the ways to acquire it.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -121,7 +122,7 @@ impl Lock {
         let span =
             tracing::debug_span!("acquire", lock = self.specs.first().map(|spec| &*spec.name));
         let began = Instant::now();
-        let quorum_leases = multi::acquire(&self.specs, wait).instrument(span.clone()).await;
+        let quorum_leases = pin!(multi::acquire(&self.specs, wait)).instrument(span.clone()).await;
         span.in_scope(|| telemetry::acquire_ended(began.elapsed(), quorum_leases.as_ref().err()));
         Ok(Guard::new(Hold::begin(quorum_leases?)))
     }

@@ -27,7 +27,7 @@ macro_rules! read_script {
     };
 }
 
-script!(ACQUIRE, "", "acquire_shared.lua", "acquire.lua");
+script!(ACQUIRE, "", "acquire_free.lua", "acquire_shared.lua", "acquire.lua");
 script!(
     FAIR_ACQUIRE,
     "",
@@ -42,7 +42,7 @@ script!(PROMOTION_MARK, " flags=allow-oom", "clock.lua", "promotion_mark.lua");
 script!(RAISE_TOKEN, "", "raise_token.lua");
 script!(RENEW, " flags=allow-oom", "renew.lua");
 script!(SET_COUNT, " flags=allow-oom", "set_count.lua");
-script!(RELEASE, " flags=allow-oom", "release_shared.lua", "release.lua");
+script!(RELEASE, " flags=allow-oom", "release.lua");
 script!(
     FAIR_RELEASE,
     " flags=allow-oom",

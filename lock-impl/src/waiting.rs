@@ -3,6 +3,7 @@
 //! Pub/sub messages only cut latency. A waiter also retries when the holder's lease ends, and at
 //! the poll interval, so a lost message cannot stall it.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use crate::admission::Admission;
@@ -114,8 +115,10 @@ fn grace(settings: &Settings) -> Duration {
 }
 
 pub(crate) async fn acquire(spec: &LockSpec, wait: Wait) -> Result<QuorumLease> {
-    let contending = spec.first_client().closing().run_until_cancelled(contend(spec, wait));
-    contending.await.unwrap_or_else(|| Err(Error::closed()))
+    // Futures are pinned here and below, since each wrapper would otherwise hold a copy of them.
+    let contending = pin!(contend(spec, wait));
+    let outcome = spec.first_client().closing().run_until_cancelled(contending).await;
+    outcome.unwrap_or_else(|| Err(Error::closed()))
 }
 
 async fn contend(spec: &LockSpec, mut wait: Wait) -> Result<QuorumLease> {
@@ -126,7 +129,7 @@ async fn contend(spec: &LockSpec, mut wait: Wait) -> Result<QuorumLease> {
     // A waiter that times out in the local queue still needs an attempt, to get the right error.
     let turn = match !spec.kind.queues_locally() || spec.givers.is_some() || wait.is_over() {
         true => None,
-        false => runtime::until(wait.give_up, client.local_queues().wait(&spec.name))
+        false => runtime::until(wait.give_up, pin!(client.local_queues().wait(&spec.name)))
             .await
             .transpose()?,
     };
@@ -145,7 +148,7 @@ async fn contend(spec: &LockSpec, mut wait: Wait) -> Result<QuorumLease> {
     let mut wakeup = Wakeup::default();
     let (mut failures, mut refusals) = (0, 0);
     let error = loop {
-        let attempt = wait.run_with_cut_off(settings, lease.attempt(join_queue)).await;
+        let attempt = wait.run_with_cut_off(settings, pin!(lease.attempt(join_queue))).await;
         if let (Some(admission), Ok(Attempt::Busy { .. })) = (admission.take(), &attempt) {
             admission.record_refusal();
         }
@@ -207,12 +210,12 @@ async fn contend(spec: &LockSpec, mut wait: Wait) -> Result<QuorumLease> {
             wakeup.subscribe(index, node_lease.primary(), || node_lease.channel());
         }
         turn.iter().for_each(|turn| turn.set_notify(wakeup.notify()));
-        match runtime::until(wait.give_up, wakeup.sleep(is_busy, pause)).await {
+        match runtime::until(wait.give_up, pin!(wakeup.sleep(is_busy, pause))).await {
             Some(Woken::ByMessage) => {
                 refusals = 0;
                 if let Some(turn) = turn.as_ref().filter(|_| !wait.probes_long_holds) {
                     let yielding = yield_to_others(turn, &wakeup, HEAD_START + lease.round_trip);
-                    runtime::until(wait.give_up, yielding).await;
+                    runtime::until(wait.give_up, pin!(yielding)).await;
                 }
             }
             Some(Woken::ByTimer) => {}

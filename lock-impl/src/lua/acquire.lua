@@ -17,16 +17,16 @@ if #ARGV == 3 then
   return acquire(KEYS[2], KEYS[width])
 end
 
--- Nearly always, one EXISTS shows that every lock is free.
-local KEYS, ARGV, probed = KEYS, ARGV, KEYS
+-- Nearly always, one EXISTS shows that every lock is free. Without tokens, that has been tried.
+local KEYS, ARGV, all_free, asked, replies = KEYS, ARGV, false, {}, {}
 if width == 3 then
-  probed = {}
+  local probed = {}
   for at = 1, #KEYS, 3 do
     probed[#probed + 1] = KEYS[at]
     probed[#probed + 1] = KEYS[at + 2]
   end
+  all_free = redis.call('EXISTS', unpack(probed)) == 0
 end
-local all_free, asked, replies = redis.call('EXISTS', unpack(probed)) == 0, {}, {}
 for index = 1, #KEYS / width do
   local last = index * width
   lock, owner = KEYS[last - width + 1], ARGV[index == 1 and 1 or index + 2]

@@ -16,7 +16,8 @@ use crate::error::{Delivery, Result};
 use crate::runtime;
 
 /// A larger batch would save Redis little, and would keep it from its other clients for longer.
-const MAX_CALLS: usize = 32;
+/// Small ones also let Redis run one while this process prepares the next.
+const MAX_CALLS: usize = 16;
 /// Long names end a batch sooner.
 const MAX_BYTES: usize = 32 * 1024;
 
@@ -58,6 +59,8 @@ impl Session {
     /// Returns `None` if the call changed nothing, and must be sent alone to get an answer of its
     /// own.
     pub(super) async fn evaluate_in_batch(self: &Arc<Self>, call: &Call) -> Option<Result<Reply>> {
+        // Otherwise the first caller to wake from a batch would find the session idle, and go alone.
+        let _in_flight = self.in_flight();
         let (answer, is_first, full) = {
             let mut pending = self.pending.lock();
             let answer = pending.add(call);

@@ -132,8 +132,8 @@ impl Call {
 
     /// Lets the call join a batch of calls that differ from it only in their keys and their first
     /// `own_arguments`. The script then gets all their keys, and the others' own arguments after
-    /// the first call's. It must reply with a list, which has a null for a call that failed and
-    /// changed nothing.
+    /// the first call's. It must reply with one number for them all, or with a list, which has a
+    /// null for a call that failed and changed nothing.
     pub(crate) fn batched(self, own_arguments: usize) -> Self {
         Self { own_arguments: Some(own_arguments), ..self }
     }

@@ -27,6 +27,11 @@ impl Session {
         {
             return reply;
         }
+        // Boxed, it leaves a batched call's future small enough for the allocator's fast path.
+        Box::pin(self.evaluate_alone(call, route)).await
+    }
+
+    async fn evaluate_alone(&self, call: &Call, route: Route) -> Result<Reply> {
         let mut command = self.script_command(call, route);
         let mut reply = self.command(&command, Duration::ZERO).await;
         if lacks_source(&reply) {

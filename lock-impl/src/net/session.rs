@@ -71,6 +71,12 @@ impl Session {
         self.in_flight.load(Ordering::Relaxed) == 0
     }
 
+    /// Keeps the session from counting as idle, for as long as the result lives.
+    pub(super) fn in_flight(&self) -> InFlight<'_> {
+        self.in_flight.fetch_add(1, Ordering::Relaxed);
+        InFlight(&self.in_flight)
+    }
+
     /// The outer error is the connection's; the inner ones are the server's refusals.
     pub(super) async fn exchange(
         &self,
@@ -97,8 +103,7 @@ impl Session {
         let address = &self.endpoint.address;
         let limit = self.endpoint.settings.response_timeout + blocks_for;
         self.used.store(true, Ordering::Relaxed);
-        self.in_flight.fetch_add(1, Ordering::Relaxed);
-        let _in_flight = InFlight(&self.in_flight);
+        let _in_flight = self.in_flight();
         let unanswered = |message: String| Error::new(ErrorKind::UnknownOutcome, message);
         let error = match runtime::timeout(limit, sending).await {
             Ok(Ok(reply)) => return Ok(reply),
@@ -165,8 +170,8 @@ async fn ping_while_idle(session: Weak<Session>, interval: Duration) {
     }
 }
 
-/// Counts one exchange for as long as it is awaited.
-struct InFlight<'a>(&'a AtomicUsize);
+/// Counts one exchange, or one caller in a batch, for as long as it is awaited.
+pub(super) struct InFlight<'a>(&'a AtomicUsize);
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {

@@ -56,7 +56,7 @@ async fn a_batch_is_bounded_in_calls_and_in_bytes() {
         scripts.map(|entry| entry.3[2].parse::<usize>().unwrap()).max()
     };
     // Each lock has a latch key too.
-    assert_eq!(most_keys(), Some(2 * 32));
+    assert_eq!(most_keys(), Some(2 * 16));
     server.run("SLOWLOG RESET");
     let _long = take_together(&locks(&client, &names(&"b".repeat(10_000), 20))).await;
     assert_eq!(most_keys(), Some(2 * 2));
