@@ -1,0 +1,1 @@
+"""Makes results/libraries.md. Start it with scripts/scoreboard."""
