@@ -1,4 +1,4 @@
-//! The locks that race, and one heat of one of them.
+//! The locks that race.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -9,20 +9,12 @@ use lockstorm_locks::{Client, RedLock};
 use procfs::process::Process;
 use redis::aio::MultiplexedConnection;
 use rslock::{LockError, LockManager};
-use serde::Deserialize;
 
 use super::foreign::{Foreign, busy_seconds};
+use super::heat::{Course, Heat};
 
 /// The library's default, given to all.
 const LEASE: Duration = Duration::from_secs(30);
-pub(super) const HEAT: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy)]
-pub(super) struct Course {
-    pub(super) tasks: usize,
-    pub(super) keys: usize,
-    pub(super) hold: Duration,
-}
 
 #[derive(Clone)]
 pub(super) enum Contestant {
@@ -34,44 +26,6 @@ pub(super) enum Contestant {
     /// Two calls of an empty script, with its hash.
     Ceiling(MultiplexedConnection, String),
     Foreign(Arc<Foreign>),
-}
-
-#[derive(Deserialize)]
-pub(super) struct Heat {
-    seconds: f64,
-    /// In seconds, by task.
-    waits: Vec<Vec<f64>>,
-    /// The processor time of the contestant.
-    #[serde(skip)]
-    pub(super) client_seconds: f64,
-    #[serde(skip)]
-    pub(super) server_seconds: f64,
-}
-
-impl Heat {
-    pub(super) fn grants(&self) -> usize {
-        self.waits.iter().map(Vec::len).sum()
-    }
-
-    pub(super) fn rate(&self) -> f64 {
-        self.grants() as f64 / self.seconds
-    }
-
-    pub(super) fn micros_per_grant(&self, seconds: f64) -> f64 {
-        seconds * 1e6 / self.grants() as f64
-    }
-
-    pub(super) fn wait_ms(&self, fraction: f64) -> f64 {
-        let mut waits = self.waits.concat();
-        let rank = ((waits.len() as f64 * fraction).ceil() as usize).max(1) - 1;
-        *waits.select_nth_unstable_by(rank, f64::total_cmp).1 * 1000.0
-    }
-
-    /// Jain's index of the tasks' grants.
-    pub(super) fn fairness(&self) -> f64 {
-        let squares: usize = self.waits.iter().map(|waits| waits.len().pow(2)).sum();
-        (self.grants() as f64).powi(2) / (self.waits.len() * squares) as f64
-    }
 }
 
 impl Contestant {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use procfs::process::Process;
 
-use super::contestants::{Course, HEAT, Heat};
+use super::heat::{Course, HEAT, Heat};
 
 /// The JVM goes on compiling Redisson's hot path for about this many heats.
 const WARM_UP_HEATS: u32 = 15;

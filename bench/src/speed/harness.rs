@@ -12,7 +12,7 @@ use lockstorm_testbed::Server;
 use procfs::process::{Process, all_processes};
 use serde_json::{Value, json};
 
-use super::contestants::HEAT;
+use super::heat::HEAT;
 use super::{Arguments, Row, middle, rounded};
 
 const SIMPLEST: &str = "--lock reentrant --topology standalone --nemesis none --hold 0";

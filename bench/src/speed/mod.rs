@@ -3,6 +3,7 @@
 mod contestants;
 mod foreign;
 mod harness;
+mod heat;
 mod held;
 mod races;
 

@@ -10,8 +10,9 @@ use lockstorm_locks::{Client, ClientBuilder, RedLock};
 use lockstorm_testbed::{Cluster, MASTER_NAME, Server};
 use serde_json::json;
 
-use super::contestants::{Contestant, Course, HEAT, Heat};
+use super::contestants::Contestant;
 use super::foreign::Foreign;
+use super::heat::{Course, HEAT, Heat};
 use super::{Arguments, Row, middle, rounded};
 
 const OURS: &str = "lockstorm";

@@ -123,6 +123,22 @@ fn replay_with_a_watchdog(fault: Value, edits: &[(&str, &str)], code: i32) -> Va
 }
 
 #[test]
+fn a_key_that_outlasts_the_lease_is_named_in_plain_words() {
+    if lacks_python() {
+        return;
+    }
+    let long = (r#""NX", "PX", str(self.lease_ms))"#, r#""NX", "PX", "300000")"#);
+    let shorten = (
+        "        return True\n",
+        "        return self.send('PEXPIRE', self.name, str(self.lease_ms)) == ':1'\n",
+    );
+    let at = json!({"phase": "acquire", "command": "PEXPIRE", "nth": 1, "servers": [0]});
+    let result = replay_with_a_watchdog(json!({"fault": "kill", "at": at}), &[long, shorten], 1);
+    let title = result["findings"][0]["title"].as_str().unwrap();
+    assert!(title.starts_with("SET gives the lock's key an expiry of 300 s"), "{result}");
+}
+
+#[test]
 fn a_watchdog_that_one_error_ends_is_a_bug_although_the_next_hold_is_renewed() {
     if !lacks_python() {
         let fault = json!({"fault": "error", "code": "READONLY", "lasts": false});

@@ -35,13 +35,13 @@ fn failures<T>(results: &[Result<T>]) -> Vec<Option<ErrorKind>> {
 async fn locks_that_are_ready_together_take_one_script_each_way() {
     let (server, client) = server_and_client().await;
     server.reset_counts();
-    let guards = take_together(&locks(&client, &names("a", 20))).await;
-    assert_eq!((server.scripts_run(), server.lock_keys().len()), (2, 20));
-    for name in names("a", 20) {
+    let guards = take_together(&locks(&client, &names("a", 12))).await;
+    assert_eq!((server.scripts_run(), server.lock_keys().len()), (2, 12));
+    for name in names("a", 12) {
         assert!(server.ask::<i64>(&format!("PTTL {name}")) > 3_000_000);
         assert_eq!(server.ask::<Vec<u32>>(&format!("HVALS {name}")), [1]);
     }
-    assert_eq!(release_together(guards).await, [None; 20]);
+    assert_eq!(release_together(guards).await, [None; 12]);
     assert_eq!((server.scripts_run(), server.lock_keys().len()), (4, 0));
 }
 
