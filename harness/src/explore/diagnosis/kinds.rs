@@ -63,7 +63,7 @@ kinds! {
     TwoHolders, Safety: "This fits no known pattern. Look in the steps for the command that let the second holder in."
     ExpiryNotAtomic, Liveness: "Create the key and set its expiry in one step: SET with PX, or one script."
     NoExpiry, Liveness: "Give the key an expiry as it is created, and renew that while the holder lives."
-    ExpiryTooLate, Liveness: "Give the key no longer an expiry than the lease, from the first command on."
+    ExpiryTooLate, Liveness: "Give the key the lease as its expiry, in the command that creates it."
     LostBetweenCommands, Liveness: "Do both in one script, so that whatever is taken has a record that expires."
     SilentHolderNotEvicted, Liveness: "Give the hold a lease, or let a waiter evict a holder that does not answer. \
         A probe has to wait for the holder's own answer, and for no other message."
