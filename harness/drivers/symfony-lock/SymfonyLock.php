@@ -81,12 +81,11 @@ final class SymfonyLock
 
     private function refresh(LockInterface $lock, int $leaseMs): bool
     {
-        $this->errors->forget();
         try {
             $lock->refresh($leaseMs / 1000);
             return true;
         } catch (LockConflictedException) {
-            $this->errors->throwUnlessRefused();
+            // After errors too, a CombinedStore has deleted the lock, and says so in this way.
             return false;
         }
     }

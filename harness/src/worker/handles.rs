@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use lockstorm_protocol::EventType;
 use lockstorm_protocol::driver::{Operation, UNSUPPORTED};
+use lockstorm_protocol::{EventType, NOT_OWNER};
 
 use super::Session;
 use super::pending_ops::{Answer, Invocation};
 
 impl Session {
-    /// The history gets only the new deadline, as a renewal.
+    /// The history gets only the outcome: a new deadline, or the loss of the lock.
     pub async fn extend(
         &self,
         process: u64,
@@ -23,6 +23,8 @@ impl Session {
         let answer = self.call_declared(Operation::Extend { process, key, lease_ms }).await?;
         if answer.message.kind == EventType::Ok {
             self.pending.lock().extend(hold, invoked, answer.message.valid_ms);
+        } else if answer.message.is_refusal(NOT_OWNER) {
+            self.pending.lock().give_up(hold);
         }
         Ok(answer)
     }

@@ -97,7 +97,7 @@ fn replay_at_a_renewal(mut fault: Value, code: i32) -> Value {
 
 /// Plays one fault on the sample with that watchdog, and with these further `edits`.
 fn replay_with_a_watchdog(fault: Value, edits: &[(&str, &str)], code: i32) -> Value {
-    let (scratch, slot) = (Scratch::new(), r#"request["process"], request["key"]"#);
+    let slot = r#"request["process"], request["key"]"#;
     let keep = format!("held[{slot}] = lock");
     let start = format!("{keep}; threading.Thread(target=watch, args=(lock, ({slot}))).start()");
     let forget = r#"[held.pop(it) for it in list(held) if it[0] == request["process"]] #"#;
@@ -107,7 +107,12 @@ fn replay_with_a_watchdog(fault: Value, edits: &[(&str, &str)], code: i32) -> Va
         ("# This lock renews nothing", forget),
         ("\"no-subscribe\"", "\"renew\""),
     ];
-    write_sample_with(&scratch, &[&watchdog, edits].concat());
+    replay_on_the_sample(fault, &[&watchdog, edits].concat(), code)
+}
+
+fn replay_on_the_sample(fault: Value, edits: &[(&str, &str)], code: i32) -> Value {
+    let scratch = Scratch::new();
+    write_sample_with(&scratch, edits);
     let mut scenario: Value =
         serde_json::from_str(include_str!("../stored/v1/scenario.json")).unwrap();
     let settings = json!({
@@ -133,9 +138,36 @@ fn a_key_that_outlasts_the_lease_is_named_in_plain_words() {
         "        return self.send('PEXPIRE', self.name, str(self.lease_ms)) == ':1'\n",
     );
     let at = json!({"phase": "acquire", "command": "PEXPIRE", "nth": 1, "servers": [0]});
-    let result = replay_with_a_watchdog(json!({"fault": "kill", "at": at}), &[long, shorten], 1);
+    let result = replay_on_the_sample(json!({"fault": "kill", "at": at}), &[long, shorten], 1);
     let title = result["findings"][0]["title"].as_str().unwrap();
     assert!(title.starts_with("SET gives the lock's key an expiry of 300 s"), "{result}");
+}
+
+/// After an error it frees the lock, and then says that it is lost, or only that something failed.
+const EXTEND: &str = r#"
+    elif request["op"] == "extend":
+        lock = held[request["process"], request["key"]]
+        try:
+            lock.send("PEXPIRE", lock.name, str(request["lease_ms"]))
+        except OSError:
+            lock.release()
+            return ANSWER
+        return {"type": "ok"}
+    elif request["op"] == "release":"#;
+
+#[test]
+fn an_extend_may_free_the_lock_only_if_it_tells_the_holder() {
+    if lacks_python() {
+        return;
+    }
+    let at = json!({"phase": "extend", "command": "PEXPIRE", "nth": 1, "servers": [0]});
+    let fault = json!({"fault": "error", "code": "READONLY", "lasts": false, "at": at});
+    for (answer, code) in [(r#""fail", "error": "not-owner""#, 0), (r#""info", "error": "?""#, 1)] {
+        let extend = EXTEND.replace("ANSWER", &format!(r#"{{"type": {answer}}}"#));
+        let release = "\n    elif request[\"op\"] == \"release\":";
+        let edits = [(release, &*extend), ("\"no-subscribe\"", "\"extend\"")];
+        replay_on_the_sample(fault.clone(), &edits, code);
+    }
 }
 
 #[test]

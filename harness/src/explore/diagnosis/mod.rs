@@ -119,7 +119,10 @@ pub fn diagnose(
         all.sort_by_key(|it| it.time);
         all
     };
-    found.extend(evidence(Property::Exclusion).into_iter().map(|it| case.overlap(it)));
+    let overlaps = evidence(Property::Exclusion).into_iter();
+    found.extend(
+        overlaps.filter(|it| !case.follows_a_refused_extend(it)).map(|it| case.overlap(it)),
+    );
     found.extend(case.late_grant());
     if let Some(violation) =
         [Property::Fencing, Property::TokenOrder].into_iter().flat_map(evidence).next()

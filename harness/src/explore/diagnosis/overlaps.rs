@@ -7,7 +7,7 @@ use lockstorm_protocol::history::ClientNote;
 use super::ownership::{Breach, not_atomic};
 use super::{Case, Diagnosis, Kind, Proof, servers};
 use crate::explore::schedule::{Fault, Phase};
-use crate::explore::trace::{FIRST, Manner, Sent};
+use crate::explore::trace::{End, FIRST, Manner, Sent};
 
 impl Case<'_> {
     pub(super) fn overlap(&self, violation: &Violation) -> Diagnosis {
@@ -26,6 +26,19 @@ impl Case<'_> {
         };
         named.unwrap_or_else(|| {
             self.finding(Kind::TwoHolders, time, "two clients hold the lock at once").proved(proof)
+        })
+    }
+
+    /// Some locks free their keys in an extend that fails. Like a release, that ends the hold when
+    /// it is called, but the history learns of it only from the answer.
+    pub(super) fn follows_a_refused_extend(&self, violation: &Violation) -> bool {
+        let holder = violation.earlier.and_then(|it| self.call_of(&it));
+        let Some((holder, time)) = holder.zip(violation.time) else { return false };
+        let calls = &self.trace.calls;
+        calls[holder..].iter().any(|it| {
+            (it.process, it.phase) == (calls[holder].process, Phase::Extend)
+                && it.invoked < time
+                && it.end.as_ref().is_some_and(End::is_not_owner)
         })
     }
 
