@@ -60,7 +60,7 @@ class Page:
             if count := sum(not it.is_conclusive for it in own):
                 defects.append(f"Unfinished or inconclusive tests: {count}")
             others = self.links(driver, "minor") + self.links(driver, "choice")
-            name = f"**{self.labels.name(driver)}**<br>{versions}"
+            name = f"**{self.labels.name(driver)}**<br>{versions or 'From this repository'}"
             rows.append([name, "<br>".join(defects), "<br>".join(others)])
         return table(rows)
 
@@ -84,7 +84,7 @@ class Page:
         worst: dict[str, str] = {}
         for name, effect in EFFECTS.items():
             for finding, label in self.claims:
-                if finding.cell == run.cell and finding.name.partition(":")[0] == name:
+                if finding.cell == run.cell and subject_of(finding) == name:
                     text = link(effect, label)
                     worst.setdefault(label.title, f"**{text}**" if label.kind == "defect" else text)
         entries = list(worst.values())
@@ -124,13 +124,26 @@ class Page:
 
 
 def scenarios(findings: list[Finding]) -> str:
-    """Findings that share a scenario share a line."""
-    lines: dict[str, list[str]] = {}
-    for it in findings:
-        scenario = f"[{lock_of(it.cell)}, {it.cell.fault}](libraries/{it.link})"
-        name = it.name.partition(":")[0]
-        lines.setdefault(scenario, []).append(f"`{name}` {it.reproduced} of {it.replays}")
-    return "<br>".join(f"{scenario}: {', '.join(counts)}" for scenario, counts in lines.items())
+    """Each scenario appears once, by the worst of its findings."""
+    lines: dict[str, str] = {}
+    for it in sorted(findings, key=rank):
+        fault = "no fault" if it.cell.fault == "none" else it.cell.fault
+        scenario = f"[{lock_of(it.cell)}, {fault}](libraries/{it.link})"
+        effect = EFFECTS.get(subject_of(it), f"`{subject_of(it)}`")
+        lines.setdefault(it.link, f"{scenario}: {effect}, {it.reproduced} of {it.replays}")
+    return "<br>".join(lines.values())
+
+
+def subject_of(finding: Finding) -> str:
+    """An exploration's kind, or the property that a run broke."""
+    return finding.name.partition(":")[0]
+
+
+def rank(finding: Finding) -> int:
+    """Explorations come first, and then runs with the worst effect first."""
+    if finding.cell.is_exploration:
+        return -1
+    return [*EFFECTS, subject_of(finding)].index(subject_of(finding))
 
 
 def lock_of(cell: Cell) -> str:
