@@ -70,8 +70,8 @@ class Page:
 
     def faults(self) -> str:
         runs = [it for it in self.results if not it.cell.is_exploration and it.cell.fault != "none"]
-        runs.sort(key=lambda it: self.sort_key(it.cell.driver))
         faults = unique(it.cell.fault for it in runs)
+        runs.sort(key=lambda it: self.sort_key(it.cell.driver))
         rows: dict[str, dict[str, str]] = {}
         for run in runs:
             name = f"{self.subject(run.cell)}, `{run.cell.setting('topology')}`"
