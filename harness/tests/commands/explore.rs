@@ -121,7 +121,8 @@ fn replay_on_the_sample(fault: Value, edits: &[(&str, &str)], code: i32) -> Valu
     });
     scenario.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
     let mut schedule = fault;
-    (schedule["version"], schedule["schedule"]) = (1.into(), "fault".into());
+    schedule["version"] = 1.into();
+    schedule.as_object_mut().unwrap().entry("schedule").or_insert("fault".into());
     scratch.write("finding/scenario.json", &scenario.to_string());
     scratch.write("finding/schedule.json", &schedule.to_string());
     scratch.run("replay finding --test-count 1 --json").expect_code(code).summaries().remove(0)
@@ -168,6 +169,19 @@ fn an_extend_may_free_the_lock_only_if_it_tells_the_holder() {
         let edits = [(release, &*extend), ("\"no-subscribe\"", "\"extend\"")];
         replay_on_the_sample(fault.clone(), &edits, code);
     }
+}
+
+#[test]
+fn a_renewal_that_arrives_during_a_stale_release_is_not_blamed_on_it() {
+    if lacks_python() {
+        return;
+    }
+    let release = "        if not mine or not mine.release():";
+    let renew = r#"        for it in list(held.values()):
+            it.send("PEXPIRE", it.name, str(it.lease_ms))
+"#;
+    let schedule = json!({"schedule": "stale-handle", "same_process": false});
+    replay_with_a_watchdog(schedule, &[(release, &format!("{renew}{release}"))], 0);
 }
 
 #[test]

@@ -72,15 +72,20 @@ impl Case<'_> {
             let before =
                 change.before.as_ref().filter(|it| it.members.get(claim.member) == Some(value))?;
             let now = change.after.as_ref().and_then(|it| it.members.get(claim.member));
+            let expiry = change.after.as_ref().and_then(|it| it.expiry);
+            // A watchdog's command can arrive during the call of another client in its worker.
+            let may_be_its_renewal = self.subject.renews()
+                && sent.is_by(holder.worker)
+                && now.is_some()
+                && expiry > before.expiry;
             let is_its_own = match sent.call {
                 Some(call) => self.trace.calls[call].process == holder.process,
                 None => sent.worker? == holder.worker,
             };
-            if is_its_own {
+            if is_its_own || may_be_its_renewal {
                 (written, value) = (if has_expiry { sent.arrived } else { written }, now?);
                 continue;
             }
-            let expiry = change.after.as_ref().and_then(|it| it.expiry);
             // Waiters share a queue's expiry, and anybody may give a key the one that it lacks.
             let owns_the_expiry =
                 claim.change.before.is_none() && !before.is_ordered && before.expiry.is_some();

@@ -27,6 +27,8 @@ pub(super) struct Operation {
     pub(super) invoked: u64,
     pub(super) completed: u64,
     pub(super) is_ok: bool,
+    /// This is known only for the processes that a violation cites.
+    pub(super) is_a_reentry: bool,
     pub(super) tokens: Vec<u64>,
     pub(super) servers: Option<Vec<String>>,
 }
@@ -49,14 +51,21 @@ impl Operation {
     }
 }
 
+#[derive(Default)]
+struct Hold {
+    /// The outermost acquire.
+    grant: Option<Operation>,
+    depth: u32,
+}
+
 struct Gatherer<'a> {
     cited_lines: HashSet<u64>,
     /// The times at which each worker sent a stored command.
     sendings: HashMap<&'a str, BTreeSet<u64>>,
     /// The overlaps in which no other client has yet been seen to release the lock.
     overlaps: Vec<&'a Violation>,
-    /// Each cited process's latest grant, which a later note may refer to.
-    grants: HashMap<u64, Option<Operation>>,
+    /// Each cited process's latest hold, which a later note may refer to.
+    holds: HashMap<u64, Hold>,
     kept: Vec<Operation>,
 }
 
@@ -74,7 +83,7 @@ pub(super) fn read(
         cited_lines: cited().map(|event| event.line).collect(),
         sendings: HashMap::new(),
         overlaps: violations.iter().copied().filter(|it| it.overlap.is_some()).collect(),
-        grants: cited().filter_map(|event| Some((event.process?, None))).collect(),
+        holds: cited().filter_map(|event| Some((event.process?, Hold::default()))).collect(),
         kept: Vec::new(),
     };
     for (worker, sent) in commands.iter().filter_map(|it| Some((it.worker.as_ref()?, it.sent))) {
@@ -138,23 +147,37 @@ fn invoked(
         invoked: event.time,
         completed: u64::MAX,
         is_ok: false,
+        is_a_reentry: false,
         tokens: Vec::new(),
         servers: None,
+    }
+}
+
+impl Hold {
+    fn follow(&mut self, operation: &mut Operation) {
+        if operation.is_a_grant() {
+            let is_of_this_lock = self.grant.as_ref().is_some_and(|it| it.names == operation.names);
+            operation.is_a_reentry = self.depth > 0 && is_of_this_lock;
+            if !operation.is_a_reentry {
+                *self = Self { grant: Some(operation.clone()), depth: 0 };
+            }
+            self.depth += 1;
+        } else if operation.f == "release" {
+            self.depth = self.depth.saturating_sub(1);
+        }
     }
 }
 
 impl Gatherer<'_> {
     fn see_note(&mut self, process: u64, line: u64) {
         if self.cited_lines.contains(&line) {
-            self.kept.extend(self.grants.get(&process).cloned().flatten());
+            self.kept.extend(self.holds.get(&process).and_then(|hold| hold.grant.clone()));
         }
     }
 
-    fn consider(&mut self, operation: Operation) {
+    fn consider(&mut self, mut operation: Operation) {
         let Operation { process, invoked, completed, .. } = operation;
-        if let Some(grant) = self.grants.get_mut(&process).filter(|_| operation.is_a_grant()) {
-            *grant = Some(operation.clone());
-        }
+        self.holds.entry(process).and_modify(|hold| hold.follow(&mut operation));
         let before = self.overlaps.len();
         self.overlaps.retain(|violation| !intrudes(&operation, violation));
         let is_needed = self.overlaps.len() < before
@@ -177,4 +200,43 @@ pub(super) fn intrudes(operation: &Operation, violation: &Violation) -> bool {
             && (earlier.granted..later.granted).contains(&operation.invoked)
             && names_in(violation).any(|name| operation.names.iter().any(|own| own == name))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use lockstorm_checkers::Property;
+
+    use super::*;
+    use crate::setup::{Lock, Topology};
+
+    #[test]
+    fn a_write_after_a_reentry_belongs_to_the_outermost_acquire() {
+        let acquire = |process| [(process, "invoke", "acquire"), (process, "ok", "acquire")];
+        let note = |process, f| [(process, "note", f)];
+        let events = [
+            &acquire(1)[..],
+            &note(1, "read"),
+            &note(1, "lost"),
+            &acquire(2),
+            &note(2, "read"),
+            &acquire(2),
+            &note(2, "write"),
+            &note(1, "write"),
+        ];
+        let lines = (1..).zip(events.concat()).map(|(time, (process, kind, f))| {
+            let event = serde_json::json!({"time": time, "process": process, "type": kind, "f": f, "key": "a"});
+            format!("{event}\n")
+        });
+        let header = r#"{"format":"lockstorm-history","version":1,"capabilities":["reentrant"]}"#;
+        let text = format!("{header}\n{}", String::from_iter(lines));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, &text).unwrap();
+
+        let report = lockstorm_checkers::check(text.as_bytes()).unwrap();
+        let violation = &report.properties[&Property::LostUpdates].evidence[0];
+        let setup = Setup::new(Lock::REENTRANT, Topology::Standalone);
+        let kept = read(file.path(), &[violation], &[], &setup).unwrap();
+        let grants = Vec::from_iter(kept.iter().map(|it| (it.process, it.lines)));
+        assert_eq!(grants, [(1, [2, 3]), (2, [6, 7])]);
+    }
 }

@@ -118,7 +118,8 @@ impl<'a> Teller<'a> {
         let mut own =
             self.operations.iter().copied().filter(|it| Some(it.process) == event.process);
         let part_of = own.clone().find(|operation| operation.lines.contains(&event.line));
-        part_of.or_else(|| own.rfind(|it| it.is_a_grant() && it.lines[1] < event.line))
+        let began_a_hold = |it: &Operation| it.is_a_grant() && !it.is_a_reentry;
+        part_of.or_else(|| own.rfind(|it| began_a_hold(it) && it.lines[1] < event.line))
     }
 
     fn commands_of(&self, operation: &Operation) -> Vec<&'a StoredCommand> {
