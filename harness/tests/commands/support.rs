@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 pub const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/drivers/sample.py");
 
-const QUIRKY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/drivers/quirky.py");
+pub const QUIRKY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/drivers/quirky.py");
 
 pub struct Scratch(TempDir);
 

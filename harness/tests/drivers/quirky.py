@@ -4,6 +4,7 @@ Without quirks it is correct. It has a fixed lease, and opens a connection for e
 """
 
 import contextlib
+import itertools
 import json
 import socket
 import sys
@@ -24,6 +25,7 @@ primaries = []
 errors = []
 epochs = [0]
 links = {}
+tries_since_move = itertools.count()
 printing = threading.Lock()
 sharing = threading.Lock()
 
@@ -128,6 +130,12 @@ def acquire(request):
     give_up = time.monotonic() + request["wait_ms"] / 1000
     if "never-reconnects" in QUIRKS and errors:
         raise ConnectionError("the pool is shut")
+    if "busy-once-after-failover" in QUIRKS and servers() != primaries[:1]:
+        # The first try can have begun before the promotion, so the second is the one refused.
+        time.sleep(0.5)
+        tries = next(tries_since_move)
+        if tries < 2:
+            return {"type": "fail", "error": "busy" if tries else "reconnecting"}
     while not wins_a_majority(lambda server: lock_on(server, key, owner)):
         if "hangs" in QUIRKS:
             threading.Event().wait()

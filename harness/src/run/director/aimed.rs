@@ -32,6 +32,8 @@ pub(super) struct Aimed<'a> {
     /// It fires when the contender is granted the lock, or is told that it is busy
     /// while the fault is in effect.
     pub(super) contender_served: CancellationToken,
+    /// Whether the contender has been told "busy" while the fault is in effect.
+    pub(super) was_told_busy: Cell<bool>,
     pub(super) target_done: CancellationToken,
     /// Whether the lock refused the target, or kept it waiting, when its settings did not say that
     /// it would.
@@ -55,6 +57,7 @@ impl<'a> Aimed<'a> {
             contender_worker,
             planned_end: Instant::now() + duration,
             contender_served: CancellationToken::new(),
+            was_told_busy: Cell::new(false),
             target_done: CancellationToken::new(),
             was_refused: Cell::new(false),
             turns: Turns::default(),
@@ -121,6 +124,10 @@ impl<'a> Aimed<'a> {
     /// Tries until it is granted once, and then keeps the lock until the target is done. If `--hold`
     /// is too short for that, it takes the lock again.
     pub(super) async fn contend(&self, contender: &mut Client) -> Result<()> {
+        // A library that reconnects can send acquires whose callers have given up, and these take
+        // the key for a moment. So after a failover or an error, one "busy" proves nothing.
+        let mut may_have_reconnected = self.setup.can_fail_over()
+            && self.fault.plan.nemesis.effects(self.setup).promotes_a_replica;
         while !self.fault.has_reached(Phase::Healed) {
             let is_in_effect = self.fault.has_reached(Phase::InEffect);
             match self.acquire(contender, WAIT).await? {
@@ -132,9 +139,12 @@ impl<'a> Aimed<'a> {
                     }
                 }
                 Acquired::Busy if is_in_effect && self.is_busy_an_answer() => {
-                    self.contender_served.cancel()
+                    if self.was_told_busy.replace(true) || !may_have_reconnected {
+                        self.contender_served.cancel()
+                    }
                 }
-                Acquired::Busy | Acquired::Failed => {}
+                Acquired::Busy => {}
+                Acquired::Failed => may_have_reconnected = true,
             }
             sleep(PAUSE_AFTER_ERROR).await;
         }

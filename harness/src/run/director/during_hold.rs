@@ -123,7 +123,7 @@ impl Aimed<'_> {
         let needs_resets = expects_new_primary && !self.declares(Capability::FollowsFailover);
         let mut interval = RESET_AFTER;
         while timeout(interval, self.contender_served.cancelled()).await.is_err() {
-            if needs_resets {
+            if needs_resets && !self.was_told_busy.get() {
                 fault.reset_connections_of(self.contender_worker).await?;
             }
             interval += RESET_AFTER;
