@@ -28,4 +28,7 @@ elseif waiter_timeout > 0 then
   local length = redis.call('RPUSH', queue, owner)
   set_deadline(owner, waiter_timeout, padding_for_last(length, waiter_timeout))
 end
+if remaining == -2 and waiter_timeout > 0 and is_foreign(first) then
+  first_deadline = call_up(first, first_deadline, waiter_timeout, ARGV[6], ARGV[5])
+end
 return {0, remaining == -2 and first_deadline - now or remaining}

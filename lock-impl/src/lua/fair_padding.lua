@@ -45,3 +45,18 @@ local function set_deadline(waiter, waiter_timeout, padding)
   local lifetime = math.ceil(waiter_timeout + padding)
   redis.call('PEXPIRE', deadlines, math.max(lifetime, redis.call('PTTL', deadlines)))
 end
+
+-- A foreign waiter inherits the padding of those ahead, so a dead one would block the queue for
+-- minutes. This wakes one whose turn has come, and leaves it only a short time to take the lock.
+-- Returns its new deadline. The caller must be queued behind it, or the next foreign waiter would
+-- count its own timeout from this short one.
+local function call_up(waiter, deadline, waiter_timeout, publish, channel)
+  if deadline <= now + waiter_timeout then
+    return deadline
+  end
+  -- One that is not listening may be about to subscribe, or be subscribed on another node.
+  local is_listening = redis.pcall(publish, channel .. ':' .. waiter, 0) ~= 0
+  deadline = now + (is_listening and waiter_timeout or math.min(waiter_timeout, 1000))
+  redis.call('ZADD', timeouts, deadline, waiter)
+  return deadline
+end

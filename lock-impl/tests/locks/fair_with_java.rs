@@ -191,3 +191,41 @@ async fn a_dead_rust_waiter_behind_java_is_dropped_at_its_true_deadline_and_java
     granted(survivor).await.release().await.unwrap();
     assert_eq!(server.lock_keys(), NOTHING);
 }
+
+#[tokio::test]
+async fn dead_java_waiters_that_inherited_a_padded_timeout_do_not_block_a_free_lock() {
+    let server = Server::start();
+    let client = rust_client(server.url()).await;
+    let holder = client.fair_lock("a").acquire().await.unwrap();
+    let first = Java::queues(&server, 1, 1000);
+    let rust = rust_queues(&server, &client).await;
+    let dead = [2, 3].map(|thread| Java::queues(&server, thread, 1000));
+    holder.release().await.unwrap();
+    first.locks_and_unlocks();
+    granted(rust).await.release().await.unwrap();
+    assert!(timeout_of(&server, &dead[0].owner) > now(&server) + DEFAULT_WAIT / 2);
+
+    granted(spawn_acquire(client.fair_lock("a"))).await.release().await.unwrap();
+    assert_eq!(server.lock_keys(), NOTHING);
+}
+
+#[tokio::test]
+async fn a_java_waiter_that_listens_is_woken_and_has_the_waiter_timeout_to_take_a_free_lock() {
+    let server = Server::start();
+    let client = rust_client(server.url()).await;
+    server.run("HSET a other 1");
+    server.run(&format!("PEXPIRE a {LEASE}"));
+    let java = Java::queues(&server, 1, DEFAULT_WAIT);
+    let mut connection = server.connect().unwrap();
+    let mut messages = connection.as_pubsub();
+    messages.subscribe(format!("redisson_lock__channel:{{a}}:{}", java.owner)).unwrap();
+    server.run("DEL a");
+
+    let before = now(&server);
+    let rust = rust_queues(&server, &client).await;
+    let allowed = before + 60_000..=now(&server) + 60_000;
+    assert!(allowed.contains(&timeout_of(&server, &java.owner)));
+    assert_eq!(messages.get_message().unwrap().get_payload::<String>().unwrap(), "0");
+    java.locks_and_unlocks();
+    granted(rust).await.release().await.unwrap();
+}
