@@ -24,7 +24,7 @@ impl KnownLimit {
         fix: "wait for every replica (--replica-acks all), or use RedLock on independent servers",
     };
     const OVERRIDDEN_DEFAULT: Self = Self {
-        fix: "leave the lock as it comes, which survives a failover (--replica-acks default); or wait for every replica (--replica-acks all), or use RedLock on independent servers",
+        fix: "use the lock's own protection against failovers, which this run turned off (--replica-acks default); or wait for every replica (--replica-acks all), or use RedLock on independent servers",
         ..Self::STALE_REPLICA
     };
     const LOST_GRANT: Self = Self {
@@ -108,7 +108,7 @@ impl KnownLimit {
         ..Self::STALE_REPLICA
     };
     const OVERRIDDEN_DEFAULT_OF_OBJECT: Self = Self {
-        fix: "leave the library as it comes, which survives a failover (--replica-acks default)",
+        fix: "use the library's own protection against failovers, which this run turned off (--replica-acks default)",
         ..Self::LOST_WRITES
     };
     const FORGOTTEN: Self = Self {

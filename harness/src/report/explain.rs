@@ -35,9 +35,13 @@ pub(super) fn render(summary: &Summary, rerun_with: &Rerun) -> String {
     format!("\n{}{body}", style(wrap(&title(summary))).bold())
 }
 
-/// A doubt does not undo a broken promise, so in such a run it is only a note.
+/// A doubt does not undo a broken promise or an error, so in such a run it is only a note.
 pub(super) fn notes(summary: &Summary) -> impl Iterator<Item = String> {
-    let label = if summary.outcome == Outcome::Broken { "Note" } else { "Inconclusive" };
+    let label = if matches!(summary.outcome, Outcome::Broken | Outcome::Error) {
+        "Note"
+    } else {
+        "Inconclusive"
+    };
     let doubts = summary.doubts.iter().map(move |doubt| format!("{label}: {doubt}."));
     let others = summary.timeline.problems.iter().chain(&summary.warnings);
     doubts.chain(others.map(|text| format!("Note: {text}")))

@@ -62,7 +62,7 @@ fn expecting_safety_of_sentinel_exits_1_and_explains_why() {
         "two valid holders",
         "on n1 held key",
         "was promoted",
-        "Fix: leave the lock as it comes",
+        "Fix: use the lock's own protection against failovers",
         flags,
     ];
     for phrase in expected {
