@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{ALL_VALID, Finished, QUIRKY, Scratch, matching, time, verdicts};
+use crate::support::{ALL_VALID, Finished, Scratch, matching, time, verdicts};
 
 /// The faults with an `f` note, each with whether it was aimed.
 fn forms(history: &[Value], f: &str) -> BTreeSet<(String, bool)> {
@@ -135,9 +135,9 @@ fn each_way_to_fail_over_is_shown_and_breaks_only_what_it_may() {
 fn one_busy_answer_from_a_new_primary_does_not_end_the_fault() {
     let scratch = Scratch::new();
     let flags = "--nemesis pause-server --lock reentrant --topology sentinel --lease 10 --keys 1 \
-                 --concurrency 2 --workers 2 --rate 200 --nemesis-interval 1 --time-limit 1 --seed 1 --json";
-    let driver = shlex::try_join(["python3", QUIRKY, "busy-once-after-failover"]).unwrap();
-    let output = scratch.command(flags).args(["--driver", &driver]).output().unwrap();
+                 --nemesis-interval 1 --time-limit 1 --seed 1 --json";
+    let output =
+        scratch.quirky_with_clients(2, "busy-once-after-failover", flags).output().unwrap();
     let history = scratch.history(&Finished::from(output).expect_code(0).summaries()[0]);
     let first = |f| time(matching(&history, "note", f).next().unwrap());
     let refusal = matching(&history, "fail", "acquire")

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 pub const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/drivers/sample.py");
 
-pub const QUIRKY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/drivers/quirky.py");
+const QUIRKY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/drivers/quirky.py");
 
 pub struct Scratch(TempDir);
 
@@ -66,11 +66,15 @@ impl Scratch {
 
     /// A run of the test driver, whose lock has the given `quirks`.
     pub fn quirky(&self, quirks: &str, arguments: &str) -> Command {
+        self.quirky_with_clients(6, quirks, arguments)
+    }
+
+    pub fn quirky_with_clients(&self, clients: usize, quirks: &str, arguments: &str) -> Command {
         let mut command = self.command(arguments);
         let driver = shlex::try_join(["python3", QUIRKY, quirks]).unwrap();
         command.args([
             "--concurrency",
-            "6",
+            &clients.to_string(),
             "--workers",
             "2",
             "--rate",

@@ -55,7 +55,7 @@ local function call_up(waiter, deadline, waiter_timeout, publish, channel)
     return deadline
   end
   -- One that is not listening may be about to subscribe, or be subscribed on another node.
-  local is_listening = redis.pcall(publish, channel .. ':' .. waiter, 0) ~= 0
+  local is_listening = wake_waiter(waiter, publish, channel) ~= 0
   deadline = now + (is_listening and waiter_timeout or math.min(waiter_timeout, 1000))
   redis.call('ZADD', timeouts, deadline, waiter)
   return deadline

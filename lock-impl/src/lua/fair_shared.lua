@@ -27,10 +27,15 @@ local function first_live_waiter(caller)
   end
 end
 
+-- Returns how many subscribers heard it, or the error if Redis refused to publish.
+local function wake_waiter(waiter, publish, channel)
+  return redis.pcall(publish, channel .. ':' .. waiter, 0)
+end
+
 -- A refused publish must not fail a release: waiters poll as well.
 local function wake_first_waiter(publish, channel)
   local waiter = first_live_waiter()
   if waiter then
-    redis.pcall(publish, channel .. ':' .. waiter, 0)
+    wake_waiter(waiter, publish, channel)
   end
 end

@@ -66,9 +66,13 @@ impl<'a> Java<'a> {
         self.evict();
         self.server.run("DEL a");
         if let Some(next) = queue(self.server).first() {
-            self.server.run(&format!("PUBLISH redisson_lock__channel:{{a}}:{next} 0"));
+            self.server.run(&format!("PUBLISH {} 0", channel_of(next)));
         }
     }
+}
+
+fn channel_of(waiter: &str) -> String {
+    format!("redisson_lock__channel:{{a}}:{waiter}")
 }
 
 fn now(server: &Server) -> i64 {
@@ -178,7 +182,7 @@ async fn a_dead_rust_waiter_behind_java_is_dropped_at_its_true_deadline_and_java
     let last = Java::queues(&server, 2, DEFAULT_WAIT);
     let mut connection = server.connect().unwrap();
     let mut messages = connection.as_pubsub();
-    let channel = format!("redisson_lock__channel:{{a}}:{}", last.owner);
+    let channel = channel_of(&last.owner);
     messages.subscribe(&channel).unwrap();
     holder.release().await.unwrap();
     first.locks_and_unlocks();
@@ -218,7 +222,7 @@ async fn a_java_waiter_that_listens_is_woken_and_has_the_waiter_timeout_to_take_
     let java = Java::queues(&server, 1, DEFAULT_WAIT);
     let mut connection = server.connect().unwrap();
     let mut messages = connection.as_pubsub();
-    messages.subscribe(format!("redisson_lock__channel:{{a}}:{}", java.owner)).unwrap();
+    messages.subscribe(channel_of(&java.owner)).unwrap();
     server.run("DEL a");
 
     let before = now(&server);
